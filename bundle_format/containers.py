@@ -1,0 +1,154 @@
+"""Whatever a file was wrapped in (compression, tar, zip, a folder), as members. Never extracts."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import IO, Any
+
+from bundle_format.errors import FormatError
+from bundle_format.limits import CHUNK_BYTES
+from bundle_format.members import Intake, Member, Names, exactly, on_disk
+
+_HEAD_BYTES = 512
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+
+
+class Stream:
+    """Bytes whose head has been looked at. `file` is set where they can be sought."""
+
+    def __init__(self, read: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
+        self.head = b""
+        while len(self.head) < _HEAD_BYTES and (more := read(_HEAD_BYTES - len(self.head))):
+            self.head += more
+        self.file = file
+        self._read = read
+        self._unread = self.head
+        if file:
+            file.seek(0)
+            self._unread = b""
+
+    @classmethod
+    def of_file(cls, file: IO[bytes]) -> "Stream":
+        return cls(file.read, file if file.seekable() and file.tell() == 0 else None)
+
+    @classmethod
+    def of_member(cls, member: Member) -> "Stream":
+        chunks, current = member.chunks(), io.BytesIO()
+
+        def read(size: int) -> bytes:
+            nonlocal current
+            if data := current.read(size):
+                return data
+            current = io.BytesIO(next(chunks, b""))
+            return current.read(size)
+
+        return cls(read)
+
+    def read(self, size: int) -> bytes:
+        if self._unread:
+            data, self._unread = self._unread[:size], self._unread[size:]
+            return data
+        return self._read(size)
+
+    def read_all(self, intake: Intake, limit: str) -> bytes:
+        whole = io.BytesIO()
+        while chunk := self.read(CHUNK_BYTES // 4):
+            whole.write(chunk)
+            intake.limits.enforce(limit, whole.tell(), "input")
+        return whole.getvalue()
+
+
+def decompressed(stream: Stream) -> Stream | None:
+    for magic, module in _COMPRESSORS.items():
+        if stream.head.startswith(magic):
+            file = import_module(module).open(stream)
+            return Stream(_guarded(file.read, "input"))
+    return None
+
+
+def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
+    """The files of a tar or zip; None for anything else."""
+    if stream.head[257:262] == b"ustar":
+        from bundle_format.tar import TarReader
+
+        return TarReader(stream.read, stream.file.seek if stream.file else None, intake)
+    if stream.head.startswith(_ZIP_MAGIC):
+        file = stream.file or io.BytesIO(stream.read_all(intake, "buffer_bytes"))
+        return _zip_members(file, intake)
+    return None
+
+
+def folder_members(root: str, intake: Intake) -> Iterator[Member]:
+    """Regular files, those nearest to the root first."""
+    names, folders = Names(intake), [(root, "")]
+    for path, prefix in folders:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            written, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            intake.count("folder", status.st_size)
+            if stat.S_ISDIR(status.st_mode):
+                folders.append((entry.path, written + "/"))
+            elif not stat.S_ISREG(status.st_mode):
+                intake.refuse(written, "is a link or a device, which is never followed")
+            elif name := names.admit(written):
+                yield on_disk(name, entry.path, status.st_size)
+
+
+def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
+    import zipfile
+
+    with _decoding("zip"):
+        archive = zipfile.ZipFile(file)
+
+    def member(name: str, info: zipfile.ZipInfo) -> Member:
+        def chunks() -> Iterator[bytes]:
+            with _decoding(name), archive.open(info) as content:
+                yield from exactly(content.read, info.file_size, name)
+
+        return Member(name, info.file_size, chunks)
+
+    names = Names(intake)
+    for info in archive.infolist():
+        intake.count("zip", info.file_size)
+        # Older Windows tools write backslashes for slashes.
+        written = info.orig_filename.replace("\\", "/")
+        if stat.S_IFMT(info.external_attr >> 16) not in (
+            0,
+            stat.S_IFREG,
+            stat.S_IFDIR,
+            stat.S_IFIFO,
+        ):
+            intake.refuse(written, "is a link or a device, which is never followed")
+        elif name := names.admit(written, is_folder=written.endswith("/")):
+            yield member(name, info)
+
+
+def _guarded(read: Callable[[int], bytes], where: str) -> Callable[[int], bytes]:
+    def guarded_read(size: int) -> bytes:
+        with _decoding(where):
+            return read(size)
+
+    return guarded_read
+
+
+@contextmanager
+def _decoding(where: str) -> Iterator[Any]:
+    """Turn the many errors of the decompressors and of `zipfile` into findings."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except EOFError:
+        raise FormatError("archive-truncated", where, "is cut short") from None
+    except (NotImplementedError, RuntimeError, MemoryError) as error:
+        raise FormatError("not-a-bundle", where, f"cannot be unpacked: {error!r}") from None
+    except Exception as error:
+        # A zip's index is at its end, so one that is cut short has none.
+        if str(error) == "File is not a zip file":
+            raise FormatError("archive-truncated", where, "is cut short") from None
+        raise FormatError("archive-damaged", where, f"cannot be unpacked: {error!r}") from None

@@ -1,0 +1,42 @@
+"""Git object ids, computed from content alone."""
+
+import hashlib
+from collections.abc import Iterable
+
+FILE_MODE = "100644"
+EXECUTABLE_MODE = "100755"
+SYMLINK_MODE = "120000"
+SUBMODULE_MODE = "160000"
+
+
+def object_id(kind: str, body: bytes, algorithm: str = "sha1") -> str:
+    hasher = hashlib.new(algorithm, b"%b %d\0" % (kind.encode(), len(body)))
+    hasher.update(body)
+    return hasher.hexdigest()
+
+
+def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> str:
+    """The id of the tree that holds these (path, mode, object id) entries."""
+    # Git orders a folder as if its name ended in a slash, which is the order of whole paths.
+    open_folders: list[bytes] = []
+    bodies: list[list[bytes]] = [[]]
+
+    def close_folder() -> None:
+        folder_id = object_id("tree", b"".join(bodies.pop()), algorithm)
+        bodies[-1].append(b"40000 %b\0%b" % (open_folders.pop(), bytes.fromhex(folder_id)))
+
+    for path, mode, entry_id in sorted((path.encode(), mode, id_) for path, mode, id_ in files):
+        *folders, name = path.split(b"/")
+        while open_folders != folders[: len(open_folders)]:
+            close_folder()
+        for folder in folders[len(open_folders) :]:
+            open_folders.append(folder)
+            bodies.append([])
+        bodies[-1].append(b"%b %b\0%b" % (mode.encode(), name, bytes.fromhex(entry_id)))
+    while open_folders:
+        close_folder()
+    return object_id("tree", b"".join(bodies[0]), algorithm)
+
+
+def commit_names_tree(commit: bytes, tree: str) -> bool:
+    return commit.startswith(b"tree %b\n" % tree.encode())

@@ -1,0 +1,102 @@
+"""Ed25519 keys, and the one way in which a record is signed."""
+
+from hashlib import sha256
+from typing import Literal, TypedDict
+
+from nacl.bindings import (
+    crypto_core_ed25519_is_valid_point,
+    crypto_sign,
+    crypto_sign_open,
+    crypto_sign_seed_keypair,
+)
+from nacl.exceptions import BadSignatureError
+
+from bundle_format.strict_json import encode
+from bundle_format.values import Digest, KeyId, Positive, Signature, Time, Wire, to_base64url
+
+SIGNATURE_BYTES = 64
+
+
+class Signed(Wire, kw_only=True):
+    digest: Digest
+    signature: Signature
+    signature_alg: Literal["Ed25519"]
+    signer_key_id: KeyId
+
+    def domain(self) -> str:
+        """What kind of record this is. A signature holds in one domain only."""
+        raise NotImplementedError
+
+
+class Bound(Signed, kw_only=True):
+    """A signed record that belongs to one work order."""
+
+    work_order_digest: Digest
+
+
+class Chained(Bound, kw_only=True):
+    """A receipt: one link of a history."""
+
+    sequence: Positive
+    previous_receipt_digest: Digest | None
+    occurred_at: Time
+
+
+def key_id(public_key: bytes) -> str:
+    return "ed25519:" + sha256(public_key).hexdigest()
+
+
+def is_sound_key(public_key: bytes) -> bool:
+    """False for a non-canonical encoding and for a point outside the prime-order group."""
+    return crypto_core_ed25519_is_valid_point(public_key)
+
+
+def holds(signature_and_message: bytes, public_key: bytes) -> bool:
+    try:
+        crypto_sign_open(signature_and_message, public_key)
+    except BadSignatureError:
+        return False
+    return True
+
+
+def message(domain: str, payload: bytes) -> bytes:
+    return b'{"domain":"%b","payload":%b}' % (domain.encode(), payload)
+
+
+def message_of(record: Signed, canonical: bytes) -> bytes:
+    """The bytes that `record`'s signature covers, cut from its canonical form.
+
+    If a cut hit a nested twin, the outer member would stay in the message, and no message
+    holds its own digest or signature.
+    """
+    payload = canonical.replace(b'"digest":"%b",' % record.digest.encode(), b"", 1)
+    payload = payload.replace(b'"signature":"%b",' % record.signature.encode(), b"", 1)
+    return message(record.domain(), payload)
+
+
+class Unsigned(TypedDict):
+    digest: str
+    signature: str
+    signature_alg: Literal["Ed25519"]
+    signer_key_id: str
+
+
+class Signer:
+    """A private key. Build a record with `**signer.unsigned`, then `sign` it."""
+
+    def __init__(self, seed: bytes) -> None:
+        self.public_key, self._secret = crypto_sign_seed_keypair(seed)
+        self.key_id = key_id(self.public_key)
+        self.unsigned = Unsigned(
+            digest="", signature="", signature_alg="Ed25519", signer_key_id=self.key_id
+        )
+
+    def signature(self, signed_bytes: bytes) -> bytes:
+        return crypto_sign(signed_bytes, self._secret)[:SIGNATURE_BYTES]
+
+    def sign(self, record: Signed) -> bytes:
+        """Fill in the record's digest and signature, and return its canonical form."""
+        signed_bytes = message_of(record, encode(record))
+        record.digest = sha256(signed_bytes).hexdigest()
+        record.signature = to_base64url(self.signature(signed_bytes))
+        return encode(record)

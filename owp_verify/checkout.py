@@ -1,0 +1,98 @@
+"""The caller's own folder as a tree. In a git checkout: the tracked files, as they stand."""
+
+import os
+import stat
+from collections.abc import Iterator
+from hashlib import sha256
+
+from msgspec import Struct
+
+from bundle_format.errors import UsageError
+from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE, SYMLINK_MODE
+from bundle_format.limits import CHUNK_BYTES, MIB
+from owp_verify.replay.candidate import File, Tree
+
+_LONGEST_TEXT = 16 * MIB
+
+
+class Checkout(Struct, frozen=True):
+    root: str
+    files: Tree
+
+    def differs_in_line_endings_only(self, path: str, other: File) -> bool:
+        if self.files[path].mode not in (FILE_MODE, EXECUTABLE_MODE) or other.size > _LONGEST_TEXT:
+            return False
+        try:
+            with open(os.path.join(self.root, path), "rb") as file:
+                unix = file.read(2 * _LONGEST_TEXT).replace(b"\r\n", b"\n")
+        except OSError:
+            return False
+        forms = (unix, unix.replace(b"\n", b"\r\n"))
+        return any(sha256(form).hexdigest() == other.sha256 for form in forms)
+
+
+def read_checkout(root: str) -> Checkout:
+    if not os.path.isdir(root):
+        raise UsageError(f"--candidate needs a folder, and {root!r} is none")
+    try:
+        if os.path.lexists(os.path.join(root, ".git")):
+            return Checkout(root, dict(_tracked_files(root)))
+        return Checkout(root, dict(_all_files(root)))
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def submodule(commit: str) -> File:
+    return _of_content(SUBMODULE_MODE, commit.encode())
+
+
+def _all_files(root: str) -> Iterator[tuple[str, File]]:
+    folders = [(root, "")]
+    for folder, prefix in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((entry.path, f"{prefix}{entry.name}/"))
+                else:
+                    yield prefix + entry.name, _file(entry.path, entry.stat(follow_symlinks=False))
+
+
+def _tracked_files(root: str) -> Iterator[tuple[str, File]]:
+    from owp_verify.git_index import checked_out_commit, tracked_entries
+
+    real_root, is_real = os.path.realpath(root), {"": True}
+    for path, mode, object_id in tracked_entries(root):
+        folder, full_path = path.rpartition("/")[0], f"{real_root}/{path}"
+        if folder not in is_real:
+            # A link in a folder's place would lend the tree files from elsewhere.
+            parent = os.path.normpath(f"{real_root}/{folder}")
+            is_real[folder] = os.path.realpath(parent) == parent
+        try:
+            status = os.lstat(full_path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if not is_real[folder]:
+            continue
+        if not stat.S_ISDIR(status.st_mode):
+            file = _file(full_path, status)
+            # Windows keeps no executable bit, so there the index is all that says so.
+            yield path, File(mode, file.sha256, file.size) if os.name == "nt" else file
+        elif mode == SUBMODULE_MODE:
+            yield path, submodule(checked_out_commit(full_path) or object_id)
+
+
+def _file(path: str, status: os.stat_result) -> File:
+    if stat.S_ISLNK(status.st_mode):
+        return _of_content(SYMLINK_MODE, os.fsencode(os.readlink(path)))
+    if not stat.S_ISREG(status.st_mode):
+        return File("special", "", 0)
+    hasher = sha256()
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(min(status.st_size + 1, CHUNK_BYTES)):
+            hasher.update(chunk)
+    mode = EXECUTABLE_MODE if status.st_mode & stat.S_IXUSR else FILE_MODE
+    return File(mode, hasher.hexdigest(), status.st_size)
+
+
+def _of_content(mode: str, content: bytes) -> File:
+    return File(mode, sha256(content).hexdigest(), len(content))

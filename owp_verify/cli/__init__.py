@@ -1,0 +1,1 @@
+"""The two commands. They parse options and print; no rule lives here."""

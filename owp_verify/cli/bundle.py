@@ -1,0 +1,30 @@
+"""owp-bundle"""
+
+import sys
+from importlib import import_module
+
+from owp_verify.cli.running import new_app, run
+
+# A run imports only the module of its own verb, which keeps the start of a hook call short.
+VERBS_BY_MODULE = {
+    "pack": ("pack",),
+}
+
+
+def owp_bundle() -> None:
+    """Record an agent's work, and write and inspect evidence bundles.
+
+    \b
+    Examples:
+      owp-bundle pack ledger.sqlite3 -o job.owp.tar
+    """
+
+
+def main() -> None:
+    app = new_app()
+    app.callback()(owp_bundle)
+    verb = sys.argv[1] if sys.argv[1:] else None
+    needed = [module for module, verbs in VERBS_BY_MODULE.items() if verb in verbs]
+    for module in needed or VERBS_BY_MODULE:
+        app.add_typer(import_module(f"owp_verify.cli.verbs.{module}").app)
+    run(app, "owp-bundle")

@@ -1,0 +1,103 @@
+"""What the caller asks for: claims, keys, and what the bundle must be about."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import TypedDict, Unpack
+
+from msgspec import Struct
+
+from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS, Limits
+from owp_verify.checkout import Checkout, read_checkout
+from owp_verify.trust import Trust, parse_key
+from owp_verify.verdict import Claim
+
+PathName = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `verify`, named after the command's options."""
+
+    keys: Iterable[PathName]
+    trust: PathName | None
+    at: str | None
+    require: Iterable[str] | None
+    work_order: str | None
+    bundle_id: str | None
+    commit: str | None
+    candidate: PathName | None
+    replay: bool
+    limits: Limits
+    jobs: int | None
+
+
+class Demands(Struct, frozen=True, kw_only=True):
+    """Options, checked and read once for any number of inputs."""
+
+    trust: Trust
+    required: tuple[Claim, ...]
+    work_order: str | None
+    bundle_id: str | None
+    commit: str | None
+    checkout: Checkout | None
+    replay: bool
+    limits: Limits
+    jobs: int
+
+
+def read_demands(**options: Unpack[Options]) -> Demands:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    candidate, jobs = options.get("candidate"), options.get("jobs")
+    if jobs is not None and jobs < 1:
+        raise UsageError("--jobs must be at least 1")
+    bundle_id = _hex(options.get("bundle_id"), "--id", "[0-9a-f]{64}")
+    return Demands(
+        trust=_trust(options),
+        required=_required(options.get("require")),
+        work_order=_hex(options.get("work_order"), "--work-order", "[0-9a-f]{64}"),
+        bundle_id=bundle_id and f"sha256:{bundle_id}",
+        commit=_hex(options.get("commit"), "--commit", "[0-9a-f]{40}|[0-9a-f]{64}"),
+        checkout=None if candidate is None else read_checkout(os.fspath(candidate)),
+        replay=options.get("replay", False),
+        limits=options.get("limits", DEFAULT_LIMITS),
+        jobs=jobs or _cores(),
+    )
+
+
+def _trust(options: Options) -> Trust:
+    given = options.get("keys", ())
+    keys = [given] if isinstance(given, str | os.PathLike) else given
+    trust = Trust(tuple(parse_key(os.fspath(key)) for key in keys))
+    path, at = options.get("trust"), options.get("at")
+    if path is None and at is None:
+        return trust
+    from owp_verify.trust_file import parse_time, read_trust_file
+
+    filed = Trust() if path is None else read_trust_file(path)
+    # The file comes first so that its names are the ones shown.
+    return Trust(filed.keys + trust.keys, parse_time(at, "--at") or filed.at)
+
+
+def _required(given: Iterable[str] | None) -> tuple[Claim, ...]:
+    if given is None:
+        return tuple(Claim)
+    listed = given if isinstance(given, str) else ",".join(given)
+    names = {name.strip().lower() for name in listed.split(",")}
+    if unknown := names - set(Claim):
+        raise UsageError(f"--require: {min(unknown)!r} is not one of {', '.join(Claim)}")
+    return tuple(claim for claim in Claim if claim in names or claim is Claim.INTACT)
+
+
+def _hex(given: str | None, option: str, pattern: str) -> str | None:
+    if given is None:
+        return None
+    text = given.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(pattern, text):
+        raise UsageError(f"{option} needs the whole id in hexadecimal, not {given[:80]!r}")
+    return text
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Making bundles. Verifying imports nothing from here."""

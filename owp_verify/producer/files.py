@@ -1,0 +1,48 @@
+"""Writing a file whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from bundle_format.errors import UsageError
+
+
+@contextmanager
+def new_file(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` only once the block has ended well and it is on disk."""
+    taken = UsageError(f"{path} exists; pass --force to replace it")
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name the file to write")
+    if os.path.lexists(path) and not overwrite:
+        raise taken
+    draft = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
+    try:
+        descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with open(descriptor, "w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        if overwrite:
+            os.replace(draft, path)
+        else:
+            _publish(draft, path)
+    except FileExistsError:
+        raise taken from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _publish(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        raise
+    except OSError:
+        # A file system without hard links: claim the name, then fill it.
+        path.touch(exist_ok=False)
+        os.replace(draft, path)

@@ -1,0 +1,54 @@
+"""How far a whole history got, and so which claims it can establish."""
+
+from bundle_format.bundle import Bundle
+from bundle_format.wire import v01_receipts as wire
+from owp_verify.codes.code import ACCEPTED, TESTED
+from owp_verify.profiles.v01.history import History
+from owp_verify.replay.acceptance import report_undecided
+from owp_verify.replay.audit import Audit
+from owp_verify.verdict import Claim
+
+_OVER = ("proof_ready", "awaiting_human", "rejected", "frozen")
+
+
+def is_over(history: History) -> bool:
+    return history.state in _OVER
+
+
+def check(bundle: Bundle, audit: Audit, history: History) -> None:
+    if history.proof_ready:
+        audit.establish(Claim.TESTED)
+        audit.note("That the tests are any good, or really ran: that is the Verifier's word.")
+    if run := history.sealed_by:
+        flag = audit.flag_for(f"receipt {run.sequence}", run.actor_key_id, run.sequence)
+        flag("tests-failed", "the Verifier's independent run did not pass")
+    if is_over(history):
+        audit.establish(Claim.AUTHORIZED)
+        audit.note("Anything that the agents did without going through the Sidecar.")
+    else:
+        where = f"after receipt {len(history.receipts)}" if history.receipts else "history"
+        problem = f"stops in the state {history.state}; no signed record says that the work is over"
+        audit.add("history-open", where, problem)
+    if not _report_endings(audit, history) and not history.sealed_by:
+        report_undecided(bundle, audit)
+
+
+def _report_endings(audit: Audit, history: History) -> bool:
+    ended = False
+    for receipt in history.receipts:
+        if isinstance(receipt, wire.Termination) and receipt.policy_decision == "allow":
+            code, message = "terminated", "the Maintainer terminated the work order"
+        elif isinstance(receipt, wire.SystemEvent) and receipt.error_code:
+            code, message = "frozen", f"the Sidecar froze the work: {receipt.system_event_name}"
+        else:
+            continue
+        ended = True
+        audit.add(
+            code,
+            f"receipt {receipt.sequence}",
+            message,
+            signer=receipt.actor_key_id,
+            receipt=receipt.sequence,
+            claims=ACCEPTED if history.proof_ready else TESTED + ACCEPTED,
+        )
+    return ended

@@ -1,0 +1,70 @@
+"""What the receipts so far have brought about."""
+
+from typing import TypeGuard
+
+from msgspec import Struct
+
+from bundle_format.wire import v01_receipts as wire
+from bundle_format.wire.v01_outcomes import PatchResultFile, Report
+
+
+class Patch(Struct):
+    """A patch that was applied, with its files where they are at hand."""
+
+    call: wire.ToolCall
+    targets: list[str]
+    diff: bytes | None
+    result: PatchResultFile | None
+
+
+class History(Struct):
+    receipts: list[wire.Receipt] = []
+    sequence_by_id: dict[str, int] = {}
+    nonces: set[str] = set()
+    state: str = "issued"
+    state_version: int = 0
+    refused_grant_ids: set[str] = set()
+    latest_read: dict[str, int] = {}  # by grant
+    answered_requests: set[int] = set()
+    contexts_used: set[str | None] = set()
+    containers_used: set[str | None] = set()
+
+    patches: list[Patch] = []
+    patch: Patch | None = None  # the one in force
+    failure: wire.ToolCall | None = None
+    rollback: wire.Rollback | None = None
+    passing: wire.ToolCall | None = None
+    trigger: wire.SystemEvent | None = None  # the latest proof_composed
+    attempt: wire.ToolCall | None = None  # at an independent run, whatever came of it
+    independent: wire.ToolCall | None = None
+    sealed_by: wire.ToolCall | None = None  # an independent run that did not pass
+    report: Report | None = None  # the one that `trigger` names, where it is at hand
+    proof_ready: bool = False
+
+    def find(self, receipt_id: str, digest: str) -> wire.Receipt | None:
+        sequence = self.sequence_by_id.get(receipt_id)
+        receipt = self.receipts[sequence - 1] if sequence else None
+        return receipt if receipt and receipt.digest == digest else None
+
+    def unanswered_compose(self) -> wire.ToolCall | None:
+        last = self.receipts[-1] if self.receipts else None
+        if isinstance(last, wire.ToolCall) and last.tool_name == "owp.compose_proof":
+            return last if last.policy_decision == "allow" else None
+        return None
+
+
+def tests_result(call: wire.ToolCall) -> wire.TestsResult | None:
+    return next((r for r in call.predicate_results if isinstance(r, wire.TestsResult)), None)
+
+
+def tests_passed(call: wire.ToolCall) -> bool:
+    result = tests_result(call)
+    return result is not None and result.passed
+
+
+def is_proof(receipt: wire.Receipt) -> TypeGuard[wire.SystemEvent]:
+    return isinstance(receipt, wire.SystemEvent) and receipt.system_event_name == "proof_composed"
+
+
+def named_report(event: wire.SystemEvent) -> str:
+    return str(event.cause["composition_report_digest"])

@@ -1,0 +1,37 @@
+"""The Acceptor's records, as far as every profile treats them alike."""
+
+from typing import TypeVar
+
+from bundle_format.bundle import Bundle
+from bundle_format.signing import Signed
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.records import Keys, RecordKind, read_record
+
+R = TypeVar("R", bound=Signed)
+
+LATER_WITHDRAWAL = "That the Acceptor has not withdrawn since: a bundle shows only its own past."
+
+
+def read_each(bundle: Bundle, audit: Audit, role: str, kind: RecordKind[R], keys: Keys) -> list[R]:
+    """The authentic records among the parts of one role, each of which holds one."""
+    found: dict[str, R] = {}
+    for part in bundle.parts(role):
+        raw = bundle.read(part)
+        record = None if raw is None else read_record(audit, raw, kind, keys, role)
+        if record is not None and found.setdefault(record.digest, record) is not record:
+            audit.add("record-repeated", role, "is in the bundle twice")
+    return list(found.values())
+
+
+def report_unmatched(audit: Audit, receipts_decided_on: int) -> None:
+    """Anyone can put a genuine decision beside another history, so this blames nobody."""
+    problem = (
+        f"is about a history of {receipts_decided_on} receipts "
+        f"other than the {audit.history.receipts} in this bundle"
+    )
+    audit.add("decision-unmatched", "decision", problem)
+
+
+def report_undecided(bundle: Bundle, audit: Audit) -> None:
+    if not bundle.parts("decision"):
+        audit.add("not-accepted", "decision", "the bundle holds no decision by the Acceptor")

@@ -1,0 +1,35 @@
+"""A delivered tree, and how two trees differ."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+
+class File(Struct, frozen=True, gc=False):
+    mode: str  # git's
+    sha256: str
+    size: int
+
+
+Tree = Mapping[str, File]
+
+
+class Delivery(Struct, kw_only=True):
+    """The candidate that a finished history names. No later receipt can change it."""
+
+    commit: str | None
+    manifest_digest: str | None
+    changed_paths: list[str] = []
+    files: Tree | None = None
+    is_tree: Callable[[Tree], bool] | None = None  # decides where `files` is not at hand
+    replayed: bool = False
+
+
+def differing_paths(one: Tree, other: Tree) -> list[str]:
+    paths = [path for path, file in one.items() if other.get(path) != file]
+    return sorted(paths + [path for path in other if path not in one])
+
+
+def some_of(names: Sequence[str], most: int = 10) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

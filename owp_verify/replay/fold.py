@@ -1,0 +1,228 @@
+"""Replay: one pass over the receipts, comparing what each records with what it had to record.
+
+A receipt's signature commits to every receipt before it. So while the chain is unbroken, a
+fault that follows from the history is its signer's. After a break, only what a receipt says by
+itself can be held against anyone.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from bundle_format.bundle import Bundle
+from bundle_format.signing import Chained, Signed
+from bundle_format.strict_json import encode
+from owp_verify.replay import records
+from owp_verify.replay.audit import Audit, Flag
+from owp_verify.replay.grants import Action, Grants, Ruling, allowance, carry_out, decide
+from owp_verify.replay.records import Keys, RecordKind
+from owp_verify.replay.signatures import SignatureCheck, SignaturePool
+
+R = TypeVar("R", bound=Chained)
+R_contra = TypeVar("R_contra", bound=Chained, contravariant=True)
+
+REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
+_READ_AHEAD = 32  # receipts whose signatures are being checked while an earlier one is replayed
+
+
+class Unreplayable(Exception):
+    """Replay cannot go past this receipt. Whoever raises this has reported why."""
+
+
+class Rules(Protocol[R_contra]):
+    """What a profile tells the fold."""
+
+    grants: Grants
+
+    def claim(self, receipt: R_contra, /) -> tuple[Signed, str] | None:
+        """The record that someone else signed inside this receipt, and the time it states."""
+
+    def check_alone(self, receipt: R_contra, flag: Flag, /) -> None:
+        """Rules that need only the receipt and the work order."""
+
+    def action(self, receipt: R_contra, flag: Flag, /) -> Action:
+        """What the receipt asks for, given the history so far."""
+
+    def recorded(self, receipt: R_contra, /) -> Ruling:
+        """The decision, charge and parents that the receipt states."""
+
+    def advance(self, receipt: R_contra, action: Action, flag: Flag, /) -> None:
+        """The remaining rules, and the profile's own state."""
+
+
+def step(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
+    """Replay one receipt of an unbroken chain."""
+    action = rules.action(receipt, flag)
+    if action.grant is not None and action.grant not in rules.grants:
+        flag("cause-absent", f"acts under the grant {action.grant}, which was never issued")
+        raise Unreplayable
+    if action.issues and action.issues.id in rules.grants:
+        flag("grant-invalid", f"uses the grant id {action.issues.id} a second time")
+        raise Unreplayable
+    recorded = rules.recorded(receipt)
+    derived = decide(rules.grants, action, receipt.sequence)
+    went_ahead = recorded.denial is None
+    if went_ahead and derived.denial is not None:
+        what = action.tool or "the action"
+        flag(derived.breach, f"{what} went ahead although {derived.reason}", action.actor)
+        derived = allowance(rules.grants, action)
+    if recorded.denial != derived.denial:
+        due = f"{derived.denial} was due: {derived.reason}" if derived.denial else "it was allowed"
+        flag("denial-unfounded", f"records {recorded.denial}, but {due}")
+    else:
+        if recorded.remaining != derived.remaining:
+            problem = f"leaves the quota {recorded.remaining}; replay leaves {derived.remaining}"
+            flag("charge-wrong", problem)
+        if recorded.parents != derived.parents:
+            problem = f"names the parents {recorded.parents}; its causes are {derived.parents}"
+            flag("parents-wrong", problem)
+    if went_ahead:
+        grant = rules.grants.get(action.grant or "")
+        if grant and grant.single_use and grant.uses:
+            flag("not-authorized", "uses a single-use grant a second time", action.actor)
+        carry_out(rules.grants, action, receipt.sequence, derived.remaining)
+    rules.advance(receipt, action, flag)
+    return action, recorded
+
+
+class _Line(Struct, Generic[R], gc=False):
+    raw: bytes | None  # None stands for a segment that is not at hand
+    receipt: R | str = ""  # or what is wrong with its shape
+    signature: SignatureCheck | None = None
+    claim: tuple[Signed, str] | None = None
+    claim_signature: SignatureCheck | None = None
+
+
+class Replay(Generic[R]):
+    """Runs the fold over a bundle's receipts."""
+
+    def __init__(
+        self, audit: Audit, kind: RecordKind[R], rules: Rules[R], sidecar: str, keys: Keys
+    ) -> None:
+        self._audit = audit
+        self._kind = kind
+        self._rules = rules
+        self._keys = keys
+        self._sidecar = sidecar
+        self._sidecar_keys = {sidecar: keys[sidecar]}
+        self._previous: R | None = None
+        self._follows_previous = True  # nothing was lost between `_previous` and the next line
+        self._unbroken = True
+        self._refused = 0
+        self._sequence = 0
+        self._discredited = False
+
+    def run(self, bundle: Bundle) -> bool:
+        """True if every receipt was there, authentic and in its place, and was replayed."""
+        with SignaturePool(self._audit.threads) as pool:
+            for line in self._lines(bundle, pool):
+                self._take(line, pool)
+                if self._refused > self._audit.limits.findings_per_code:
+                    self._audit.note("Anything after a flood of refused receipts: reading stopped.")
+                    break
+        return self._unbroken
+
+    def _lines(self, bundle: Bundle, pool: SignaturePool) -> Iterator[_Line[R]]:
+        ahead: deque[_Line[R]] = deque()
+        decode, claim_of = self._kind.decode, self._rules.claim
+        longest = self._audit.limits.record_bytes
+        for part in bundle.parts("receipts"):
+            segment = bundle.read(part)
+            if segment is None:
+                ahead.append(_Line(None))
+                continue
+            for raw in records.lines_of(segment):
+                receipt = decode(raw) if len(raw) <= longest else ""
+                line = _Line(raw, receipt)
+                if not isinstance(receipt, str):
+                    line.signature = self._submit(pool, receipt, raw, self._sidecar_keys)
+                    if claim := claim_of(receipt):
+                        line.claim = claim
+                        signed = claim[0]
+                        line.claim_signature = self._submit(
+                            pool, signed, encode(signed), self._keys
+                        )
+                ahead.append(line)
+                if len(ahead) > _READ_AHEAD:
+                    yield ahead.popleft()
+        yield from ahead
+
+    @staticmethod
+    def _submit(pool: SignaturePool, record: Signed, raw: bytes, keys: Keys) -> SignatureCheck:
+        check = records.signature_check(record, raw, keys)
+        if check.result is None:
+            pool.submit(check)
+        return check
+
+    def _take(self, line: _Line[R], pool: SignaturePool) -> None:
+        audit = self._audit
+        receipt = self._authentic(line, pool)
+        if receipt is None:
+            self._unbroken = self._follows_previous = False
+            return
+        self._sequence, self._discredited = receipt.sequence, False
+        audit.signed(self._sidecar, receipt.occurred_at)
+        audit.history.receipts += 1
+        audit.history.head = receipt.digest
+        if line.claim and line.claim_signature:
+            if pool.result(line.claim_signature):
+                audit.signed(line.claim[0].signer_key_id, line.claim[1])
+            else:
+                self._flag_alone("claim-invalid", "holds a claim that its actor did not sign")
+        self._rules.check_alone(receipt, self._flag_alone)
+        self._link(receipt)
+        if self._unbroken:
+            try:
+                action, recorded = step(self._rules, receipt, self._flag)
+            except Unreplayable:
+                self._unbroken = False
+                return
+            audit.history.denied += recorded.denial is not None
+            if audit.watcher:
+                audit.watcher(receipt, action, recorded)
+
+    def _authentic(self, line: _Line[R], pool: SignaturePool) -> R | None:
+        audit, receipt = self._audit, line.receipt
+        if line.raw is None:
+            return None
+        if isinstance(receipt, str):
+            keys = self._sidecar_keys
+            where = f"receipt {self._sequence + 1}"
+            records.explain_unreadable(audit, line.raw, receipt, self._kind, lambda _: keys, where)
+        elif not (line.signature and pool.result(line.signature)):
+            where = f"receipt {self._sequence + 1}"
+            records.explain_unsigned(audit, receipt, self._sidecar_keys, where, self._sequence + 1)
+        elif audit.order and receipt.work_order_digest != audit.order.digest:
+            records.is_foreign(audit, receipt.work_order_digest, f"receipt {self._sequence + 1}")
+        else:
+            return receipt
+        self._sequence += 1
+        self._refused += 1
+        return None
+
+    def _link(self, receipt: R) -> None:
+        previous, follows = self._previous, self._follows_previous
+        self._previous, self._follows_previous = receipt, True
+        if not follows:
+            return
+        if receipt.previous_receipt_digest != (previous.digest if previous else None):
+            before = f"receipt {previous.sequence}" if previous else "the start of the history"
+            self._flag("chain-broken", f"does not follow {before}, which stands before it here")
+            self._unbroken = False
+            self._refused += 1
+        elif receipt.sequence != (previous.sequence if previous else 0) + 1:
+            self._flag("chain-invalid", "does not have the next number in its chain")
+            self._unbroken = False
+        elif previous and receipt.occurred_at < previous.occurred_at:
+            self._flag("chain-invalid", "is dated earlier than the receipt before it")
+
+    def _flag_alone(self, code: str, message: str, actor: str | None = None) -> None:
+        self._flag(code, message, actor)
+        # A receipt that misstates its claim is no evidence against whoever made the claim.
+        self._discredited |= code in ("claim-invalid", "receipt-inconsistent")
+
+    def _flag(self, code: str, message: str, actor: str | None = None) -> None:
+        flag = self._audit.flag_for(f"receipt {self._sequence}", self._sidecar, self._sequence)
+        flag(code, message, None if self._discredited else actor)

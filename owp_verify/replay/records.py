@@ -1,0 +1,171 @@
+"""From bytes to an authentic record, or to the finding that says why there is none."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
+from io import BytesIO
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from bundle_format import strict_json
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.signing import Signed, holds, is_sound_key, message, message_of
+from bundle_format.values import from_base64url
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.signatures import SignatureCheck
+
+R = TypeVar("R", bound=Signed)
+Keys = Mapping[str, bytes]  # public keys by id
+
+
+class RecordKind(Generic[R]):
+    """A type of signed record, with every domain that one can be signed in."""
+
+    def __init__(
+        self,
+        wire_type: Any,
+        domains: Sequence[str],
+        versions: Sequence[str] = (),
+    ) -> None:
+        self.wire_type = wire_type
+        self.domains = domains
+        self.versions = versions  # of `protocol_version`; any other is for a later release
+
+    def decode(self, raw: bytes) -> R | str:
+        """The record, or what is wrong with its shape."""
+        try:
+            record: R = self._decode(raw)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return str(error)
+        # This also rules out repeated members, which the decoder would pass over.
+        return record if strict_json.encode(record) == raw else "it is not in its RFC 8785 form"
+
+    @cached_property
+    def _decode(self) -> Callable[[bytes], Any]:
+        # Building a decoder takes milliseconds, so only the kinds that occur get one.
+        return msgspec.json.Decoder(self.wire_type).decode
+
+
+def signature_check(record: Signed, canonical: bytes, keys: Keys) -> SignatureCheck:
+    """The check that remains once the signer and the digest have been looked at."""
+    signed_bytes = message_of(record, canonical)
+    public_key = keys.get(record.signer_key_id)
+    if public_key is None or sha256(signed_bytes).hexdigest() != record.digest:
+        return SignatureCheck(b"", b"", False)
+    return SignatureCheck(from_base64url(record.signature) + signed_bytes, public_key)
+
+
+def is_authentic(record: Signed, canonical: bytes, keys: Keys) -> bool:
+    check = signature_check(record, canonical, keys)
+    return check.result is None and check.run()
+
+
+def read_record(audit: Audit, raw: bytes, kind: RecordKind[R], keys: Keys, where: str) -> R | None:
+    """A record that one of `keys` signed for the audit's work order. Otherwise a finding."""
+    record = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
+    if isinstance(record, str):
+        explain_unreadable(audit, raw, record, kind, lambda _: keys, where)
+    elif not is_authentic(record, raw, keys):
+        explain_unsigned(audit, record, keys, where)
+    elif not is_foreign(audit, getattr(record, "work_order_digest", None), where):
+        return record
+    return None
+
+
+def read_work_order(
+    bundle: Bundle, audit: Audit, kind: RecordKind[R], keys_in: Callable[[Any], Keys]
+) -> R | None:
+    """The work order, if a key that it names has signed it and none of its keys is weak."""
+    where, parts = "work order", bundle.parts("work-order")
+    if not parts:
+        audit.add("work-order-missing", where, "is not in the bundle")
+    elif len(parts) > 1:
+        audit.add("record-repeated", where, "the bundle holds more than one")
+    if len(parts) != 1 or (raw := bundle.read(parts[0])) is None:
+        return None
+    order = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
+    if isinstance(order, str):
+        explain_unreadable(audit, raw, order, kind, keys_in, where)
+        return None
+    keys = keys_in(msgspec.json.decode(raw))
+    weak = [key_id for key_id, public_key in keys.items() if not is_sound_key(public_key)]
+    signer = None if order.signer_key_id in weak else order.signer_key_id
+    if signer and not is_authentic(order, raw, keys):
+        explain_unsigned(audit, order, keys, where)
+        return None
+    for key_id in weak:
+        audit.flag_for(where, signer)("weak-key", f"names {key_id}, which is no sound Ed25519 key")
+    return None if weak else order
+
+
+def lines_of(content: bytes) -> Iterator[bytes]:
+    for line in BytesIO(content):
+        yield line.removesuffix(b"\n")
+
+
+def is_foreign(audit: Audit, order_digest: object, where: str) -> bool:
+    if audit.order is None or order_digest is None or order_digest == audit.order.digest:
+        return False
+    problem = f"is genuine, but belongs to the work order {str(order_digest)[:64]}"
+    audit.add("record-foreign", where, problem)
+    return True
+
+
+def explain_unsigned(
+    audit: Audit, record: Signed, keys: Keys, where: str, receipt: int | None = None
+) -> None:
+    if record.signer_key_id in keys:
+        problem = "does not match its digest and signature"
+    else:
+        problem = f"names the signer {record.signer_key_id}, who may not sign it"
+    audit.add("signature-invalid", where, problem, receipt=receipt)
+
+
+def explain_unreadable(
+    audit: Audit,
+    raw: bytes,
+    problem: str,
+    kind: RecordKind[R],
+    keys_in: Callable[[Any], Keys],
+    where: str,
+) -> None:
+    """A misshapen record is its signer's fault only if the signature covers just these bytes."""
+    try:
+        audit.limits.enforce("record_bytes", len(raw), where)
+        value = strict_json.parse(raw, where, audit.limits)
+    except FormatError as fault:
+        code = "signature-invalid" if fault.code == "json-invalid" else fault.code
+        audit.add(code, where, fault.message)
+        return
+    version = value.get("protocol_version") if isinstance(value, dict) else None
+    if kind.versions and isinstance(version, str) and version not in kind.versions:
+        audit.add("version-unsupported", where, f"has the protocol version {version[:40]!r}")
+    elif (signer := _signer_of(value, raw, kind, keys_in)) is None:
+        audit.add(
+            "signature-invalid", where, f"is not a record that was signed so: {problem[:300]}"
+        )
+    elif not is_foreign(audit, value.get("work_order_digest"), where):
+        audit.flag_for(where, signer)("record-malformed", f"is signed, but: {problem[:300]}")
+
+
+def _signer_of(
+    value: Any, raw: bytes, kind: RecordKind[R], keys_in: Callable[[Any], Keys]
+) -> str | None:
+    try:
+        signed = msgspec.convert(
+            {name: value[name] for name in Signed.__struct_fields__}, type=Signed
+        )
+        public_key = keys_in(value)[signed.signer_key_id]
+        if strict_json.encode_free_form(value) != raw:
+            return None
+        payload = strict_json.encode_free_form(
+            {name: member for name, member in value.items() if name not in ("digest", "signature")}
+        )
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError):
+        return None
+    signature = from_base64url(signed.signature)
+    if any(holds(signature + message(domain, payload), public_key) for domain in kind.domains):
+        return signed.signer_key_id
+    return None

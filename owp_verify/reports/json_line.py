@@ -1,0 +1,19 @@
+"""The report as one line of JSON."""
+
+import re
+
+import msgspec
+
+from owp_verify.verdict import Report
+
+# Only inside strings: all but printable ASCII, and the `##` that starts a CI command.
+_ESCAPED = re.compile("[^ -~]|(?<=#)#")
+
+
+def render(report: Report) -> str:
+    return _ESCAPED.sub(_escape, msgspec.json.encode(report).decode()) + "\n"
+
+
+def _escape(match: re.Match[str]) -> str:
+    units = match[0].encode("utf-16-be").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)

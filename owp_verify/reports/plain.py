@@ -1,0 +1,13 @@
+"""Text from a bundle, made unable to act as anything but text in a terminal or a CI log."""
+
+import re
+
+# GitHub reads `::name::` after leading blanks; it, Azure and TeamCity read `##name[` anywhere.
+_CI_COMMAND = re.compile(r"(?<=:):|(?<=#)#(?=\w*\[)")
+
+
+def inert(text: str) -> str:
+    """One line, with control and invisible characters and CI commands spelled out as escapes."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -1,0 +1,120 @@
+"""Any input as a bundle. A foreign shape becomes the bundle that it packs to, in memory."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import IO
+
+from bundle_format import containers
+from bundle_format.bundle import Bundle
+from bundle_format.containers import Stream
+from bundle_format.errors import FormatError, UsageError
+from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
+from bundle_format.members import Intake, Member, in_memory
+from owp_verify.sources import json_file
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
+_MANIFEST = re.compile(rf"([^/]+/)?{re.escape(MANIFEST_NAME)}")
+
+
+@contextmanager
+def open_bundle(
+    source: str | os.PathLike[str] | IO[bytes],
+    limits: Limits = DEFAULT_LIMITS,
+    evidence_root: str | None = None,
+) -> Iterator[Bundle]:
+    """Raises FormatError for what is no bundle, and UsageError for what cannot be opened."""
+    intake = Intake(limits)
+    with ExitStack() as files:
+        try:
+            if not isinstance(source, str | os.PathLike):
+                bundle = _from_stream(Stream.of_file(source), intake, 0)
+            elif ledger := _ledger_at(os.fspath(source)):
+                from owp_verify.sources.ledger import read_ledger
+
+                bundle = read_ledger(ledger, evidence_root, intake)
+            elif os.path.isdir(source):
+                bundle = _from_members(
+                    containers.folder_members(os.fspath(source), intake), intake, 0
+                )
+            else:
+                bundle = _from_stream(
+                    Stream.of_file(files.enter_context(open(source, "rb"))), intake, 0
+                )
+        except OSError as error:
+            raise _unreadable(error) from None
+        yield bundle
+
+
+def _unreadable(error: OSError) -> UsageError:
+    return UsageError(f"cannot read {error.filename or 'the input'}: {error.strerror}")
+
+
+def _ledger_at(path: str) -> str | None:
+    candidates = [path]
+    if os.path.isdir(path):
+        if os.path.lexists(os.path.join(path, MANIFEST_NAME)):
+            return None
+        names = filter(_LEDGER_NAME.fullmatch, sorted(os.listdir(path)))
+        paths = (os.path.join(path, name) for name in names)
+        candidates = [found for found in paths if not os.path.islink(found)]
+    ledgers = [found for found in candidates if _is_sqlite(found)]
+    if len(ledgers) > 1:
+        raise FormatError("not-a-bundle", "folder", "holds several ledgers; name one of them")
+    return ledgers[0] if ledgers else None
+
+
+def _is_sqlite(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb", buffering=0) as file:
+        return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+
+
+def _from_stream(stream: Stream, intake: Intake, depth: int) -> Bundle:
+    intake.limits.enforce("wrappers", depth, "input")
+    if (members := containers.archive_members(stream, intake)) is not None:
+        return _from_members(members, intake, depth)
+    if inner := containers.decompressed(stream):
+        return _from_stream(inner, intake, depth + 1)
+    if json_file.looks_like_json(stream.head):
+        return json_file.read(stream.read_all(intake, "part_bytes"), intake)
+    if stream.head.startswith(_SQLITE_MAGIC):
+        problem = "is a SQLite ledger inside a stream; give the path of the file or its folder"
+    elif not stream.head.strip(b"\0"):
+        problem = "is empty"
+    else:
+        problem = "is no bundle, evidence file or ledger"
+    raise FormatError("not-a-bundle", "input", problem)
+
+
+def _from_members(members: Iterable[Member], intake: Intake, depth: int) -> Bundle:
+    remaining = iter(members)
+    passed: list[Member] = []
+    for member in remaining:
+        if match := _MANIFEST.fullmatch(member.name):
+            raw = member.read(intake.limits)
+            if FORMAT_MARK in raw:
+                manifest = parse_manifest(raw, intake.limits)
+                return Bundle(manifest, chain(passed, remaining), intake, match[1] or "")
+            member = in_memory(member.name, raw)
+        passed.append(intake.hold(member))
+    return _from_files({member.name: member for member in passed}, intake, depth)
+
+
+def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
+    """Files among which no manifest of ours was found."""
+    if any(BLOB_FOLDER in name for name in files):
+        if any(map(_MANIFEST.fullmatch, files)):
+            raise FormatError("manifest-invalid", MANIFEST_NAME, "is not a bundle's manifest")
+        raise FormatError("part-missing", MANIFEST_NAME, "is not beside the bundle's parts")
+    if len(files) == 1:
+        return _from_stream(Stream.of_member(*files.values()), intake, depth + 1)
+    if intake.faults:
+        raise intake.faults[0]
+    problem = "holds files, but no bundle" if files else "holds no file"
+    raise FormatError("not-a-bundle", "input", problem)

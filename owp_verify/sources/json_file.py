@@ -1,0 +1,46 @@
+"""Evidence that comes as one JSON file, however an editor or a shell saved it."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from bundle_format import strict_json
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.members import Intake
+
+Members = dict[str, Raw]
+
+
+def looks_like_json(head: bytes) -> bool:
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    return text.lstrip()[:1] == "{" or text.isspace()
+
+
+def read(content: bytes, intake: Intake) -> Bundle:
+    try:
+        raw = content.decode(json.detect_encoding(content)).encode()
+        members = msgspec.json.decode(raw, type=Members)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        code = "archive-truncated" if "truncated" in str(error) else "json-invalid"
+        raise FormatError(code, "input", f"is not a whole JSON object: {error}") from None
+    except RecursionError:
+        raise strict_json.too_deep("input", intake.limits) from None
+    version = text_of(members, "schema_version")
+    if version == "openworkproof/evidence-bundle/v0.1":
+        from owp_verify.sources import reference_json
+
+        return reference_json.read(raw, members, intake)
+    if version.startswith("openworkproof"):
+        raise FormatError("version-unsupported", "input", f"has the schema {version[:80]!r}")
+    raise FormatError("not-a-bundle", "input", "is JSON, but not evidence in a known form")
+
+
+def text_of(members: Members, name: str) -> str:
+    value: Any = members.get(name, b'""')
+    try:
+        return msgspec.json.decode(value, type=str)
+    except (msgspec.DecodeError, UnicodeError):
+        return ""

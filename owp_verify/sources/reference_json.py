@@ -1,0 +1,83 @@
+"""OpenWorkProof's single evidence file."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from bundle_format import strict_json
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.members import Intake, in_memory
+from owp_verify.sources.json_file import Members
+from owp_verify.sources.v01_pieces import Objects, to_bundle
+
+_DECORATION = {"schema_version", "metadata", "public_keys", "verification_steps"}
+_NULL = Raw(b"null")
+
+
+class _Reference(Struct):
+    path: Annotated[str, Meta(max_length=4096)]
+
+
+class _Evidence(Struct):
+    reference: _Reference
+    payload_b64: bytes
+
+
+class _File(Struct):
+    work_order: Raw = _NULL
+    effective_grants: list[Raw] = []
+    grant_attempts: list[Raw] = []
+    receipts: list[Raw] = []
+    composition_reports: list[Raw] = []
+    acceptance_receipt: Raw = _NULL
+    acceptance_rejection_receipt: Raw = _NULL
+    committed_evidence: list[_Evidence] = []
+
+
+def read(raw: bytes, members: Members, intake: Intake) -> Bundle:
+    try:
+        file = msgspec.json.decode(raw, type=_File)
+    except msgspec.DecodeError as error:
+        raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
+    lists = (file.effective_grants, file.grant_attempts, file.receipts, file.composition_reports)
+    intake.count("input", len(raw), members=sum(map(len, lists)) + len(file.committed_evidence))
+    for name in sorted(members.keys() - _DECORATION - set(_File.__struct_fields__)):
+        intake.refuse(name, "is no member of an evidence file, and another reader may heed it")
+    _refuse_repeats_around_objects(raw, members, intake)
+    objects = Objects(
+        work_orders=_present(file.work_order),
+        grants=_lines(file.effective_grants),
+        refused_grants=_lines(file.grant_attempts),
+        reports=_lines(file.composition_reports),
+        evidence=[in_memory(e.reference.path, e.payload_b64) for e in file.committed_evidence],
+        receipts=_lines(file.receipts),
+        decisions=_present(file.acceptance_receipt, file.acceptance_rejection_receipt),
+    )
+    return to_bundle(objects, intake)
+
+
+def _lines(objects: list[Raw]) -> list[bytes]:
+    return [strict_json.canonical_or_verbatim(bytes(one)) for one in objects]
+
+
+def _present(*objects: Raw) -> list[bytes]:
+    return _lines([one for one in objects if one != _NULL])
+
+
+def _refuse_repeats_around_objects(raw: bytes, members: Members, intake: Intake) -> None:
+    """Repeats inside a signed object travel with it. Those outside would be lost in packing."""
+    unsigned: dict[str, Any] = {
+        name: members[name] for name in (*_DECORATION, "committed_evidence") if name in members
+    }
+    try:
+        strict_json.parse(strict_json.encode(unsigned), "input", intake.limits)
+        # Around its members' own text, the file has the quotation marks of each name once.
+        marks = sum(bytes(value).count(b'"') + 2 for value in members.values())
+        if raw.count(b'"') != marks:
+            strict_json.parse(raw, "input", intake.limits)
+    except FormatError as fault:
+        if fault.code != "duplicate-key":
+            raise
+        intake.faults.append(fault)

@@ -1,0 +1,93 @@
+"""The trust file: the caller's keys as TOML, with names, validity periods and revocations."""
+
+import tomllib
+from datetime import UTC, date, datetime, time
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bundle_format.errors import UsageError
+from bundle_format.public_keys import resolve_key
+from owp_verify.trust import ROLES, Trust, TrustedKey
+
+_DAY_END = time(23, 59, 59)
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    key: str
+    role: str | None = None
+    name: str | None = None
+    valid_from: Any = None
+    valid_until: Any = None
+    revoked_at: Any = None
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    keys: list[_Entry] = []
+    at: Any = None
+
+
+def read_trust_file(path: str | PathLike[str]) -> Trust:
+    path = Path(path)
+    try:
+        file = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
+    except OSError as error:
+        raise UsageError(f"cannot read the trust file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise UsageError(f"{path}: {error}; each key is a [[keys]] with `role` and `key`") from None
+    if not file.keys:
+        raise UsageError(f"{path} lists no key; each key is a [[keys]] with `role` and `key`")
+    keys = []
+    for number, entry in enumerate(file.keys, 1):
+        try:
+            keys.append(_trusted_key(entry, path.parent))
+        except UsageError as error:
+            raise UsageError(f"{path}, key {number}: {error}") from None
+    return Trust(tuple(keys), parse_time(file.at, f"{path}: at", day_time=_DAY_END))
+
+
+def parse_time(given: object, what: str, day_time: time = time.min) -> str | None:
+    """A TOML date, a time with a zone, ISO text of either, or "now". A date is a day in UTC."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        text = given.strip().upper()
+        try:
+            parse = date.fromisoformat if len(text) <= 10 else datetime.fromisoformat
+            given = datetime.now(UTC) if text == "NOW" else parse(text)
+        except ValueError:
+            pass
+    if isinstance(given, datetime):
+        if given.tzinfo is None:
+            raise UsageError(f"{what} has no time zone; end it with Z or an offset")
+    elif isinstance(given, date):
+        given = datetime.combine(given, day_time, UTC)
+    else:
+        raise UsageError(f"{what} is not a date; write it as 2027-01-31 or 2027-01-31T12:00:00Z")
+    try:
+        return given.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+    except OverflowError:
+        raise UsageError(f"{what} is out of range") from None
+
+
+def _trusted_key(entry: _Entry, folder: Path) -> TrustedKey:
+    role = None if entry.role is None else entry.role.strip().lower()
+    if role not in ROLES and not (role is None and entry.revoked_at):
+        raise UsageError(f"`role` must be one of {', '.join(ROLES)}")
+    key_id, public_key = resolve_key(entry.key, folder)
+    key = TrustedKey(
+        role=role,
+        key_id=key_id,
+        public_key=public_key,
+        name=entry.name,
+        valid_from=parse_time(entry.valid_from, "valid_from"),
+        valid_until=parse_time(entry.valid_until, "valid_until", day_time=_DAY_END),
+        revoked_at=parse_time(entry.revoked_at, "revoked_at"),
+    )
+    if key.valid_from and key.valid_until and key.valid_from > key.valid_until:
+        raise UsageError("valid_from is after valid_until")
+    return key

@@ -1,0 +1,117 @@
+"""Verdicts, claims, findings and the report that holds them."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    VERIFIED = "VERIFIED"
+    UNKNOWN = "UNKNOWN"
+    REFUTED = "REFUTED"
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES[self]
+
+
+_EXIT_CODES = {Verdict.VERIFIED: 0, Verdict.UNKNOWN: 3, Verdict.REFUTED: 4}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Nothing to judge is never VERIFIED."""
+    return max(verdicts, key=_EXIT_CODES.__getitem__, default=Verdict.UNKNOWN)
+
+
+class Claim(StrEnum):
+    INTACT = "intact"
+    AUTHORIZED = "authorized"
+    TESTED = "tested"
+    ACCEPTED = "accepted"
+
+
+class Kind(StrEnum):
+    MISSING = "missing"
+    UNTRUSTED = "untrusted"
+    UNFINISHED = "unfinished"
+    UNSUPPORTED = "unsupported"
+    ALTERED = "altered"
+    VIOLATION = "violation"
+    REJECTED = "rejected"
+    MISMATCH = "mismatch"
+
+    @property
+    def verdict(self) -> Verdict:
+        refutes = self in (Kind.ALTERED, Kind.VIOLATION, Kind.REJECTED, Kind.MISMATCH)
+        return Verdict.REFUTED if refutes else Verdict.UNKNOWN
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One reason why a claim is not VERIFIED."""
+
+    code: str
+    kind: Kind
+    claims: tuple[Claim, ...]
+    where: str
+    message: str
+    advice: str
+    signer: str | None = None  # key id of whoever signed the record
+    actor: str | None = None  # key id of whoever broke the rule
+    receipt: int | None = None
+
+
+class Party(Struct, kw_only=True):
+    """A holder of a role, as the work order names them."""
+
+    role: str
+    name: str
+    key_id: str
+    signed: int = 0  # records whose signatures were checked and hold
+    trusted: bool = False  # the caller gave this key for this role
+    trusted_as: str | None = None  # the caller's own name for the key
+
+
+class Order(Struct, kw_only=True):
+    """What the validly signed work order asks for."""
+
+    digest: str
+    objective: str
+    repository: str | None
+    base_commit: str | None
+    write_roots: list[str]
+    deadline: str
+
+
+class Candidate(Struct, kw_only=True):
+    """What the signed history delivers."""
+
+    commit: str | None
+    manifest_digest: str | None
+    changed_paths: list[str] = []
+    compared: list[str] = []  # which of "commit", "candidate" and "replay" were asked for and held
+
+
+class History(Struct, kw_only=True):
+    """The receipts whose signatures hold."""
+
+    receipts: int = 0
+    denied: int = 0
+    head: str | None = None
+    level: str | None = None  # the weakest way in which an action is known
+
+
+class Report(Struct, kw_only=True):
+    input: str
+    bundle_id: str | None
+    verdict: Verdict
+    claims: dict[Claim, Verdict]
+    required: tuple[Claim, ...]
+    findings: list[Finding]
+    findings_omitted: int
+    not_established: list[str]
+    profile: str | None
+    work_order: Order | None
+    parties: list[Party]
+    candidate: Candidate | None
+    history: History
