@@ -13,11 +13,19 @@ from bundle_format.containers import Stream
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
-from bundle_format.members import Intake, Member, in_memory
+from bundle_format.members import Intake, Member, in_memory, is_litter
 from owp_verify.sources import json_file
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
+_PACKAGE_MANIFESTS = (
+    "delivery-case-manifest.json",
+    "case.json",
+    "acceptance-manifest.json",
+    "surface-manifest.json",
+    "agency-manifest.json",
+    MANIFEST_NAME,
+)
 _MANIFEST = re.compile(rf"([^/]+/)?{re.escape(MANIFEST_NAME)}")
 
 
@@ -50,22 +58,39 @@ def open_bundle(
         yield bundle
 
 
+def is_one_input(folder: str) -> bool:
+    """Whether a folder is itself a bundle, ledger or package, and not a folder of many inputs."""
+    try:
+        names = [name for name in os.listdir(folder) if not is_litter([name])]
+        top = os.path.join(folder, names[0]) if len(names) == 1 else ""
+        if os.path.isdir(top) and not os.path.islink(top):
+            folder, names = top, os.listdir(top)
+        if any(name in names for name in _PACKAGE_MANIFESTS):
+            return True
+        return os.path.isdir(os.path.join(folder, BLOB_FOLDER)) or len(_ledgers_in(folder)) == 1
+    except OSError:
+        return False
+
+
 def _unreadable(error: OSError) -> UsageError:
     return UsageError(f"cannot read {error.filename or 'the input'}: {error.strerror}")
 
 
 def _ledger_at(path: str) -> str | None:
-    candidates = [path]
-    if os.path.isdir(path):
-        if os.path.lexists(os.path.join(path, MANIFEST_NAME)):
-            return None
-        names = filter(_LEDGER_NAME.fullmatch, sorted(os.listdir(path)))
-        paths = (os.path.join(path, name) for name in names)
-        candidates = [found for found in paths if not os.path.islink(found)]
-    ledgers = [found for found in candidates if _is_sqlite(found)]
+    if not os.path.isdir(path):
+        return path if _is_sqlite(path) else None
+    if os.path.lexists(os.path.join(path, MANIFEST_NAME)):
+        return None
+    ledgers = _ledgers_in(path)
     if len(ledgers) > 1:
         raise FormatError("not-a-bundle", "folder", "holds several ledgers; name one of them")
     return ledgers[0] if ledgers else None
+
+
+def _ledgers_in(folder: str) -> list[str]:
+    names = filter(_LEDGER_NAME.fullmatch, sorted(os.listdir(folder)))
+    paths = (os.path.join(folder, name) for name in names)
+    return [path for path in paths if not os.path.islink(path) and _is_sqlite(path)]
 
 
 def _is_sqlite(path: str) -> bool:

@@ -28,6 +28,10 @@ def read(content: bytes, intake: Intake) -> Bundle:
         raise FormatError(code, "input", f"is not a whole JSON object: {error}") from None
     except RecursionError:
         raise strict_json.too_deep("input", intake.limits) from None
+    if "_type" in members or "payloadType" in members:
+        from owp_verify.sources import readproof
+
+        return readproof.read(raw, members, intake)
     version = text_of(members, "schema_version")
     if version == "openworkproof/evidence-bundle/v0.1":
         from owp_verify.sources import reference_json
