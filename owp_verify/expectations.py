@@ -4,7 +4,7 @@ from bundle_format.members import printable
 from owp_verify.checkout import Checkout
 from owp_verify.demands import Demands
 from owp_verify.replay.audit import Audit
-from owp_verify.replay.candidate import Delivery, Tree, differing_paths, some_of
+from owp_verify.replay.candidate import Delivery, File, Tree, differing_paths, some_of
 from owp_verify.verdict import Candidate
 
 _MOST_LISTED = 20
@@ -62,9 +62,10 @@ def _is_commit(audit: Audit, delivery: Delivery, commit: str) -> bool:
 
 def _is_checkout(audit: Audit, delivery: Delivery, checkout: Checkout) -> bool:
     if delivery.files is not None:
-        if delivery.files == checkout.files:
+        files = {path: File(f.mode, f.sha256, f.size) for path, f in delivery.files.items()}
+        if files == checkout.files:
             return True
-        problem = _differences(delivery.files, checkout)
+        problem = _differences(files, checkout)
     elif delivery.is_tree is None:
         audit.add("candidate-unknown", "candidate", "the bundle does not say which files it has")
         return False

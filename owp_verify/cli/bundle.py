@@ -7,7 +7,31 @@ from owp_verify.cli.running import new_app, run
 
 # A run imports only the module of its own verb, which keeps the start of a hook call short.
 VERBS_BY_MODULE = {
+    "keys": ("keygen",),
+    "order": ("order", "start"),
+    "record": (
+        "delegate",
+        "revoke",
+        "ask",
+        "outcome",
+        "read",
+        "approve",
+        "check",
+        "close",
+        "status",
+    ),
+    "decide": ("accept", "reject", "withdraw", "draft", "sign", "receive"),
+    "hook": ("hook",),
+    "proxy": ("proxy",),
+    "worker": ("worker",),
+    "imports": ("import",),
+    "attach": ("attach",),
     "pack": ("pack",),
+    "redact": ("redact", "merge"),
+    "inspect": ("show", "extract"),
+    "diff": ("diff",),
+    "timestamp": ("timestamp",),
+    "attest": ("attest",),
 }
 
 

@@ -14,6 +14,9 @@ from owp_verify.verdict import Kind
 CODES = {
     "level-too-weak": Code(Kind.VIOLATION, AUTHORIZED, ASK_SIGNER),
     "read-not-admitted": Code(Kind.VIOLATION, AUTHORIZED, ASK_ACTOR),
+    "read-undated": Code(
+        Kind.MISSING, AUTHORIZED, "Ask for a log with the times of observing and of use."
+    ),
     "change-outside-roots": Code(
         Kind.VIOLATION, AUTHORIZED, "Do not merge this candidate; it changes more than was ordered."
     ),

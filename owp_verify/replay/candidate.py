@@ -1,6 +1,7 @@
 """A delivered tree, and how two trees differ."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -9,6 +10,17 @@ class File(Struct, frozen=True, gc=False):
     mode: str  # git's
     sha256: str
     size: int
+
+
+class Listed(Protocol):
+    """A file as any manifest lists it."""
+
+    @property
+    def mode(self) -> str: ...
+    @property
+    def sha256(self) -> str: ...
+    @property
+    def size(self) -> int: ...
 
 
 Tree = Mapping[str, File]
@@ -20,12 +32,12 @@ class Delivery(Struct, kw_only=True):
     commit: str | None
     manifest_digest: str | None
     changed_paths: list[str] = []
-    files: Tree | None = None
+    files: Mapping[str, Listed] | None = None
     is_tree: Callable[[Tree], bool] | None = None  # decides where `files` is not at hand
     replayed: bool = False
 
 
-def differing_paths(one: Tree, other: Tree) -> list[str]:
+def differing_paths(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
     paths = [path for path, file in one.items() if other.get(path) != file]
     return sorted(paths + [path for path in other if path not in one])
 

@@ -16,12 +16,12 @@ class Citations:
             self._listed.setdefault(part.name, part)
         self._uncited = dict(self._listed)
 
-    def cite(self, name: str, sha256: str, size: int, flag: Flag) -> Part | None:
+    def cite(self, name: str, sha256: str, size: int | None, flag: Flag) -> Part | None:
         """The part that is what the record says. The bundle checks that its bytes are there."""
         part = self.optional(name)
         if part is None:
             flag("evidence-missing", f"{name} is not in the bundle")
-        elif part.sha256 != sha256 or part.size != size:
+        elif part.sha256 != sha256 or size not in (None, part.size):
             flag("evidence-altered", f"{name} does not have the size and digest signed for it")
             return None
         return part

@@ -65,7 +65,7 @@ def step(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
     derived = decide(rules.grants, action, receipt.sequence)
     went_ahead = recorded.denial is None
     if went_ahead and derived.denial is not None:
-        what = action.tool or "the action"
+        what = action.what or action.tool or "the action"
         flag(derived.breach, f"{what} went ahead although {derived.reason}", action.actor)
         derived = allowance(rules.grants, action)
     if recorded.denial != derived.denial:

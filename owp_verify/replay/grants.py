@@ -44,6 +44,7 @@ class Action(Struct, kw_only=True, gc=False):
     actor: str  # key id
     grant: str | None = None  # None for an event that needs no authority
     tool: str | None = None
+    what: str | None = None  # how a finding names it, where the tool does not say enough
     reads: Sequence[str] = ()
     writes: Sequence[str] = ()
     cost: Mapping[str, int] = {}

@@ -1,0 +1,5 @@
+"""owp-bundle attach"""
+
+import typer
+
+app = typer.Typer()

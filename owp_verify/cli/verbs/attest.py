@@ -1,0 +1,5 @@
+"""owp-bundle attest"""
+
+import typer
+
+app = typer.Typer()

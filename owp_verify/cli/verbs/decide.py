@@ -1,0 +1,5 @@
+"""owp-bundle decide"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle diff"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle hook"""
+
+import typer
+
+app = typer.Typer()

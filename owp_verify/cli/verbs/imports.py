@@ -1,0 +1,5 @@
+"""owp-bundle imports"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle inspect"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle keys"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle order"""
+
+import typer
+
+app = typer.Typer()

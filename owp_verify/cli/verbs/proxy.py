@@ -1,0 +1,5 @@
+"""owp-bundle proxy"""
+
+import typer
+
+app = typer.Typer()

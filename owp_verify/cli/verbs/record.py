@@ -1,0 +1,5 @@
+"""owp-bundle record"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle redact"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""owp-bundle timestamp"""
+
+import typer
+
+app = typer.Typer()

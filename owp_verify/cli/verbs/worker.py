@@ -1,0 +1,5 @@
+"""owp-bundle worker"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,53 @@
+"""Making a job's ledger, whole or not at all."""
+
+import os
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+
+from bundle_format.errors import UsageError
+from bundle_format.signing import Signer, is_sound_key
+from bundle_format.strict_json import encode
+from bundle_format.wire.open_order import WorkOrder
+from bundle_format.wire.open_receipts import Started
+from owp_verify.producer import secrets
+from owp_verify.producer.recorder.journal import Journal
+from owp_verify.producer.recorder.store import LEDGER_NAME, Store, is_job
+from owp_verify.profiles.open.order import WORK_ORDER, Terms, order_faults
+from owp_verify.profiles.open.trees import BASE
+from owp_verify.replay.records import is_authentic
+
+
+def create_ledger(folder: Path, order: WorkOrder, base_tree: bytes, sidecar: Signer) -> None:
+    terms = _valid_terms(order, base_tree)
+    if is_job(folder):
+        raise UsageError(f"{folder} holds a job already; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".{os.urandom(6).hex()}.tmp"
+    try:
+        store = Store(draft, create=True)
+        with closing(store.sql):
+            journal = Journal(store, terms, sidecar)
+            with journal.transaction():
+                store.set("work-order", encode(order))
+                store.set("salt-key", os.urandom(32))
+                store.list_part("tree", f"{BASE}.tree.json", store.add_blob([base_tree])[0])
+                journal.append(Started(**journal.link()))
+        os.link(draft, folder / LEDGER_NAME)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _valid_terms(order: WorkOrder, base_tree: bytes) -> Terms:
+    raw = encode(order)
+    if isinstance(problem := WORK_ORDER.decode(raw), str):
+        raise UsageError(f"the work order is not valid: {problem}")
+    for fault in order_faults(order):
+        raise UsageError(f"the work order is not valid: {fault}")
+    secrets.refuse(raw, "the work order")
+    terms = Terms(order)
+    if not all(map(is_sound_key, terms.keys.values())) or not is_authentic(order, raw, terms.keys):
+        raise UsageError("the work order has a weak key, or its signature does not hold")
+    if sha256(base_tree).hexdigest() != order.base.tree:
+        raise UsageError("the base is not the tree that the work order names")
+    return terms

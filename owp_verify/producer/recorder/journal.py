@@ -1,0 +1,197 @@
+"""Appending receipts: one at a time across processes, and each through the verifier's own rules."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
+from typing import NamedTuple
+
+import msgspec
+
+from bundle_format.errors import UsageError
+from bundle_format.signing import Signer, Unsigned
+from bundle_format.strict_json import encode
+from bundle_format.values import to_time
+from bundle_format.wire import open_receipts as wire
+from owp_verify.producer.recorder.store import Store
+from owp_verify.profiles.open.consistency import evidence_in
+from owp_verify.profiles.open.order import Terms
+from owp_verify.profiles.open.rules import RECEIPT, Rules, evidence_part_name
+from owp_verify.profiles.open.state import State
+from owp_verify.replay.fold import Unreplayable, step
+from owp_verify.replay.grants import allowance, decide
+
+# What an agent did is recorded as it happened. Any other finding would be the recorder's own.
+_AGENTS_BREACHES = {
+    "not-authorized",
+    "outside-roots",
+    "quota-exceeded",
+    "read-not-admitted",
+    "read-undated",
+}
+
+
+class Answer(NamedTuple):
+    """A receipt that is on the disk, or will be when its batch ends."""
+
+    sequence: int
+    denial: str | None = None
+    reason: str = ""  # for the denial
+    breaches: tuple[str, ...] = ()  # what verification will find in something that has happened
+
+    @property
+    def allowed(self) -> bool:
+        return self.denial is None
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+class Link(Unsigned):
+    """The members that tie the next receipt into the chain."""
+
+    work_order_digest: str
+    sequence: int
+    previous_receipt_digest: str | None
+    occurred_at: str
+    parents: list[int]
+
+
+class Tip(msgspec.Struct):
+    """Replay's state after the last receipt, stored with it so that no call reads the history."""
+
+    state: State
+    sequence: int = 0
+    digest: str | None = None
+    occurred_at: str = ""
+
+
+class Journal:
+    def __init__(self, store: Store, terms: Terms, sidecar: Signer | None) -> None:
+        if sidecar and sidecar.key_id != terms.sidecar:
+            raise UsageError(f"that is not this job's Sidecar key, which is {terms.sidecar}")
+        self._store = store
+        self._terms = terms
+        self._sidecar = sidecar
+        self._lock = RLock()
+        self._stored_tip: bytes | None = None
+        self._is_spoiled = False
+        self._findings: list[tuple[str, str]] = []
+        self._use(Tip(State()))
+
+    @contextmanager
+    def transaction(self, *, writes: bool = True) -> Iterator[None]:
+        """All that is appended inside reaches the disk together, or not at all. Nests."""
+        sql = self._store.sql
+        with self._lock:
+            if sql.in_transaction:
+                yield
+                return
+            try:
+                sql.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                self._load()
+                start = self.tip.sequence
+                yield
+                self._save(start)
+                sql.execute("COMMIT")
+            except BaseException as error:
+                self._stored_tip, self._is_spoiled = b"", False
+                self._store.open_calls.forget_unsaved()
+                if sql.in_transaction:
+                    sql.execute("ROLLBACK")
+                if isinstance(error, sqlite3.Error):
+                    raise UsageError(
+                        f"the job's ledger failed, and is unchanged: {error}"
+                    ) from None
+                raise
+
+    def now(self) -> str:
+        """Never before the tip, whatever the clock does."""
+        return max(to_time(int(time.time())), self.tip.occurred_at, self._terms.order.issued_at)
+
+    def link(self) -> Link:
+        if self._sidecar is None:
+            raise UsageError("recording needs the Sidecar's private key")
+        if self.tip.state.closing:
+            raise UsageError("the job is closed, so nothing more can be recorded")
+        return {
+            **self._sidecar.unsigned,
+            "work_order_digest": self._terms.order.digest,
+            "sequence": self.tip.sequence + 1,
+            "previous_receipt_digest": self.tip.digest,
+            "occurred_at": self.now(),
+            "parents": [],
+        }
+
+    def append(self, receipt: wire.Receipt, *, has_happened: bool = False) -> Answer:
+        """Rule on a receipt made with `link()`, sign it, and replay it as a verifier would."""
+        assert self._sidecar is not None
+        self._findings.clear()
+        reason = self._rule_on(receipt, has_happened)
+        try:
+            line = self._sidecar.sign(receipt)
+        except (UnicodeEncodeError, TypeError) as error:
+            raise UsageError(f"this cannot be recorded: {error}") from None
+        if isinstance(problem := RECEIPT.decode(line), str):
+            raise UsageError(f"this cannot be recorded: {problem}")
+        self.rules.check_alone(receipt, self._flag)
+        self._refuse_own_faults()
+        was_spoiled, self._is_spoiled = self._is_spoiled, True
+        try:
+            step(self.rules, receipt, self._flag)
+        finally:
+            self._refuse_own_faults()
+        self._store.append(receipt.sequence, line)
+        for file in evidence_in(receipt):
+            self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
+        self._is_spoiled, tip = was_spoiled, self.tip
+        tip.sequence, tip.digest, tip.occurred_at = (
+            receipt.sequence,
+            receipt.digest,
+            receipt.occurred_at,
+        )
+        breaches = tuple(message for _, message in self._findings)
+        return Answer(receipt.sequence, getattr(receipt, "denial", None), reason, breaches)
+
+    def _rule_on(self, receipt: wire.Receipt, has_happened: bool) -> str:
+        grants = self.rules.grants
+        try:
+            action = self.rules.action(receipt, self._flag)
+        except Unreplayable:
+            self._refuse_own_faults()
+            raise
+        ruling = decide(grants, action, receipt.sequence)
+        if has_happened and ruling.denial:
+            ruling = allowance(grants, action)
+        receipt.parents = list(ruling.parents)
+        if isinstance(receipt, wire.Ruled):
+            receipt.denial = ruling.denial  # type: ignore[assignment]
+            receipt.remaining = dict(ruling.remaining)
+        return ruling.reason
+
+    def _flag(self, code: str, message: str, actor: str | None = None) -> None:
+        self._findings.append((code, message))
+
+    def _refuse_own_faults(self) -> None:
+        for code, message in self._findings:
+            if code not in _AGENTS_BREACHES:
+                raise UsageError(f"not recorded, as it would be {code}: the receipt {message}")
+
+    def _load(self) -> None:
+        stored = self._store.setting("tip")
+        if stored != self._stored_tip:
+            self._use(msgspec.json.decode(stored, type=Tip) if stored else Tip(State()))
+            self._stored_tip = stored
+
+    def _use(self, tip: Tip) -> None:
+        self.tip = tip
+        self.rules = Rules(self._terms, tip.state, self._store.seen_claims, self._store.open_calls)
+
+    def _save(self, start: int) -> None:
+        if self._is_spoiled:
+            raise UsageError("a receipt of this batch was refused, so none of it was recorded")
+        if self.tip.sequence != start:
+            self._store.open_calls.save()
+            self._stored_tip = encode(self.tip)
+            self._store.set("tip", self._stored_tip)

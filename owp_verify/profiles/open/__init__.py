@@ -1,0 +1,71 @@
+"""The open profile: any agent's work, of any length."""
+
+from bundle_format.bundle import Bundle
+from owp_verify.profiles.open import checks, decision, trees
+from owp_verify.profiles.open.order import read_order
+from owp_verify.profiles.open.rules import RECEIPT, Rules
+from owp_verify.profiles.open.state import State
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.evidence import Citations, report_uncited
+from owp_verify.replay.fold import Replay
+from owp_verify.verdict import Claim
+
+# In the order in which they are read.
+ROLES = (
+    "work-order",
+    "receipts",
+    "decision",
+    "withdrawal",
+    "tree",
+    "commit",
+    "file",
+    "evidence",
+)
+_LIMITS_OF_FORMAT = {
+    "agent-os-worker": "The Agent OS ledger's own hash chain: its event hash is not published.",
+    "readproof": "The times and policies in Readproof evidence: its Merkle root covers neither.",
+}
+
+
+def check(bundle: Bundle, audit: Audit) -> None:
+    bundle.skim(["evidence"] if audit.replay_demanded else ["evidence", "file"])
+    terms = read_order(bundle, audit)
+    if terms is None:
+        return
+    evidence = Citations(bundle, audit, "evidence")
+    rules = Rules(terms, State(), set(), {}, evidence)
+    whole = Replay(audit, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
+    closing = rules.state.closing if whole else None
+    audit.history.level = rules.state.level
+    decision.check(bundle, audit, terms, rules.state if whole else None)
+    if not whole:
+        return
+    uncited = trees.check(bundle, audit, terms, closing) + evidence.uncited()
+    report_uncited(audit, uncited, history_is_sealed=closing is not None)
+    if closing is None:
+        where = f"after receipt {audit.history.receipts}"
+        audit.add("history-open", where, "no closing record says that the work is over")
+    else:
+        checks.check(audit, terms, rules.state, closing)
+        if audit.delivery and audit.delivery.files is not None:
+            audit.establish(Claim.AUTHORIZED)
+        if closing.occurred_at > terms.order.deadline:
+            audit.note("That the candidate was ready by the deadline: the job was closed after it.")
+    _note_limits(audit, rules)
+
+
+def _note_limits(audit: Audit, rules: Rules) -> None:
+    state = rules.state
+    audit.note("What a tool did beyond the paths recorded for it, outside the delivered tree.")
+    if state.level == "observed":
+        audit.note("That the agents asked for just these calls: that is the Sidecar's word.")
+    if state.level == "imported":
+        audit.note("That the imported logs are true and complete: nobody signed them at the time.")
+    if state.logged_before_order:
+        audit.note("That the work followed the order: some calls were logged before its issue.")
+    for log_format, limit in _LIMITS_OF_FORMAT.items():
+        if log_format in state.log_formats:
+            audit.note(limit)
+    if unfinished := len(rules.open_calls):
+        first = min(rules.open_calls)
+        audit.note(f"How {unfinished} allowed call(s) ended: no outcome, first receipt {first}.")

@@ -1,0 +1,106 @@
+"""What a receipt must say by itself, given the work order."""
+
+from collections.abc import Sequence
+
+from bundle_format.signing import Bound
+from bundle_format.values import to_seconds
+from bundle_format.wire import open_receipts as wire
+from owp_verify.profiles.open import checks, documents
+from owp_verify.profiles.open.order import Terms
+from owp_verify.replay.audit import Flag
+from owp_verify.replay.fold import REQUEST_SECONDS
+
+_LEVEL_OF = {
+    wire.SignedRequest: "signed",
+    wire.ObservedRequest: "observed",
+    wire.ImportedRequest: "imported",
+}
+
+
+def claim_in(receipt: wire.Receipt) -> tuple[Bound, str] | None:
+    match receipt:
+        case wire.Called(request=request):
+            if isinstance(request, wire.SignedRequest):
+                return request, request.requested_at
+        case wire.Finished():
+            pass
+        case wire.Delegated():
+            return receipt.grant, receipt.grant.issued_at
+        case wire.Revoked():
+            return receipt.revocation, receipt.revocation.revoked_at
+        case wire.Approved():
+            return receipt.approval, receipt.approval.decided_at
+        case wire.Checked():
+            return receipt.result, receipt.result.finished_at
+    return None
+
+
+def evidence_in(receipt: wire.Receipt) -> Sequence[wire.Evidence]:
+    if isinstance(receipt, wire.Checked):
+        return receipt.result.evidence
+    return getattr(receipt, "evidence", ())
+
+
+def level_of(request: wire.Request) -> str:
+    return _LEVEL_OF[type(request)]
+
+
+def check(receipt: wire.Receipt, terms: Terms, flag: Flag) -> None:
+    match receipt:
+        case wire.Called(request=request):
+            _check_actor(request.actor, terms, flag)
+            _check_level(level_of(request), terms, flag)
+            if isinstance(request, wire.SignedRequest):
+                signer = terms.key_of.get(request.actor)
+                _check_claim(receipt, request, request.requested_at, signer, flag)
+            if terms.order.record_content:
+                _check_content(request.arguments, receipt.evidence, flag)
+        case wire.Finished():
+            if receipt.status != "succeeded" and not receipt.reason:
+                flag("receipt-inconsistent", f"gives no reason why the call {receipt.status}")
+            if terms.order.record_content and receipt.output:
+                _check_content(receipt.output, receipt.evidence, flag)
+        case wire.DocumentRead():
+            _check_actor(receipt.actor, terms, flag)
+            if receipt.origin:
+                _check_level("imported", terms, flag)
+            documents.check_alone(receipt, terms, flag)
+        case wire.Delegated(grant=grant):
+            _check_claim(receipt, grant, grant.issued_at, grant.signer_key_id, flag)
+        case wire.Revoked(revocation=claim):
+            _check_claim(receipt, claim, claim.revoked_at, claim.signer_key_id, flag)
+        case wire.Approved(approval=approval):
+            # An approval or a result may be signed on another machine, any time before.
+            _check_claim(receipt, approval, None, terms.maintainer, flag)
+        case wire.Checked(result=result):
+            _check_claim(receipt, result, None, result.signer_key_id, flag)
+            checks.check_alone(result, terms, flag)
+        case wire.Imported():
+            _check_level("imported", terms, flag)
+        case wire.Started() if receipt.occurred_at < terms.order.issued_at:
+            flag("request-stale", "starts the job before its work order was issued")
+
+
+def _check_claim(
+    receipt: wire.Receipt, claim: Bound, at: str | None, signer: str | None, flag: Flag
+) -> None:
+    if claim.signer_key_id != signer or claim.work_order_digest != receipt.work_order_digest:
+        flag("claim-invalid", "holds a claim from the wrong party, or for another work order")
+    now = receipt.occurred_at
+    if at and at != now and abs(to_seconds(now) - to_seconds(at)) > REQUEST_SECONDS:
+        flag("request-stale", f"its claim, dated {at}, is over {REQUEST_SECONDS} seconds from it")
+
+
+def _check_actor(actor: str, terms: Terms, flag: Flag) -> None:
+    if actor not in terms.key_of:
+        flag("receipt-inconsistent", f"its actor {actor} is no party to the work order")
+
+
+def _check_level(level: str, terms: Terms, flag: Flag) -> None:
+    if level not in terms.admitted_levels:
+        flag("level-too-weak", f"is {level}, and the work order asks for {terms.order.level}")
+
+
+def _check_content(digest: str, evidence: Sequence[wire.Evidence], flag: Flag) -> None:
+    if all(file.sha256 != digest for file in evidence):
+        flag("receipt-inconsistent", "does not cite the content that the work order asks for")

@@ -1,0 +1,49 @@
+"""Acceptance, rejection and withdrawal."""
+
+from bundle_format.bundle import Bundle
+from bundle_format.wire.open_order import domain
+from bundle_format.wire.open_receipts import Decision, Withdrawal
+from owp_verify.profiles.open.order import Terms
+from owp_verify.profiles.open.state import State
+from owp_verify.replay import acceptance
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.records import RecordKind
+from owp_verify.verdict import Claim
+
+DECISION = RecordKind[Decision](Decision, [domain("decision")])
+WITHDRAWAL = RecordKind[Withdrawal](Withdrawal, [domain("withdrawal")])
+
+
+def check(bundle: Bundle, audit: Audit, terms: Terms, state: State | None) -> None:
+    """`state` is None unless the history was replayed whole."""
+    keys = {terms.acceptor: terms.keys[terms.acceptor]}
+    decisions = acceptance.read_each(bundle, audit, "decision", DECISION, keys)
+    flag = audit.flag_for("decision", terms.acceptor)
+    for decision in decisions:
+        audit.signed(terms.acceptor, decision.decided_at)
+        if decision.decision == "rejected":
+            flag("rejected", f"the Acceptor rejected the work: {decision.reason[:1000]}")
+        if state is None:
+            continue
+        closing = state.closing
+        if decision.head != audit.history.head:
+            acceptance.report_unmatched(audit, decision.receipts)
+        elif not closing or decision.receipts != closing.sequence:
+            flag("decision-invalid", "the history that it names is not closed, or not that long")
+        elif decision.candidate != closing.candidate:
+            flag("candidate-not-tested", "it names another candidate than the closing record")
+        elif decision.decision == "accepted":
+            audit.establish(Claim.ACCEPTED)
+            audit.note(acceptance.LATER_WITHDRAWAL)
+    if state:
+        acceptance.report_undecided(bundle, audit)
+    flag = audit.flag_for("withdrawal", terms.acceptor)
+    for withdrawal in acceptance.read_each(bundle, audit, "withdrawal", WITHDRAWAL, keys):
+        audit.signed(terms.acceptor, withdrawal.decided_at)
+        if len(decisions) < len(bundle.parts("decision")):
+            continue
+        if decisions and all(decision.digest != withdrawal.acceptance for decision in decisions):
+            flag("record-foreign", "is genuine, but is about an acceptance that is not here")
+        else:
+            when, reason = withdrawal.decided_at, withdrawal.reason[:1000]
+            flag("withdrawn", f"the Acceptor withdrew the acceptance at {when}: {reason}")

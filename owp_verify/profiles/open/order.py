@@ -1,0 +1,129 @@
+"""The work order: reading it, and the rules that it must keep by itself."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from bundle_format.bundle import Bundle
+from bundle_format.signing import key_id
+from bundle_format.values import from_base64url
+from bundle_format.wire import open_order as wire
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.grants import Grant, matches
+from owp_verify.replay.records import Keys, RecordKind, read_work_order
+from owp_verify.verdict import Order, Party
+
+WORK_ORDER = RecordKind[wire.WorkOrder](wire.WorkOrder, [wire.domain("work-order")], ["1"])
+
+LEVELS = ("signed", "observed", "imported")
+_SINGLE_ROLES = ("maintainer", "manager", "sidecar", "acceptor")
+# These do, check and record the work, so none of them may be anyone else as well.
+_EXCLUSIVE_ROLES = ("developer", "verifier", "sidecar")
+
+
+class Terms:
+    """A valid work order, indexed for replay."""
+
+    def __init__(self, order: wire.WorkOrder) -> None:
+        self.order = order
+        self.keys = _keys_of(order)
+        self.key_of = {party.name: _key_id(party) for party in order.parties}
+        self.name_of = {key: name for name, key in self.key_of.items()}
+        self.maintainer, self.manager, self.sidecar, self.acceptor = (
+            self.key_of[self.names_of(role)[0]] for role in _SINGLE_ROLES
+        )
+        self.developers = {name: self.key_of[name] for name in self.names_of("developer")}
+        self.verifiers = {self.key_of[name] for name in self.names_of("verifier")}
+        self.checks = {check.name: check for check in order.checks}
+        self.slots = {slot.name: slot for slot in order.slots}
+        self.admitted_levels = LEVELS[: LEVELS.index(order.level) + 1]
+        self.price_of = lru_cache(maxsize=1024)(self._price_of)
+
+    def names_of(self, role: str) -> list[str]:
+        return [party.name for party in self.order.parties if party.role == role]
+
+    def root_grant(self) -> Grant:
+        order = self.order
+        return Grant(
+            id=wire.ROOT_GRANT,
+            parent=None,
+            holder=self.manager,
+            tools=order.tools,
+            read_roots=order.read_roots,
+            write_roots=order.write_roots,
+            quotas={quota.name: quota.limit for quota in order.quotas},
+            valid_from=order.issued_at,
+            expires_at=order.deadline,
+            may_delegate=True,
+        )
+
+    def _price_of(self, tool: str) -> tuple[dict[str, int], bool]:
+        """The quotas that a call of this tool costs, and whether it needs an approval."""
+        cost = {quota.name: 1 for quota in self.order.quotas if matches(quota.tools, tool)}
+        return cost, matches(self.order.approval_tools, tool)
+
+
+def read_order(bundle: Bundle, audit: Audit) -> Terms | None:
+    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in)
+    if order is None:
+        return None
+    faults = list(order_faults(order))
+    for fault in faults:
+        audit.flag_for("work order", order.signer_key_id)("work-order-invalid", fault)
+    if faults:
+        return None
+    audit.signed(order.signer_key_id, order.issued_at)
+    audit.parties = [Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties]
+    audit.order = Order(
+        digest=order.digest,
+        objective=order.objective,
+        repository=order.repository,
+        base_commit=order.base.commit,
+        write_roots=order.write_roots,
+        deadline=order.deadline,
+    )
+    return Terms(order)
+
+
+def order_faults(order: wire.WorkOrder) -> Iterator[str]:
+    roles = Counter[str](party.role for party in order.parties)
+    for role in _SINGLE_ROLES:
+        if roles[role] != 1:
+            yield f"it needs exactly one {role}, and has {roles[role]}"
+    if not roles["developer"]:
+        yield "it names no developer"
+    holders = Counter(party.public_key for party in order.parties)
+    for party in order.parties:
+        if party.role in _EXCLUSIVE_ROLES and holders[party.public_key] > 1:
+            yield f"the {party.role} {party.name} shares a key with another party"
+        if party.role == "maintainer" and _key_id(party) != order.signer_key_id:
+            yield "it is not signed by its maintainer"
+    for kind, names in (
+        ("parties", [party.name for party in order.parties]),
+        ("quotas", [quota.name for quota in order.quotas]),
+        ("checks", [check.name for check in order.checks]),
+        ("slots", [slot.name for slot in order.slots]),
+    ):
+        if len(set(names)) < len(names):
+            yield f"two of its {kind} have the same name"
+    if order.issued_at >= order.deadline:
+        yield "its deadline is not after its issue"
+    for check in order.checks:
+        if check.verifiers > roles["verifier"]:
+            yield f"the check {check.name} needs more verifiers than the {roles['verifier']} named"
+        if check.control and not (check.control.revert or check.control.replace):
+            yield f"the control of the check {check.name} changes nothing"
+
+
+def _key_id(party: wire.PartyKey) -> str:
+    return key_id(from_base64url(party.public_key))
+
+
+def _keys_of(order: wire.WorkOrder) -> Keys:
+    return {_key_id(party): from_base64url(party.public_key) for party in order.parties}
+
+
+def _keys_in(order: Any) -> Keys:
+    keys = [from_base64url(party["public_key"]) for party in order["parties"]]
+    return {key_id(key): key for key in keys if len(key) == 32}

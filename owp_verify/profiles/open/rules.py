@@ -1,0 +1,249 @@
+"""The open profile as the fold sees it. The recorder runs the same rules."""
+
+from collections.abc import MutableMapping
+from typing import Protocol
+
+from bundle_format.wire import open_receipts as wire
+from bundle_format.wire.open_order import ROOT_GRANT, domain
+from owp_verify.profiles.open import checks, consistency, documents
+from owp_verify.profiles.open.order import LEVELS, Terms
+from owp_verify.profiles.open.state import StandingApproval, State
+from owp_verify.replay.audit import Flag
+from owp_verify.replay.evidence import Citations
+from owp_verify.replay.fold import Unreplayable
+from owp_verify.replay.grants import Action, Grant, Ruling, matches, outside_roots
+from owp_verify.replay.records import RecordKind
+
+RECEIPT = RecordKind[wire.Receipt](wire.Receipt, [domain("receipt")])
+_NO_CHARGE: dict[str, int] = {}
+
+
+class Seen(Protocol):
+    def __contains__(self, claim: int, /) -> bool: ...
+    def add(self, claim: int, /) -> None: ...
+
+
+def evidence_part_name(sha256: str) -> str:
+    return f"evidence/{sha256}"
+
+
+class Rules:
+    """`seen_claims` and `open_calls` (a grant by call) grow with the history; `state` does not."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        state: State,
+        seen_claims: Seen,
+        open_calls: MutableMapping[int, str],
+        evidence: Citations | None = None,
+    ) -> None:
+        self.terms = terms
+        self.state = state
+        self.grants = state.grants
+        self.open_calls = open_calls
+        self.claim = consistency.claim_in
+        self._seen_claims = seen_claims
+        self._evidence = evidence
+
+    def check_alone(self, receipt: wire.Receipt, flag: Flag) -> None:
+        consistency.check(receipt, self.terms, flag)
+        if self._evidence:
+            for file in consistency.evidence_in(receipt):
+                self._evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
+
+    def action(self, receipt: wire.Receipt, flag: Flag) -> Action:
+        """Changes nothing, so that a recorder can ask before it writes."""
+        sidecar = self.terms.sidecar
+        if self.state.closing or (receipt.sequence == 1) != isinstance(receipt, wire.Started):
+            flag("impossible-state", "a history has one start, first, and nothing after its close")
+            raise Unreplayable
+        match receipt:
+            case wire.Called():
+                return self._call(receipt)
+            case wire.Finished():
+                return Action(actor=sidecar, causes=(receipt.call,))
+            case wire.DocumentRead():
+                return self._read(receipt)
+            case wire.Delegated():
+                return self._delegation(receipt)
+            case wire.Revoked():
+                return self._revocation(receipt.revocation, flag)
+            case wire.Approved(approval=claim) | wire.Checked(result=claim):
+                return Action(actor=claim.signer_key_id)
+            case wire.Started():
+                return Action(actor=sidecar, issues=self.terms.root_grant())
+            case wire.Closed():
+                runs = self.state.runs.get(receipt.candidate.tree, {}).values()
+                return Action(actor=sidecar, causes=[run.sequence for run in runs])
+        return Action(actor=sidecar)
+
+    def recorded(self, receipt: wire.Receipt) -> Ruling:
+        if isinstance(receipt, wire.Ruled):
+            return Ruling(receipt.denial, receipt.remaining, receipt.parents)
+        return Ruling(None, _NO_CHARGE, receipt.parents)
+
+    def advance(self, receipt: wire.Receipt, action: Action, flag: Flag) -> None:
+        state = self.state
+        match receipt:
+            case wire.Called():
+                self._note_call(receipt, action, flag)
+            case wire.Finished():
+                self._note_outcome(receipt, flag)
+            case wire.DocumentRead():
+                self._note_read(receipt, flag)
+            case wire.Approved(approval=approval):
+                self._use_once(approval.digest, flag)
+                standing = StandingApproval(receipt.sequence, approval.expires_at)
+                state.approvals[_approval_key(approval)] = standing
+            case wire.Checked():
+                self._use_once(receipt.result.digest, flag)
+                checks.note_run(receipt, self.terms, state)
+            case wire.Imported():
+                state.unsealed_logs.discard(receipt.source)
+                state.log_formats.add(receipt.format)
+                state.level = "imported"
+            case wire.Started():
+                state.started_at = receipt.occurred_at
+            case wire.Closed():
+                state.closing = receipt
+                if state.unsealed_logs:
+                    log = min(state.unsealed_logs)
+                    flag("cause-absent", f"closes without the digest of the log {log}")
+
+    def _call(self, call: wire.Called) -> Action:
+        request, now = call.request, call.occurred_at
+        cost, needs_approval = self.terms.price_of(request.tool)
+        action = Action(
+            actor=self.terms.key_of.get(request.actor, ""),
+            grant=request.grant,
+            tool=request.tool,
+            reads=request.reads,
+            writes=request.writes,
+            cost=cost,
+            until=now,
+        )
+        if request.actor not in self.terms.developers:
+            action.role_objection = "only a developer acts"
+        if isinstance(request, wire.ImportedRequest):
+            _date_from_log(action, request.origin)
+        if needs_approval:
+            approval = self.state.approvals.get(_approval_key(request))
+            if approval and (action.until or now) <= approval.expires_at:
+                action.causes = (approval.sequence,)
+            else:
+                action.approval_objection = "it needs the Maintainer's approval, and has none"
+        return action
+
+    def _read(self, read: wire.DocumentRead) -> Action:
+        action = Action(
+            actor=self.terms.key_of.get(read.actor, ""),
+            grant=read.grant,
+            what=f"the use of {read.name}",
+            reads=[read.path] if read.path else [],
+            until=read.occurred_at,
+            causes=[read.call] if read.call else [],
+            predicate_objection=documents.objection(read, self.terms, self.state),
+            predicate_code="read-not-admitted",
+        )
+        if read.actor not in self.terms.developers:
+            action.role_objection = "only a developer acts"
+        if read.origin:
+            _date_from_log(action, read.origin)
+        return action
+
+    def _delegation(self, receipt: wire.Delegated) -> Action:
+        grant = receipt.grant
+        child = Grant(
+            id=grant.id,
+            parent=grant.parent,
+            holder=self.terms.developers.get(grant.holder, ""),
+            tools=grant.tools,
+            read_roots=grant.read_roots,
+            write_roots=grant.write_roots,
+            quotas=grant.quotas,
+            valid_from=self.terms.order.issued_at,
+            expires_at=grant.expires_at,
+            may_delegate=grant.may_delegate,
+        )
+        return Action(
+            actor=grant.signer_key_id,
+            grant=grant.parent,
+            what=f"the delegation of {grant.id}",
+            issues=child,
+            until=receipt.occurred_at,
+            capability_objection=None if child.holder else f"{grant.holder} is no developer",
+        )
+
+    def _revocation(self, revocation: wire.Revocation, flag: Flag) -> Action:
+        target = self.grants.get(revocation.grant)
+        if target is None:
+            flag("cause-absent", f"revokes the grant {revocation.grant}, which was never issued")
+            raise Unreplayable
+        is_above = target.parent is not None and revocation.under in (target.parent, ROOT_GRANT)
+        return Action(
+            actor=revocation.signer_key_id,
+            grant=revocation.under,
+            what=f"the revocation of {target.id}",
+            revokes=target.id,
+            causes=[target.issued_by],
+            role_objection=None if is_above else "only its parent or the root revokes a grant",
+        )
+
+    def _note_call(self, call: wire.Called, action: Action, flag: Flag) -> None:
+        request, state = call.request, self.state
+        if isinstance(request, wire.SignedRequest):
+            self._use_once(request.digest, flag)
+        elif isinstance(request, wire.ImportedRequest):
+            self._note_origin(request.origin)
+        level = consistency.level_of(request)
+        if level != state.level:
+            state.level = max(level, state.level or level, key=LEVELS.index)
+        if call.denial is None:
+            self.open_calls[call.sequence] = request.grant
+            if action.causes:
+                del state.approvals[_approval_key(request)]
+
+    def _note_outcome(self, outcome: wire.Finished, flag: Flag) -> None:
+        grant_id = self.open_calls.pop(outcome.call, None)
+        if grant_id is None:
+            flag("cause-absent", f"receipt {outcome.call} is no allowed call without an outcome")
+            return
+        self.state.slot_items.pop(outcome.call, None)
+        if used := outcome.used:
+            grant = self.grants[grant_id]
+            if reason := outside_roots(grant, used.reads, used.writes):
+                flag("outside-roots", f"by the worker's own account {reason}", grant.holder)
+            for tool in used.tools:
+                if not matches(grant.tools, tool) or self.terms.price_of(tool)[1]:
+                    problem = f"the worker used {tool}, which its grant alone does not allow"
+                    flag("not-authorized", problem, grant.holder)
+
+    def _note_read(self, read: wire.DocumentRead, flag: Flag) -> None:
+        if read.origin:
+            self._note_origin(read.origin)
+        if read.call and self.open_calls.get(read.call) != read.grant:
+            flag("cause-absent", f"receipt {read.call} is no open call under the same grant")
+        elif read.denial is None:
+            documents.note_use(read, self.terms, self.state)
+
+    def _note_origin(self, origin: wire.Origin) -> None:
+        self.state.unsealed_logs.add(origin.source)
+        if origin.logged_at and origin.logged_at < self.terms.order.issued_at:
+            self.state.logged_before_order = True
+
+    def _use_once(self, digest: str, flag: Flag) -> None:
+        # 120 bits tell honest claims apart, in far less memory than their digests would take.
+        claim = int(digest[:30], 16)
+        if claim in self._seen_claims:
+            flag("claim-invalid", "holds a claim that an earlier receipt has used up")
+        self._seen_claims.add(claim)
+
+
+def _approval_key(call: wire.Request | wire.Approval) -> str:
+    return f"{call.actor} {call.arguments} {call.tool}"
+
+
+def _date_from_log(action: Action, origin: wire.Origin) -> None:
+    action.what = f"{action.what or action.tool} ({origin.source} line {origin.line})"
+    action.until = origin.logged_at or action.until
