@@ -1,0 +1,160 @@
+"""Which paths a call reads and writes, from the tool's name and arguments.
+
+Paths come back as the tool was given them; `paths.py` brings them into a receipt's form.
+A shell command names no paths. The candidate's difference from the base covers what it wrote.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from bundle_format.errors import UsageError
+from owp_verify.replay.grants import matches
+
+READ, WRITE, NONE = "read", "write", "none"
+
+# Claude Code's own tools, each with the argument that holds its path.
+_BUILT_IN = {
+    "Read": ("file_path", READ),
+    "NotebookRead": ("notebook_path", READ),
+    "LS": ("path", READ),
+    "LSP": ("filePath", READ),
+    "Glob": ("path", READ),
+    "Grep": ("path", READ),
+    "Write": ("file_path", WRITE),
+    "Edit": ("file_path", WRITE),
+    "MultiEdit": ("file_path", WRITE),
+    "NotebookEdit": ("notebook_path", WRITE),
+}
+_SHELLS = {"Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command"}
+_NAME_NO_PATH = {"TodoWrite", "ExitPlanMode", "AskUserQuestion", "StructuredOutput"}
+# The tools of MCP's reference filesystem server that only read.
+_READERS = {
+    "read_file",
+    "read_text_file",
+    "read_media_file",
+    "read_multiple_files",
+    "list_directory",
+    "list_directory_with_sizes",
+    "directory_tree",
+    "search_files",
+    "get_file_info",
+}
+_PATH_ARGUMENT = re.compile(
+    r"(?:^|_)(?:(?:file|dir|folder|path)_?(?:name|path)?s?|director(?:y|ies)|cwd|workdir)\Z"
+    r"|^(?:sources?|src|destination|dest|dst)\Z"
+)
+_PATCH_START = "*** Begin Patch"
+_PATCH_HEADER = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)")
+_FILE_URI = re.compile(r"file:(?://[^/]*)?(?:/(?=[A-Za-z]:/)|(?=/))([^?#]*)", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?\[{]")
+
+
+class ToolPaths(NamedTuple):
+    reads: list[str]
+    writes: list[str]
+
+
+class PathRule(NamedTuple):
+    """The user's word on what one argument of a tool is."""
+
+    tool: str  # a name, or a prefix followed by `*`
+    argument: str
+    direction: str  # READ, WRITE, or NONE for an argument that is no path
+
+
+def parse_path_rule(text: str) -> PathRule:
+    """From `TOOL:ARGUMENT=read`, `=write` or `=none`."""
+    subject, _, direction = text.rpartition("=")
+    tool, _, argument = subject.rpartition(":")
+    rule = PathRule(tool.strip(), argument.strip(), direction.strip().lower())
+    if not (rule.tool and rule.argument) or rule.direction not in (READ, WRITE, NONE):
+        raise UsageError(f"{text!r} is not TOOL:ARGUMENT=read, =write or =none")
+    return rule
+
+
+def tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> ToolPaths:
+    """For any tool of a coding agent. One that is not known here is taken as an MCP tool."""
+    if tool in _BUILT_IN and isinstance(arguments, dict):
+        return _collected(_built_in(tool, arguments))
+    if tool in _SHELLS:
+        # Codex also sends its patches as the shell command `apply_patch PATCH`.
+        texts = [text for _, text in _strings(arguments)]
+        is_patch = any(text.lstrip().startswith(("apply_patch", "applypatch")) for text in texts)
+        return ToolPaths([], patch_paths("\n".join(texts)) if is_patch else [])
+    if tool in _NAME_NO_PATH:
+        return ToolPaths([], [])
+    return mcp_tool_paths(tool, arguments, rules)
+
+
+def mcp_tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> ToolPaths:
+    """By argument names, at any depth. A path of unknown direction counts as a write."""
+    stated = {rule.argument: rule.direction for rule in rules if matches([rule.tool], tool)}
+    short_name = tool.rpartition("__")[2]
+    usual = READ if short_name in _READERS else WRITE
+    found: list[tuple[str, str]] = []
+    for name, text in _strings(arguments):
+        uri_path = file_uri_path(text)
+        if name in stated or uri_path or _is_path_argument(name):
+            found.append((stated.get(name, usual), uri_path or text))
+        elif "patch" in short_name.lower() or text.lstrip().startswith(_PATCH_START):
+            found += [(WRITE, path) for path in patch_paths(text)]
+    return _collected(found)
+
+
+def patch_paths(patch: str) -> list[str]:
+    """The files that a patch in the `apply_patch` format adds, changes, moves or deletes."""
+    headers = (_PATCH_HEADER.match(line.strip()) for line in patch.split("\n"))
+    return list(dict.fromkeys(header[1].strip() for header in headers if header))
+
+
+def file_uri_path(text: str) -> str | None:
+    uri = _FILE_URI.match(text)
+    return unquote(uri[1], errors="surrogateescape") if uri else None
+
+
+def _built_in(tool: str, arguments: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    name, direction = _BUILT_IN[tool]
+    path, pattern = arguments.get(name), arguments.get("pattern")
+    if tool in ("Glob", "Grep") and not path:
+        path = "."
+    if not isinstance(path, str):
+        return
+    yield direction, _glob_root(path, pattern) if tool == "Glob" else path
+
+
+def _glob_root(folder: str, pattern: object) -> str:
+    """The folder that a pattern cannot leave: its steps before the first wildcard."""
+    if not isinstance(pattern, str):
+        return folder
+    fixed = _WILDCARD.split(pattern, maxsplit=1)[0]
+    start = fixed if fixed == pattern else fixed[: fixed.rfind("/") + 1]
+    climb = "../" * len(re.findall(r"(?<![^/{,])\.\.(?![^/},])", pattern[len(start) :]))
+    if re.match(r"[/~]|[A-Za-z]:[\\/]", start):
+        return start + climb
+    return f"{folder}/{start}{climb}" if start or climb else folder
+
+
+def _is_path_argument(name: str) -> bool:
+    snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
+    return _PATH_ARGUMENT.search(snake_case) is not None
+
+
+def _strings(arguments: object) -> Iterator[tuple[str, str]]:
+    """Each string in the arguments, in order, with the name of the nearest member around it."""
+    pending = [("", arguments)]
+    while pending:
+        name, value = pending.pop()
+        if isinstance(value, str):
+            yield name, value
+        elif isinstance(value, dict):
+            pending += reversed(value.items())
+        elif isinstance(value, list):
+            pending += [(name, item) for item in reversed(value)]
+
+
+def _collected(found: Iterable[tuple[str, str]]) -> ToolPaths:
+    unique = dict.fromkeys(found)
+    reads, writes = ([path for way, path in unique if way == d and path] for d in (READ, WRITE))
+    return ToolPaths(reads, writes)
