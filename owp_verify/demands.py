@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -12,6 +12,9 @@ from bundle_format.limits import DEFAULT_LIMITS, Limits
 from owp_verify.checkout import Checkout, read_checkout
 from owp_verify.trust import Trust, parse_key
 from owp_verify.verdict import Claim
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 PathName = str | os.PathLike[str]
 
@@ -28,8 +31,13 @@ class Options(TypedDict, total=False):
     commit: str | None
     candidate: PathName | None
     replay: bool
+    against: PathName | Iterable[PathName] | None
     limits: Limits
     jobs: int | None
+    # Where `verify_many` runs. Without any of these it stays in the caller's thread.
+    processes: bool
+    executor: "Executor | None"
+    scheduler: str | None
 
 
 class Demands(Struct, frozen=True, kw_only=True):
@@ -42,6 +50,7 @@ class Demands(Struct, frozen=True, kw_only=True):
     commit: str | None
     checkout: Checkout | None
     replay: bool
+    against: tuple[str, ...]
     limits: Limits
     jobs: int
 
@@ -61,15 +70,14 @@ def read_demands(**options: Unpack[Options]) -> Demands:
         commit=_hex(options.get("commit"), "--commit", "[0-9a-f]{40}|[0-9a-f]{64}"),
         checkout=None if candidate is None else read_checkout(os.fspath(candidate)),
         replay=options.get("replay", False),
+        against=_others(options.get("against")),
         limits=options.get("limits", DEFAULT_LIMITS),
         jobs=jobs or _cores(),
     )
 
 
 def _trust(options: Options) -> Trust:
-    given = options.get("keys", ())
-    keys = [given] if isinstance(given, str | os.PathLike) else given
-    trust = Trust(tuple(parse_key(os.fspath(key)) for key in keys))
+    trust = Trust(tuple(map(parse_key, _listed(options.get("keys")))))
     path, at = options.get("trust"), options.get("at")
     if path is None and at is None:
         return trust
@@ -78,6 +86,22 @@ def _trust(options: Options) -> Trust:
     filed = Trust() if path is None else read_trust_file(path)
     # The file comes first so that its names are the ones shown.
     return Trust(filed.keys + trust.keys, parse_time(at, "--at") or filed.at)
+
+
+def _others(given: PathName | Iterable[PathName] | None) -> tuple[str, ...]:
+    paths = tuple(dict.fromkeys(_listed(given)))
+    for path in paths:
+        if not os.path.exists(path):
+            raise UsageError(f"--against: cannot read {path!r}: no such file or folder")
+        if not (os.path.isfile(path) or os.path.isdir(path)):
+            raise UsageError(f"--against reads {path} more than once; save it to a file first")
+    return paths
+
+
+def _listed(given: PathName | Iterable[PathName] | None) -> list[str]:
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)]
+    return [os.fspath(item) for item in given or ()]
 
 
 def _required(given: Iterable[str] | None) -> tuple[Claim, ...]:

@@ -101,6 +101,22 @@ class History(Struct, kw_only=True):
     level: str | None = None  # the weakest way in which an action is known
 
 
+class Timestamp(Struct, kw_only=True):
+    """An RFC 3161 timestamp that holds, from an authority that the caller trusts."""
+
+    existed_by: str  # the authority's time, plus the inaccuracy that it states
+    authority: str  # the caller's name for its root
+
+
+class OtherBundle(Struct, kw_only=True):
+    """A bundle that the input was held against."""
+
+    input: str
+    bundle_id: str | None = None
+    taken: list[str] = []  # its records that became findings
+    left: list[str] = []  # what else it holds, and why that changes nothing
+
+
 class Report(Struct, kw_only=True):
     input: str
     bundle_id: str | None
@@ -115,3 +131,5 @@ class Report(Struct, kw_only=True):
     parties: list[Party]
     candidate: Candidate | None
     history: History
+    timestamps: list[Timestamp] = []  # earliest first
+    against: list[OtherBundle] = []
