@@ -1,0 +1,5 @@
+"""owp-bundle gate"""
+
+import typer
+
+app = typer.Typer()
