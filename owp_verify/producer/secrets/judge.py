@@ -1,0 +1,138 @@
+"""Whether a match is a credential and how far it reaches, where a pattern cannot tell."""
+
+import re
+from collections.abc import Iterator
+
+from owp_verify.producer.secrets.rules import Rule
+
+Extent = tuple[int, int]
+
+_NEARBY = 96
+_KEY_BYTES = 16 * 1024
+_ALNUM = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+_URL64 = _ALNUM + b"-_"
+_BASE64 = _URL64 + b"+/"
+
+_SIGNATURE_OR_KEY = re.compile(rb"[\w-]{85}[AQgw]|[\w-]{42}[AEIMQUYcgkosw048]")
+_PUBLIC_MEMBER = re.compile(rb"(?:sig|signature|public_key|salt|nonce|ed25519)\w*[\\\": =]+\Z")
+_PLACEHOLDER = re.compile(
+    rb"\A(?:\[masked:|\[?redacted|\$[{(]|\$[a-z_]+\Z|(?-i:\$[A-Z_0-9]+\Z)|%[(s]|%\w+%\Z|[{<]|\.\.\.)"
+    rb"|\A(?:my|your|the|test|fake|dummy)?[_-]?(?:pass(?:w(?:or)?d)?|pwd?|token|secret)\Z"
+    rb"|\A(?:null|none|true|false|string|required|optional|hidden)\Z"
+    rb"|\Ayour[_-]|example|placeholder|\A(?:\*+|x+)\Z|\*{4}|x{8}",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(rb"\A[A-Z][a-z]* |(?i:password)[^0-9]*\Z")
+_WORD = rb"(?:[A-Z]?[a-z]++|[A-Z]++(?![a-z]))"
+_NAME = re.compile(rb"[_./~-]*+(?:%b[0-9]{0,3}+[_./=-]++|%b)*+[0-9]{0,3}" % (_WORD, _WORD))
+_CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*(?:[(\[<].*|[)\]}:]+)|[a-z_]\w*(?:\.[a-z_]\w*)+|[(\[/].*")
+_DIGEST = re.compile(rb"sha(?:1|256|384|512)[:=-]")
+_KEY_END = re.compile(rb"-----END[ A-Z0-9]*PRIVATE KEY(?: BLOCK)?-----|Private-MAC")
+_KEY_LINE = re.compile(rb"(?:[A-Za-z0-9+/]|\\+/){20,}+=*|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2,}+=++")
+_OPEN_ESCAPE = re.compile(rb"(?<!\\)(?:\\\\)*\\(u[0-9a-fA-F]{0,3})?\Z")
+
+
+def extents(rule: Rule, text: bytes, start: int, end: int) -> Iterator[Extent]:
+    """The stretches of `text` to mask for a match: none for a false alarm."""
+    if rule.shape == "pem":
+        found = _key_lines(text, start, end)
+    elif rule.shape == "der":
+        found = [(start, min(len(text), start + _der_size(text[start : start + 4])))]
+    elif rule.shape == "token":
+        found = [(start, end)] if _is_token(text, start, end) else []
+    else:
+        found = [(start, end)] if _is_value(rule, text[start:end]) else []
+    for first, last in found:
+        yield _after_escape(text, first), last
+
+
+def _is_value(rule: Rule, value: bytes) -> bool:
+    if _PLACEHOLDER.search(value):
+        return False
+    if rule.shape == "password":
+        return not _PROSE.search(value[:_NEARBY])
+    if rule.shape == "bare-password":
+        plain_name = _NAME.fullmatch(value) and not re.search(rb"[0-9]", value)
+        return not (plain_name or _CODE.fullmatch(value))
+    if rule.shape == "key":
+        return _is_random(value)
+    if rule.kind == "authorization-header":
+        return not re.fullmatch(rb"[A-Z]?[a-z_-]{1,15}\.?|[A-Z_]+", value)
+    return True
+
+
+def _is_random(value: bytes) -> bool:
+    if len(set(value)) < 8 or _DIGEST.match(value) or _CODE.fullmatch(value):
+        return False
+    # Letters at random also split into words, but into very short ones.
+    return not (_NAME.fullmatch(value) and len(re.findall(_WORD, value)) * 3.2 < len(value))
+
+
+def _is_token(text: bytes, start: int, end: int) -> bool:
+    """False for a sample from a manual, and for a prefix that chance put into encoded bytes."""
+    token = text[start:end]
+    if (len(set(token[-16:])) < 2 and len(set(token)) < 16) or token.endswith(b"EXAMPLE"):
+        return False
+    before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
+    left, right = _run_beside(before, after, _URL64)
+    if _SIGNATURE_OR_KEY.fullmatch(left + token + right):
+        lead = before[: len(before) - len(left)]
+        if _PUBLIC_MEMBER.search(lead) or _is_noise(left + right, 4):
+            return False
+    if before[-1:].isalnum() or after[:1].isalnum():
+        left, right = _run_beside(before, after, _BASE64)
+        if token.startswith(b"sk-") and left[-2:].islower() and len(left) > 1:
+            return token.startswith((b"sk-ant-", b"sk-proj-")) or not left[-2:].isalpha()
+        return len(token) > _NEARBY or not _is_noise(left + right, 16)
+    return True
+
+
+def _run_beside(before: bytes, after: bytes, alphabet: bytes) -> tuple[bytes, bytes]:
+    left = before[len(before.rstrip(alphabet)) :]
+    return left, after[: len(after) - len(after.lstrip(alphabet))]
+
+
+def _is_noise(run: bytes, least: int) -> bool:
+    return len(set(run)) >= least * 3 // 4 and len(run) >= least and not _NAME.fullmatch(run)
+
+
+def _key_lines(text: bytes, start: int, body: int) -> list[Extent]:
+    """A key may be cut short, or have a line number, a quote or a log's prefix on each line."""
+    lines: list[Extent] = []
+    position, limit = body, body + _KEY_BYTES
+    while line := _KEY_LINE.search(text, position, min(limit, position + 256)):
+        line = _KEY_LINE.match(text, line.start(), limit) or line
+        if (
+            _KEY_END.search(text, position, line.start())
+            or b"-----BEGIN" in text[position : line.start()]
+        ):
+            break
+        mixed = line[0] not in (line[0].lower(), line[0].upper())
+        if (lines and not line[0].isdigit()) or (mixed and len(line[0]) >= 40):
+            lines.append(line.span())
+        elif line.end() > body + 512:
+            break
+        position = line.end()
+    if not lines:
+        return []
+    footer = _KEY_END.search(text, lines[-1][1], lines[-1][1] + 256)
+    end = footer.end() if footer else lines[-1][1]
+    return lines if b'"' in text[start:end] else [(start, end)]
+
+
+def _der_size(head: bytes) -> int:
+    if head[1] < 0x80:
+        return 2 + head[1]
+    digits = head[1] - 0x80
+    return 2 + digits + min(int.from_bytes(head[2 : 2 + digits]), _KEY_BYTES)
+
+
+def _after_escape(text: bytes, start: int) -> int:
+    """The `n` of `\\n` can pass for a credential's first letter; the escape has to stay whole."""
+    lead = text[max(0, start - 16) : start]
+    escape = _OPEN_ESCAPE.search(lead) if b"\\" in lead else None
+    if escape is None:
+        return start
+    if escape[1]:
+        return start + 5 - len(escape[1])
+    return start + (5 if text[start] == ord("u") else text[start] in b"/bfnrt")
