@@ -31,6 +31,7 @@ VERBS_BY_MODULE = {
     "inspect": ("show", "extract"),
     "diff": ("diff",),
     "timestamp": ("timestamp",),
+    "gate": ("gate",),
     "attest": ("attest",),
 }
 

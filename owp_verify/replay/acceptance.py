@@ -20,6 +20,7 @@ def read_each(bundle: Bundle, audit: Audit, role: str, kind: RecordKind[R], keys
         record = None if raw is None else read_record(audit, raw, kind, keys, role)
         if record is not None and found.setdefault(record.digest, record) is not record:
             audit.add("record-repeated", role, "is in the bundle twice")
+    audit.acceptor_records += found.values()
     return list(found.values())
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from bundle_format.errors import FormatError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.signing import Signed
 from owp_verify.codes import CODES
 from owp_verify.replay.candidate import Delivery
 from owp_verify.replay.grants import Action, Ruling
@@ -44,6 +45,8 @@ class Audit:
         self.watcher: Callable[[Any, Action, Ruling], None] | None = None
 
         self.order: Order | None = None
+        self.keys: Mapping[str, bytes] = {}  # those that the work order names
+        self.acceptor_records: list[Signed] = []  # authentic decisions and withdrawals
         self.parties: list[Party] = []
         self.signings: dict[str, Signing] = {}
         self.history = History()

@@ -33,6 +33,7 @@ class Delivery(Struct, kw_only=True):
     manifest_digest: str | None
     changed_paths: list[str] = []
     files: Mapping[str, Listed] | None = None
+    base_files: Mapping[str, Listed] | None = None
     is_tree: Callable[[Tree], bool] | None = None  # decides where `files` is not at hand
     replayed: bool = False
 

@@ -97,7 +97,10 @@ def read_work_order(
         return None
     for key_id in weak:
         audit.flag_for(where, signer)("weak-key", f"names {key_id}, which is no sound Ed25519 key")
-    return None if weak else order
+    if weak:
+        return None
+    audit.keys = keys
+    return order
 
 
 def lines_of(content: bytes) -> Iterator[bytes]:

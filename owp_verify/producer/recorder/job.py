@@ -178,9 +178,9 @@ class Job:
             fields: dict[str, Any] = {
                 "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
                 "grant": acting.id,
-                "tool": _masked(tool),
-                "reads": [_masked(path) for path in reads],
-                "writes": [_masked(path) for path in writes],
+                "tool": secrets.mask_text(tool),
+                "reads": [secrets.mask_text(path) for path in reads],
+                "writes": [secrets.mask_text(path) for path in writes],
                 "arguments": digest,
             }
             link = self._journal.link()
@@ -233,7 +233,7 @@ class Job:
                 **self._journal.link(),
                 call=call,
                 status=status,
-                reason=reason and _masked(reason)[:_REASON_CHARACTERS],
+                reason=reason and secrets.mask_text(reason)[:_REASON_CHARACTERS],
                 output=digest,
                 used=used,
                 evidence=files,
@@ -272,13 +272,13 @@ class Job:
                 **link,
                 actor=self.terms.name_of[acting.holder],
                 grant=acting.id,
-                name=_masked(name),
+                name=secrets.mask_text(name),
                 sha256=content[0],
                 size=content[1],
-                revision=revision and _masked(revision),
+                revision=revision and secrets.mask_text(revision),
                 observed_at=observed_at or (None if origin else used_at or now),
                 used_at=used_at or now,
-                path=path and _masked(path),
+                path=path and secrets.mask_text(path),
                 call=call,
                 slot=slot,
                 origin=origin,
@@ -365,7 +365,7 @@ class Job:
 
     def _evidence(self, name: str, chunks: Iterable[bytes]) -> wire.Evidence:
         digest, size = self.store.add_blob(chunks)
-        return wire.Evidence(name=_masked(name), sha256=digest, size=size)
+        return wire.Evidence(name=secrets.mask_text(name), sha256=digest, size=size)
 
     def _seal(self, name: str, value: object) -> tuple[str, list[wire.Evidence]]:
         """The digest that a receipt has for arguments or an output."""
@@ -398,10 +398,6 @@ class Job:
         return self._grant(
             grant or (self.terms.name_of[agent.key_id] if agent else min(developers))
         )
-
-
-def _masked(text: str) -> str:
-    return secrets.mask(text.encode(errors="backslashreplace")).decode()
 
 
 def _as_bytes(value: object) -> bytes:

@@ -64,7 +64,7 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) ->
         _check_commit(bundle, commits, stated.commit, candidate, flag)
     if base is None or candidate is None:
         return trees.uncited() + commits.uncited()
-    delivery.files = candidate.entries
+    delivery.files, delivery.base_files = candidate.entries, base.entries
     delivery.changed_paths = changed = differing_paths(base.entries, candidate.entries)
     if outside := [path for path in changed if not covers(terms.order.write_roots, path)]:
         # Which agent made a change is unknown, unless there is only one.

@@ -1,0 +1,47 @@
+"""What the benchmarks share: timing a function or a whole process, and printing a goal."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_METER = """
+import os, sys, time
+start = time.perf_counter()
+pid = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ,
+                      file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def command(name):
+    return str(Path(sys.executable).with_name(name))
+
+
+def process_cost(*arguments, stdin=None):
+    """Wall time and peak memory of a command, which has to succeed."""
+    meter = [sys.executable, "-S", "-c", _METER, *map(str, arguments)]
+    done = subprocess.run(meter, stdin=stdin, stdout=subprocess.PIPE, check=True)
+    seconds, peak, status = done.stdout.split()
+    if int(status):
+        raise SystemExit(f"{arguments[0]} exited with {int(status)}")
+    return Cost(float(seconds), int(peak) * _RSS_UNIT / 1e6)
+
+
+def seconds_of(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def show(work, figure, goal, is_met):
+    print(f"{work}: {figure} (goal: {goal}; {'met' if is_met else 'MISSED'})", flush=True)
