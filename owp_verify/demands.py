@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from collections.abc import Collection, Iterable
+from typing import IO, TYPE_CHECKING, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 PathName = str | os.PathLike[str]
+Input = PathName | IO[bytes]
 
 
 class Options(TypedDict, total=False):
@@ -50,7 +51,7 @@ class Demands(Struct, frozen=True, kw_only=True):
     commit: str | None
     checkout: Checkout | None
     replay: bool
-    against: tuple[str, ...]
+    against: dict[str, str]  # the absolute path for each name given
     limits: Limits
     jobs: int
 
@@ -61,6 +62,11 @@ def read_demands(**options: Unpack[Options]) -> Demands:
     candidate, jobs = options.get("candidate"), options.get("jobs")
     if jobs is not None and jobs < 1:
         raise UsageError("--jobs must be at least 1")
+    if (scheduler := options.get("scheduler")) is not None:
+        if not scheduler.strip():
+            raise UsageError("--scheduler needs an address, such as tcp://HOST:8786")
+        if options.get("executor") is not None:
+            raise UsageError("give an executor or a scheduler, not both")
     bundle_id = _hex(options.get("bundle_id"), "--id", "[0-9a-f]{64}")
     return Demands(
         trust=_trust(options),
@@ -76,26 +82,42 @@ def read_demands(**options: Unpack[Options]) -> Demands:
     )
 
 
+def count_inputs(inputs: Iterable[Input]) -> int | None:
+    """None for an iterator, which cannot be looked at ahead. Refuses a path that is not there."""
+    if isinstance(inputs, str | os.PathLike):
+        raise UsageError("verify_many takes a list of inputs; `verify` takes one")
+    if not isinstance(inputs, Collection):
+        return None
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and not os.path.lexists(source):
+            raise UsageError(f"cannot read {os.fspath(source)}: no such file or folder")
+    return len(inputs)
+
+
+def name_of(source: Input) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
+
+
 def _trust(options: Options) -> Trust:
     trust = Trust(tuple(map(parse_key, _listed(options.get("keys")))))
     path, at = options.get("trust"), options.get("at")
     if path is None and at is None:
         return trust
-    from owp_verify.trust_file import parse_time, read_trust_file
+    from owp_verify.trust_file import parse_present, read_trust_file
 
     filed = Trust() if path is None else read_trust_file(path)
     # The file comes first so that its names are the ones shown.
-    return Trust(filed.keys + trust.keys, parse_time(at, "--at") or filed.at)
+    return Trust(filed.keys + trust.keys, parse_present(at, "--at") or filed.at, filed.authorities)
 
 
-def _others(given: PathName | Iterable[PathName] | None) -> tuple[str, ...]:
-    paths = tuple(dict.fromkeys(_listed(given)))
+def _others(given: PathName | Iterable[PathName] | None) -> dict[str, str]:
+    paths = _listed(given)
     for path in paths:
         if not os.path.exists(path):
             raise UsageError(f"--against: cannot read {path!r}: no such file or folder")
         if not (os.path.isfile(path) or os.path.isdir(path)):
             raise UsageError(f"--against reads {path} more than once; save it to a file first")
-    return paths
+    return {path: os.path.join(os.getcwd(), path) for path in paths}
 
 
 def _listed(given: PathName | Iterable[PathName] | None) -> list[str]:

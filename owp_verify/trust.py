@@ -1,6 +1,6 @@
 """Whose word the caller takes. A key is trusted for a role, and only the caller can say so."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from owp_verify.replay.audit import Audit
 from owp_verify.verdict import Claim, Party
 
 ROLES = ("maintainer", "manager", "developer", "verifier", "sidecar", "acceptor")
+_NO_TIMESTAMP = "and no trusted timestamp shows this to be older"
 
 
 class TrustedKey(Struct, frozen=True, kw_only=True):
@@ -23,9 +24,17 @@ class TrustedKey(Struct, frozen=True, kw_only=True):
     revoked_at: str | None = None
 
 
+class Authority(Struct, frozen=True):
+    """A timestamp authority."""
+
+    name: str
+    roots: bytes  # certificates as PEM
+
+
 class Trust(Struct, frozen=True):
     keys: tuple[TrustedKey, ...] = ()
     at: str | None = None  # the caller's present; no clock is read in its place
+    authorities: tuple[Authority, ...] = ()
 
 
 def parse_key(given: str) -> TrustedKey:
@@ -76,30 +85,41 @@ def _weigh_party(audit: Audit, trust: Trust, party: Party) -> None:
         party.trusted, party.trusted_as = True, entries[0].name
     elif for_role:
         audit.add("key-untrusted", where, f"{party.key_id} is not a {party.role} key that you gave")
-    if signing is None:
-        return
-    faults = [_period_fault(key, signing.first, signing.last, trust, audit) for key in entries]
+    if signing:
+        times = (signing.first, signing.last, audit.existed_by)
+        for code, problem in key_faults(trust, party.role, party.key_id, *times):
+            audit.add(code, where, f"{party.key_id} {problem}")
+
+
+def key_faults(
+    trust: Trust, role: str, key_id: str, first: str, last: str, proven: str | None
+) -> Iterator[tuple[str, str]]:
+    """Why records dated `first` to `last`, and timestamped at `proven`, do not count for a key."""
+    entries = [key for key in trust.keys if key.key_id == key_id]
+    periods = [key for key in entries if key.role == role]
+    faults = [_period_fault(key, first, last, proven, trust.at) for key in periods]
     if faults and all(faults):
-        audit.add("key-out-of-period", where, f"{party.key_id} {faults[0]}")
-    revoked_at = _earliest(key.revoked_at for key in trust.keys if key.key_id == party.key_id)
+        yield "key-out-of-period", str(faults[0])
+    revoked_at = _earliest(key.revoked_at for key in entries)
     # Whoever stole a key can write any date with it, so only a timestamp counts here.
-    if revoked_at and not (audit.existed_by and audit.existed_by < revoked_at):
-        problem = f"was revoked at {revoked_at}, and no trusted timestamp shows this to be older"
-        audit.add("key-revoked", where, f"{party.key_id} {problem}")
+    if revoked_at and not (proven and proven < revoked_at):
+        yield "key-revoked", f"was revoked at {revoked_at}, {_NO_TIMESTAMP}"
 
 
-def _period_fault(key: TrustedKey, first: str, last: str, trust: Trust, audit: Audit) -> str | None:
+def _period_fault(
+    key: TrustedKey, first: str, last: str, proven: str | None, now: str | None
+) -> str | None:
     if key.valid_from and first < key.valid_from:
         return f"signed at {first}, before its period began at {key.valid_from}"
     if key.valid_until is None:
         return None
     if last > key.valid_until:
         return f"signed at {last}, after its period ended at {key.valid_until}"
-    existed_by = _earliest([trust.at, audit.existed_by])
+    existed_by = _earliest([now, proven])
     if existed_by is None:
         return f"is valid until {key.valid_until}; say that this is still to come with --at now"
     if existed_by > key.valid_until:
-        return f"expired at {key.valid_until}, and no trusted timestamp shows this to be older"
+        return f"expired at {key.valid_until}, {_NO_TIMESTAMP}"
     return None
 
 

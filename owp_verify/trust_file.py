@@ -1,4 +1,4 @@
-"""The trust file: the caller's keys as TOML, with names, validity periods and revocations."""
+"""The trust file: the caller's keys as TOML, with names, periods, revocations and time roots."""
 
 import tomllib
 from datetime import UTC, date, datetime, time
@@ -10,9 +10,13 @@ import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.public_keys import resolve_key
-from owp_verify.trust import ROLES, Trust, TrustedKey
+from owp_verify.trust import ROLES, Authority, Trust, TrustedKey
 
 _DAY_END = time(23, 59, 59)
+_ROOT_FILE_BYTES = 1 << 20
+_SHAPE = (
+    "each key is a [[keys]] with `role` and `key`, each time root an [[authorities]] with `root`"
+)
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,8 +28,14 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     revoked_at: Any = None
 
 
+class _AuthorityEntry(msgspec.Struct, forbid_unknown_fields=True):
+    root: str
+    name: str | None = None
+
+
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     keys: list[_Entry] = []
+    authorities: list[_AuthorityEntry] = []
     at: Any = None
 
 
@@ -38,16 +48,22 @@ def read_trust_file(path: str | PathLike[str]) -> Trust:
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        raise UsageError(f"{path}: {error}; each key is a [[keys]] with `role` and `key`") from None
-    if not file.keys:
-        raise UsageError(f"{path} lists no key; each key is a [[keys]] with `role` and `key`")
+        raise UsageError(f"{path}: {error}; {_SHAPE}") from None
+    if not (file.keys or file.authorities):
+        raise UsageError(f"{path} lists no key; {_SHAPE}")
     keys = []
     for number, entry in enumerate(file.keys, 1):
         try:
             keys.append(_trusted_key(entry, path.parent))
         except UsageError as error:
             raise UsageError(f"{path}, key {number}: {error}") from None
-    return Trust(tuple(keys), parse_time(file.at, f"{path}: at", day_time=_DAY_END))
+    authorities = tuple(_authority(entry, path) for entry in file.authorities)
+    return Trust(tuple(keys), parse_present(file.at, f"{path}: at"), authorities)
+
+
+def parse_present(given: object, what: str) -> str | None:
+    """A bare date stands for its end, which is the reading that trusts least."""
+    return parse_time(given, what, day_time=_DAY_END)
 
 
 def parse_time(given: object, what: str, day_time: time = time.min) -> str | None:
@@ -91,3 +107,22 @@ def _trusted_key(entry: _Entry, folder: Path) -> TrustedKey:
     if key.valid_from and key.valid_until and key.valid_from > key.valid_until:
         raise UsageError("valid_from is after valid_until")
     return key
+
+
+def _authority(entry: _AuthorityEntry, trust_file: Path) -> Authority:
+    from cryptography import x509
+
+    where = f"{trust_file}, authority {entry.name or entry.root[:80].strip()}"
+    try:
+        if "-----BEGIN" in entry.root:
+            roots = entry.root.encode()
+        else:
+            with (trust_file.parent / entry.root).expanduser().open("rb") as file:
+                roots = file.read(_ROOT_FILE_BYTES)
+        subject = x509.load_pem_x509_certificates(roots)[0].subject.rfc4514_string()
+    except OSError as error:
+        raise UsageError(f"{where}: cannot read {error.filename}: {error.strerror}") from None
+    except (ValueError, RuntimeError, x509.InvalidVersion):
+        advice = "`openssl x509 -in FILE` writes one"
+        raise UsageError(f"{where}: `root` is no certificate in PEM; {advice}") from None
+    return Authority(entry.name or subject, roots)

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+TIMESTAMP_ROLE = "timestamp"  # of a part that any profile admits
+
 
 class Verdict(StrEnum):
     VERIFIED = "VERIFIED"

@@ -1,20 +1,19 @@
 """The one pipeline. Its steps are numbered as in SPEC.md."""
 
-import os
-from collections.abc import Iterable, Iterator
-from typing import IO, Unpack
+from collections.abc import Callable, Iterable, Iterator
+from typing import Unpack
 
 from bundle_format.bundle import Bundle
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, UsageError
 from bundle_format.members import printable
 from owp_verify import expectations, trust
-from owp_verify.demands import Demands, Options, PathName, read_demands
+from owp_verify.demands import Demands, Input, Options, count_inputs, name_of, read_demands
 from owp_verify.profiles import profile_named
 from owp_verify.replay.audit import Audit
 from owp_verify.sources import open_bundle
-from owp_verify.verdict import Claim, Report, Verdict, worst
+from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Report, Verdict, worst
 
-Input = PathName | IO[bytes]
+Observer = Callable[[Bundle, Audit], None]  # is shown both before anything is read
 
 
 def verify(path: Input, **options: Unpack[Options]) -> Report:
@@ -23,21 +22,52 @@ def verify(path: Input, **options: Unpack[Options]) -> Report:
 
 
 def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[Report]:
-    """Judge each input alone, and yield the reports in the inputs' order."""
+    """Judge each input alone, and yield the reports in the inputs' order.
+
+    A list's paths have to exist. Among several inputs, one that cannot be read is UNKNOWN.
+    """
     demands = read_demands(**options)
-    return (verify_input(path, demands) for path in paths)
+    count = count_inputs(paths)
+    judge = verify_input if count == 1 else verify_listed
+    wants_processes = options.get("processes") and demands.jobs > 1 and count != 1
+    if wants_processes or options.get("executor") or options.get("scheduler"):
+        from owp_verify.parallel import spread
+
+        return spread(judge, paths, demands, options)
+    return (judge(path, demands) for path in paths)
 
 
-def verify_input(source: Input, demands: Demands) -> Report:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
-    audit = new_audit(demands)
+def verify_input(
+    source: Input, demands: Demands, observe: Observer | None = None, *, name: str | None = None
+) -> Report:
+    name, audit = name or name_of(source), new_audit(demands)
     try:
         # Step 1: read the container and the manifest.
         with open_bundle(source, demands.limits) as bundle:
+            if observe:
+                observe(bundle, audit)
             return verify_bundle(bundle, name, demands, audit)
     except FormatError as fault:
         audit.add_fault(fault)
         return _report(name, None, demands, audit)
+
+
+def verify_listed(
+    source: Input, demands: Demands, observe: Observer | None = None, *, name: str | None = None
+) -> Report:
+    """One input of several, which must not stop the rest even if it cannot be read."""
+    try:
+        return verify_input(source, demands, observe, name=name)
+    except (UsageError, OSError) as error:
+        name = name or name_of(source)
+        problem = printable(str(error).replace(name_of(source), name))
+        return report_fault(name, FormatError("input-unreadable", "input", problem), demands)
+
+
+def report_fault(name: str, fault: FormatError, demands: Demands) -> Report:
+    audit = new_audit(demands)
+    audit.add_fault(fault)
+    return _report(name, None, demands, audit)
 
 
 def new_audit(demands: Demands) -> Audit:
@@ -46,12 +76,21 @@ def new_audit(demands: Demands) -> Audit:
 
 
 def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> Report:
+    if demands.against:
+        from owp_verify import disputes
+
+        trail = disputes.Trail(audit)
     # Steps 2 to 5: the work order, the history, the decision and the candidate.
     try:
         _check_profile(bundle, audit)
     except FormatError as fault:
         audit.add_fault(fault)
-    # Step 6: every listed part is there, and nothing else.
+    # Step 6: timestamps; and every listed part is there, and nothing else.
+    stamps = []
+    if bundle.parts(TIMESTAMP_ROLE):
+        from owp_verify import timestamps
+
+        stamps = timestamps.check(bundle, audit, demands.trust.authorities)
     for damage in bundle.finish():
         audit.add_fault(damage)
     # Step 7: trust.
@@ -61,9 +100,12 @@ def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> 
         order_is_pinned=audit.order is not None and audit.order.digest == demands.work_order,
         id_is_pinned=bundle.id == demands.bundle_id,
     )
-    # Step 8: expectations.
+    # Step 8: expectations, and what other bundles prove against this one.
     expectations.check_identity(audit, demands, bundle.id)
-    return _report(name, bundle, demands, audit)
+    others = disputes.check(bundle, trail, audit, demands) if demands.against else []
+    report = _report(name, bundle, demands, audit)
+    report.timestamps, report.against = stamps, others
+    return report
 
 
 def _check_profile(bundle: Bundle, audit: Audit) -> None:
@@ -72,7 +114,7 @@ def _check_profile(bundle: Bundle, audit: Audit) -> None:
     if profile is None:
         raise FormatError("version-unsupported", "manifest.json", f"has the profile {name[:80]!r}")
     for part in bundle.manifest.parts:
-        if part.role not in profile.ROLES:
+        if part.role not in profile.ROLES and part.role != TIMESTAMP_ROLE:
             audit.add("version-unsupported", part.name, f"has the unknown role {part.role[:80]!r}")
     profile.check(bundle, audit)
 

@@ -1,0 +1,81 @@
+"""A Dask cluster as an executor. This is the only place where verifying opens a socket."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from bundle_format.errors import UsageError
+
+_PATIENCE_SECONDS = 15
+
+
+@contextmanager
+def connect(address: str) -> Iterator[tuple[Executor, int]]:
+    """The cluster, and how many batches it can run at once."""
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: pip install 'owp-verify[dask]'") from None
+    dask: Any = distributed
+    try:
+        client = dask.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            raise UsageError(f"the Dask scheduler at {address} has no workers") from None
+        _require_same_release(client)
+        yield _Cluster(client, dask.KilledWorker), max(sum(client.nthreads().values()), 1)
+    except CancelledError:
+        raise UsageError(f"lost the Dask scheduler at {address}") from None
+    finally:
+        client.close()
+
+
+def _require_same_release(client: Any) -> None:
+    # A nested function travels whole, so it also runs on a worker that lacks this package.
+    def release() -> str | None:
+        from importlib import import_module, util
+
+        return import_module("owp_verify").__version__ if util.find_spec("owp_verify") else None
+
+    for worker, theirs in client.run(release, on_error="ignore").items():
+        if theirs != release():
+            raise UsageError(
+                f"the Dask worker {worker} needs owp-verify {release()}; it has {theirs or 'none'}"
+            )
+
+
+class _Cluster(Executor):
+    """Dask runs a dead worker's task again elsewhere, and gives up after a few such deaths."""
+
+    def __init__(self, client: Any, given_up: type[Exception]) -> None:
+        self._client = client
+        self._given_up = given_up
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+        if self._client.status != "running":
+            raise CancelledError
+        # Wrapped, so that Dask does not search the arguments for tasks of its own.
+        task = self._client.submit(partial(function, *arguments, **named), pure=False)
+        return _Task(task, self._given_up)
+
+
+class _Task(Future[Any]):
+    def __init__(self, task: Any, given_up: type[Exception]) -> None:
+        self._task = task
+        self._given_up = given_up
+
+    def result(self, timeout: float | None = None) -> Any:
+        try:
+            return self._task.result(timeout)
+        except self._given_up as error:
+            raise BrokenExecutor from error
+
+    def cancel(self) -> bool:
+        self._task.release()
+        return True
