@@ -34,11 +34,13 @@ class Audit:
         limits: Limits = DEFAULT_LIMITS,
         *,
         threads: int = 1,
+        may_fork: bool = False,
         replay: bool = False,
         caller_keys: Mapping[str, bytes] | None = None,
     ) -> None:
         self.limits = limits
         self.threads = threads
+        self.may_fork = may_fork
         self.replay_demanded = replay
         self.caller_keys = caller_keys or {}
         # Sees each replayed receipt with what was recorded for it, and decides nothing.

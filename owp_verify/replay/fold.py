@@ -5,8 +5,9 @@ fault that follows from the history is its signer's. After a break, only what a 
 itself can be held against anyone.
 """
 
-from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
 from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
@@ -17,14 +18,15 @@ from bundle_format.strict_json import encode
 from owp_verify.replay import records
 from owp_verify.replay.audit import Audit, Flag
 from owp_verify.replay.grants import Action, Grants, Ruling, allowance, carry_out, decide
-from owp_verify.replay.records import Keys, RecordKind
-from owp_verify.replay.signatures import SignatureCheck, SignaturePool
+from owp_verify.replay.records import Keys, RecordKind, signature_check
+from owp_verify.replay.signatures import SignatureCheck, checked_ahead
 
 R = TypeVar("R", bound=Chained)
 R_contra = TypeVar("R_contra", bound=Chained, contravariant=True)
 
 REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
-_READ_AHEAD = 32  # receipts whose signatures are being checked while an earlier one is replayed
+_BATCH_BYTES = 256 * 1024  # of receipts whose signatures go to one worker together
+_LINE_OVERHEAD = 256
 
 
 class Unreplayable(Exception):
@@ -116,49 +118,43 @@ class Replay(Generic[R]):
 
     def run(self, bundle: Bundle) -> bool:
         """True if every receipt was there, authentic and in its place, and was replayed."""
-        with SignaturePool(self._audit.threads) as pool:
-            for line in self._lines(bundle, pool):
-                self._take(line, pool)
-                if self._refused > self._audit.limits.findings_per_code:
-                    self._audit.note("Anything after a flood of refused receipts: reading stopped.")
+        audit = self._audit
+        with closing(
+            checked_ahead(self._batches(bundle), audit.threads, audit.may_fork)
+        ) as batches:
+            for line in chain.from_iterable(batches):
+                self._take(line)
+                if self._refused > audit.limits.findings_per_code:
+                    audit.note("Anything after a flood of refused receipts: reading stopped.")
                     break
         return self._unbroken
 
-    def _lines(self, bundle: Bundle, pool: SignaturePool) -> Iterator[_Line[R]]:
-        ahead: deque[_Line[R]] = deque()
+    def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line[R]], list[SignatureCheck]]]:
         decode, claim_of = self._kind.decode, self._rules.claim
         longest = self._audit.limits.record_bytes
-        for part in bundle.parts("receipts"):
-            segment = bundle.read(part)
-            if segment is None:
-                ahead.append(_Line(None))
-                continue
-            for raw in records.lines_of(segment):
-                receipt = decode(raw) if len(raw) <= longest else ""
-                line = _Line(raw, receipt)
-                if not isinstance(receipt, str):
-                    line.signature = self._submit(pool, receipt, raw, self._sidecar_keys)
-                    if claim := claim_of(receipt):
-                        line.claim = claim
-                        signed = claim[0]
-                        line.claim_signature = self._submit(
-                            pool, signed, encode(signed), self._keys
-                        )
-                ahead.append(line)
-                if len(ahead) > _READ_AHEAD:
-                    yield ahead.popleft()
-        yield from ahead
+        lines: list[_Line[R]] = []
+        checks: list[SignatureCheck] = []
+        size = 0
+        for raw in _raw_receipts(bundle):
+            receipt = decode(raw) if raw is not None and len(raw) <= longest else ""
+            line = _Line(raw, receipt)
+            if raw is not None and not isinstance(receipt, str):
+                line.signature = signature_check(receipt, raw, self._sidecar_keys)
+                checks.append(line.signature)
+                if claim := claim_of(receipt):
+                    line.claim, signed = claim, claim[0]
+                    line.claim_signature = signature_check(signed, encode(signed), self._keys)
+                    checks.append(line.claim_signature)
+            lines.append(line)
+            size += _LINE_OVERHEAD + len(raw or b"")
+            if size >= _BATCH_BYTES:
+                yield lines, checks
+                lines, checks, size = [], [], 0
+        yield lines, checks
 
-    @staticmethod
-    def _submit(pool: SignaturePool, record: Signed, raw: bytes, keys: Keys) -> SignatureCheck:
-        check = records.signature_check(record, raw, keys)
-        if check.result is None:
-            pool.submit(check)
-        return check
-
-    def _take(self, line: _Line[R], pool: SignaturePool) -> None:
+    def _take(self, line: _Line[R]) -> None:
         audit = self._audit
-        receipt = self._authentic(line, pool)
+        receipt = self._authentic(line)
         if receipt is None:
             self._unbroken = self._follows_previous = False
             return
@@ -167,7 +163,7 @@ class Replay(Generic[R]):
         audit.history.receipts += 1
         audit.history.head = receipt.digest
         if line.claim and line.claim_signature:
-            if pool.result(line.claim_signature):
+            if line.claim_signature.holds():
                 audit.signed(line.claim[0].signer_key_id, line.claim[1])
             else:
                 self._flag_alone("claim-invalid", "holds a claim that its actor did not sign")
@@ -183,7 +179,7 @@ class Replay(Generic[R]):
             if audit.watcher:
                 audit.watcher(receipt, action, recorded)
 
-    def _authentic(self, line: _Line[R], pool: SignaturePool) -> R | None:
+    def _authentic(self, line: _Line[R]) -> R | None:
         audit, receipt = self._audit, line.receipt
         if line.raw is None:
             return None
@@ -191,7 +187,7 @@ class Replay(Generic[R]):
             keys = self._sidecar_keys
             where = f"receipt {self._sequence + 1}"
             records.explain_unreadable(audit, line.raw, receipt, self._kind, lambda _: keys, where)
-        elif not (line.signature and pool.result(line.signature)):
+        elif not (line.signature and line.signature.holds()):
             where = f"receipt {self._sequence + 1}"
             records.explain_unsigned(audit, receipt, self._sidecar_keys, where, self._sequence + 1)
         elif audit.order and receipt.work_order_digest != audit.order.digest:
@@ -226,3 +222,9 @@ class Replay(Generic[R]):
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         flag = self._audit.flag_for(f"receipt {self._sequence}", self._sidecar, self._sequence)
         flag(code, message, None if self._discredited else actor)
+
+
+def _raw_receipts(bundle: Bundle) -> Iterator[bytes | None]:
+    for part in bundle.parts("receipts"):
+        segment = bundle.read(part)
+        yield from [None] if segment is None else records.lines_of(segment)

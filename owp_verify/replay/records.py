@@ -58,8 +58,7 @@ def signature_check(record: Signed, canonical: bytes, keys: Keys) -> SignatureCh
 
 
 def is_authentic(record: Signed, canonical: bytes, keys: Keys) -> bool:
-    check = signature_check(record, canonical, keys)
-    return check.result is None and check.run()
+    return signature_check(record, canonical, keys).holds()
 
 
 def read_record(audit: Audit, raw: bytes, kind: RecordKind[R], keys: Keys, where: str) -> R | None:

@@ -1,62 +1,115 @@
-"""Checking many signatures while replay goes on. libsodium releases the GIL."""
+"""Checking the signatures of a long history on all cores, while replay goes on."""
 
-from queue import Empty, SimpleQueue
-from threading import Thread
-from types import TracebackType
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from itertools import chain, cycle, islice
+from typing import TYPE_CHECKING, TypeVar
 
-from msgspec import Struct
+import msgspec
 
 from bundle_format.signing import holds
 
-_MOST_THREADS = 8  # beyond this, the one thread that replays cannot keep them busy
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+T = TypeVar("T")
+
+_MOST_WORKERS = 6  # replay cannot keep more of them busy
+_FEWEST_BATCHES = 4  # with fewer, starting workers costs more than it saves
 
 
-class SignatureCheck(Struct, gc=False):
+class SignatureCheck(msgspec.Struct, array_like=True, gc=False):
     signature_and_message: bytes
     public_key: bytes
     result: bool | None = None
 
-    def run(self) -> bool:
-        self.result = holds(self.signature_and_message, self.public_key)
+    def holds(self) -> bool:
+        if self.result is None:
+            self.result = holds(self.signature_and_message, self.public_key)
         return self.result
 
 
-class SignaturePool:
-    """Helper threads take checks in order, and whoever waits for one lends a hand.
+Checks = Sequence[SignatureCheck]
+Submit = Callable[[Checks], Callable[[], object]]  # returns what waits for the results
 
-    Lending a hand also gives up the GIL every few microseconds, which the helpers need
-    between checks. A thread that only replayed would starve them.
+
+def checked_ahead(
+    batches: Iterable[tuple[T, Checks]], cores: int, may_fork: bool
+) -> Generator[T, None, None]:
+    """Yield each batch in order, its checks made by workers where that pays.
+
+    A check that no worker has made is made when it is asked for, so none can be lost.
     """
+    remaining = iter(batches)
+    first = list(islice(remaining, _FEWEST_BATCHES if cores > 1 else 0))
+    if len(first) < _FEWEST_BATCHES:
+        yield from (batch for batch, _ in chain(first, remaining))
+        return
+    workers = min(cores, _MOST_WORKERS)
+    with ExitStack() as stack:
+        start = _processes if may_fork and sys.platform == "linux" else _threads
+        submit = start(workers, stack)
+        waiting: deque[tuple[T, Callable[[], object]]] = deque()
+        for batch, checks in chain(first, remaining):
+            waiting.append((batch, submit(checks)))
+            if len(waiting) > 2 * workers:
+                done, wait = waiting.popleft()
+                wait()
+                yield done
+        for done, wait in waiting:
+            wait()
+            yield done
 
-    def __init__(self, threads: int) -> None:
-        self._waiting: SimpleQueue[SignatureCheck | None] = SimpleQueue()
-        self._helpers = [Thread(target=self._help) for _ in range(min(threads, _MOST_THREADS) - 1)]
-        self.submit = self._waiting.put
 
-    def __enter__(self) -> "SignaturePool":
-        for helper in self._helpers:
-            helper.start()
-        return self
+def _results(checks: Checks) -> bytes:
+    return bytes([check.holds() for check in checks])
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        for _ in self._helpers:
-            self._waiting.put(None)
-        for helper in self._helpers:
-            helper.join()
 
-    def result(self, check: SignatureCheck) -> bool:
-        while check.result is None:
-            try:
-                (self._waiting.get_nowait() or check).run()
-            except Empty:
-                return check.run()
-        return check.result
+def _threads(workers: int, stack: ExitStack) -> Submit:
+    """libsodium releases the GIL, but takes it between checks, so these wait while replay runs."""
+    from concurrent.futures import ThreadPoolExecutor
 
-    def _help(self) -> None:
-        while check := self._waiting.get():
-            check.run()
+    pool = stack.enter_context(ThreadPoolExecutor(workers))
+    return lambda checks: pool.submit(_results, checks).result
+
+
+def _processes(workers: int, stack: ExitStack) -> Submit:
+    """Forked copies of this process on plain pipes; a process pool would make files for locks."""
+    import multiprocessing
+
+    context, pipes = multiprocessing.get_context("fork"), []
+    for _ in range(workers):
+        (questions, ask), (answers, answer) = context.Pipe(False), context.Pipe(False)
+        pipes.append((stack.enter_context(ask), stack.enter_context(answers)))
+        ours = [end for pair in pipes for end in pair]
+        worker = context.Process(target=_serve, args=(questions, answer, ours), daemon=True)
+        with questions, answer, suppress(OSError):
+            worker.start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
+    turns = cycle(pipes)
+
+    def submit(checks: Checks) -> Callable[[], None]:
+        ask, answers = next(turns)
+        with suppress(OSError):
+            ask.send_bytes(msgspec.msgpack.encode(checks))
+
+        def wait() -> None:
+            with suppress(OSError, EOFError):
+                for check, result in zip(checks, answers.recv_bytes(), strict=True):
+                    check.result = bool(result)
+
+        return wait
+
+    return submit
+
+
+def _serve(questions: "Connection", answer: "Connection", parents_ends: list["Connection"]) -> None:
+    for end in parents_ends:
+        end.close()  # so that the pipe ends when the parent does
+    decode = msgspec.msgpack.Decoder(list[SignatureCheck]).decode
+    with suppress(OSError, EOFError, KeyboardInterrupt):
+        while True:
+            answer.send_bytes(_results(decode(questions.recv_bytes())))
