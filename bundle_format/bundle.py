@@ -1,7 +1,7 @@
 """A bundle: a manifest, and parts that are handed out only as their digests say."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from hashlib import sha256
 
 from bundle_format.errors import FormatError
@@ -71,6 +71,14 @@ class Bundle:
         if member.rereadable or self._reads_left[digest] > 0:
             member = self._passed[digest] = self._intake.hold(member)
         return self._checked(member, part)
+
+    def tap(self, see: Callable[[Member], Member]) -> None:
+        """Pass each member that is still to come through `see`, which must not change it."""
+        self._members = map(see, self._members)
+
+    def is_sound(self, digest: str) -> bool | None:
+        """After `finish`: whether this content was as listed, or None if it was not there."""
+        return self._sound.get(digest)
 
     def finish(self) -> list[FormatError]:
         """Read to the end, and return every fault of the container and its parts."""

@@ -3,8 +3,6 @@
 import sys
 from importlib import import_module
 
-from owp_verify.cli.running import new_app, run
-
 # A run imports only the module of its own verb, which keeps the start of a hook call short.
 VERBS_BY_MODULE = {
     "keys": ("keygen",),
@@ -46,9 +44,22 @@ def owp_bundle() -> None:
 
 
 def main() -> None:
+    verb = sys.argv[1] if sys.argv[1:] else None
+    try:
+        _run(verb)
+    except Exception as error:
+        if verb != "hook":
+            raise
+        # Claude Code lets the tool run on any failure of a hook but exit 2.
+        print(f"owp-bundle hook failed: {error!r}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run(verb: str | None) -> None:
+    from owp_verify.cli.running import new_app, run
+
     app = new_app()
     app.callback()(owp_bundle)
-    verb = sys.argv[1] if sys.argv[1:] else None
     needed = [module for module, verbs in VERBS_BY_MODULE.items() if verb in verbs]
     for module in needed or VERBS_BY_MODULE:
         app.add_typer(import_module(f"owp_verify.cli.verbs.{module}").app)

@@ -1,6 +1,7 @@
 """Checking the signatures of a long history on all cores, while replay goes on."""
 
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -49,7 +50,8 @@ def checked_ahead(
         return
     workers = min(cores, _MOST_WORKERS)
     with ExitStack() as stack:
-        start = _processes if may_fork and sys.platform == "linux" else _threads
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
+        start = _processes if may_fork and can_fork else _threads
         submit = start(workers, stack)
         waiting: deque[tuple[T, Callable[[], object]]] = deque()
         for batch, checks in chain(first, remaining):
