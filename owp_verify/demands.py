@@ -35,8 +35,8 @@ class Options(TypedDict, total=False):
     against: PathName | Iterable[PathName] | None
     limits: Limits
     jobs: int | None
-    # Where `verify_many` runs. Without any of these it stays in the caller's thread.
-    processes: bool
+    processes: bool  # may start copies of this process
+    # Where `verify_many` runs instead.
     executor: "Executor | None"
     scheduler: str | None
 
@@ -54,6 +54,7 @@ class Demands(Struct, frozen=True, kw_only=True):
     against: dict[str, str]  # the absolute path for each name given
     limits: Limits
     jobs: int
+    processes: bool
 
 
 def read_demands(**options: Unpack[Options]) -> Demands:
@@ -79,6 +80,7 @@ def read_demands(**options: Unpack[Options]) -> Demands:
         against=_others(options.get("against")),
         limits=options.get("limits", DEFAULT_LIMITS),
         jobs=jobs or _cores(),
+        processes=options.get("processes", False),
     )
 
 

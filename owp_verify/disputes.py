@@ -28,7 +28,7 @@ from owp_verify.replay.audit import Audit
 from owp_verify.replay.grants import Action, Ruling
 from owp_verify.replay.records import RecordKind, is_authentic
 from owp_verify.sources import open_bundle
-from owp_verify.verdict import Claim, Kind, OtherBundle
+from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Kind, OtherBundle
 
 _DIGEST_BYTES = 32
 
@@ -113,9 +113,10 @@ class _Dispute:
             self._leave("Nothing that was read in it conflicts with the input.")
 
     def _read(self, other: Bundle, conflicts: list[Conflict]) -> None:
-        wanted = {"receipts", "decision", "withdrawal", "timestamp"}
+        wanted = {"receipts", "decision", "withdrawal", TIMESTAMP_ROLE}
         other.skim({part.role for part in other.manifest.parts} - wanted)
         conflicts += self._in_receipts(other)
+        other.skim(["receipts"])
         conflicts += self._in_decisions(other)
         aside = Audit(self._audit.limits)
         timestamps.check(other, aside, self._demands.trust.authorities)
@@ -233,13 +234,11 @@ class _Dispute:
         proven = [self._existed_by, audit.existed_by]
         both_by = max(filter(None, proven)) if all(proven) else None
         message = f"{conflict.message} (shown by {self._result.input})"
-        for _, doubt in trust.key_faults(
-            self._demands.trust, conflict.role, key_id, at, at, both_by
-        ):
+        doubts = trust.key_faults(self._demands.trust, conflict.role, key_id, at, at, both_by)
+        if doubt := next(doubts, None):
             claims = conflict.claims or CODES[conflict.code].claims
-            message += f"; but the {conflict.role} key {doubt}"
+            message += f"; but the {conflict.role} key {doubt[1]}"
             audit.add("conflict-undated", conflict.where, message, claims=claims)
-            break
         else:
             signer = conflict.signer or key_id
             audit.add(

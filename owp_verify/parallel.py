@@ -52,7 +52,7 @@ def spread(
 def _in_order(
     judge: Judge, inputs: Iterable[Input], demands: Demands, workers: Workers
 ) -> Generator[Report, None, None]:
-    on_one_core = structs.replace(demands, jobs=1)
+    on_one_core = structs.replace(demands, jobs=1, processes=False)
     window = _BATCHES_AHEAD * workers.number
     ahead: deque[tuple[Batch, Future[list[Report]] | None]] = deque()
 
@@ -62,7 +62,7 @@ def _in_order(
         with suppress(BrokenExecutor):
             if future:
                 return future.result()
-        return _judge_batch(judge, batch, demands)
+        return _judge_batch(judge, batch, on_one_core)
 
     try:
         for batch, can_travel in _batches(inputs, window):

@@ -17,6 +17,7 @@ from owp_verify.verdict import TIMESTAMP_ROLE, Timestamp
 MOST_TIMESTAMPS = 32
 REPLY_BYTES = 256 * 1024
 INSTALL = "pip install 'owp-verify[timestamps]'"
+TOO_LARGE = "it is too large to be an RFC 3161 reply"
 
 _SHA256_OID = bytes.fromhex("608648016503040201")
 # Positions in TimeStampResp, ContentInfo, [0], SignedData, EncapsulatedContentInfo, [0],
@@ -34,14 +35,18 @@ def stamped_form(manifest: Manifest) -> bytes:
     return encode(structs.replace(manifest, parts=parts))
 
 
+def stamped_digest(manifest: Manifest) -> bytes:
+    return sha256(stamped_form(manifest)).digest()
+
+
 def check(bundle: Bundle, audit: Audit, authorities: Sequence[Authority]) -> list[Timestamp]:
     """The times that the bundle's timestamps prove, earliest first."""
-    digest = sha256(stamped_form(bundle.manifest)).digest()
+    digest = stamped_digest(bundle.manifest)
     parts, stamps = bundle.parts(TIMESTAMP_ROLE), []
     for part in parts[:MOST_TIMESTAMPS]:
         try:
             if part.size > REPLY_BYTES:
-                raise Unproven("it is too large to be an RFC 3161 reply")
+                raise Unproven(TOO_LARGE)
             if (reply := bundle.read(part)) is None:
                 continue
             if (about := imprint(reply)) == digest:

@@ -14,9 +14,7 @@ from owp_verify.trust import ROLES, Authority, Trust, TrustedKey
 
 _DAY_END = time(23, 59, 59)
 _ROOT_FILE_BYTES = 1 << 20
-_SHAPE = (
-    "each key is a [[keys]] with `role` and `key`, each time root an [[authorities]] with `root`"
-)
+_SHAPE = "a key is a [[keys]] with `role` and `key`, a time root an [[authorities]] with `root`"
 
 
 class _Entry(msgspec.Struct, forbid_unknown_fields=True):

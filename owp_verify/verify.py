@@ -29,7 +29,7 @@ def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[
     demands = read_demands(**options)
     count = count_inputs(paths)
     judge = verify_input if count == 1 else verify_listed
-    wants_processes = options.get("processes") and demands.jobs > 1 and count != 1
+    wants_processes = demands.processes and demands.jobs > 1 and count != 1
     if wants_processes or options.get("executor") or options.get("scheduler"):
         from owp_verify.parallel import spread
 
@@ -72,7 +72,13 @@ def report_fault(name: str, fault: FormatError, demands: Demands) -> Report:
 
 def new_audit(demands: Demands) -> Audit:
     keys = {key.key_id: key.public_key for key in demands.trust.keys if key.public_key}
-    return Audit(demands.limits, threads=demands.jobs, replay=demands.replay, caller_keys=keys)
+    return Audit(
+        demands.limits,
+        threads=demands.jobs,
+        may_fork=demands.processes,
+        replay=demands.replay,
+        caller_keys=keys,
+    )
 
 
 def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> Report:
