@@ -11,7 +11,11 @@ _ESCAPED = re.compile("[^ -~]|(?<=#)#")
 
 
 def render(report: Report) -> str:
-    return _ESCAPED.sub(_escape, msgspec.json.encode(report).decode()) + "\n"
+    return line_of(report)
+
+
+def line_of(value: object) -> str:
+    return _ESCAPED.sub(_escape, msgspec.json.encode(value).decode()) + "\n"
 
 
 def _escape(match: re.Match[str]) -> str:

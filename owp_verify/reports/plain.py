@@ -6,8 +6,17 @@ import re
 _CI_COMMAND = re.compile(r"(?<=:):|(?<=#)#(?=\w*\[)")
 
 
+def visible(text: str) -> str:
+    """One line, with control and invisible characters spelled out as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def inert(text: str) -> str:
-    """One line, with control and invisible characters and CI commands spelled out as escapes."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """As `visible`, with CI commands spelled out too."""
+    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", visible(text))
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]} ..."

@@ -1,0 +1,1 @@
+"""The CI gate: a bundle held against the commit under review."""

@@ -1,0 +1,152 @@
+"""Working out what to demand of the bundle of a change. The verdict is the pipeline's own."""
+
+import os
+import posixpath
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct, structs
+
+from bundle_format.errors import FormatError, UsageError
+from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE
+from bundle_format.limits import MIB
+from owp_verify.checkout import Checkout
+from owp_verify.cli import reporting
+from owp_verify.cli.inputs import key_files, protect
+from owp_verify.cli.reporting import Judged, Target
+from owp_verify.cli.review.repository import Entry, Repository
+from owp_verify.demands import Demands, Options, read_demands
+from owp_verify.replay.candidate import some_of
+from owp_verify.reports.documents import Run
+from owp_verify.verdict import Report
+from owp_verify.verify import report_fault
+
+DEFAULT_BUNDLE = ".owp"
+
+
+class Change(Struct, kw_only=True):
+    """Commits, by id."""
+
+    head: str  # under review
+    target: str  # what it is to be merged into
+    trusted: str  # has the trust file
+    merged: bool = False  # compare with the result of the merge, not with `head`
+
+
+def check(
+    repository: Repository, change: Change, bundle: str, options: Options, targets: list[Target]
+) -> Report:
+    if repository.is_shallow():
+        raise UsageError("the clone is shallow; the gate needs the history (git fetch --unshallow)")
+    protect([os.path.join(repository.root, bundle)], options, [path for _, path in targets])
+    with TemporaryDirectory() as scratch:
+        demands = read_demands(**_trusted(repository, change.trusted, options, Path(scratch)))
+        report, seen = _Review(repository, change, bundle).judge(demands, targets, Path(scratch))
+    words = ["owp-bundle", "gate", reporting.as_argument(bundle), *reporting.words_of(options)]
+    words += ["--head", change.head, "--target", change.target, "--trust-from", change.trusted]
+    command = shlex.join(words + ["--merged"] * change.merged)
+    run = Run(count=1, command_for=lambda _: command, demands=demands)
+    reporting.write([(report, seen)], run, targets)
+    return report
+
+
+class _Review:
+    def __init__(self, repository: Repository, change: Change, bundle: str) -> None:
+        self._repository, self._change, self._bundle = (
+            repository,
+            change,
+            posixpath.normpath(bundle),
+        )
+        self._fork = repository.merge_base(change.target, change.head)
+        tree: str | None = change.head
+        before = self._fork
+        if self._fork == change.head:  # it has been merged already
+            self._fork, before = None, repository.find(f"{change.head}^")
+        elif change.merged:
+            tree, before = repository.merged_tree(change.target, change.head), change.target
+        if tree is None:
+            raise UsageError(f"{change.head} conflicts with {change.target}")
+        self._entries = repository.entries(tree)
+        self._before = repository.entries(before) if before else {}
+
+    def judge(self, demands: Demands, targets: list[Target], scratch: Path) -> Judged:
+        try:
+            name, source, entries = self._bundle_and_rest(scratch)
+        except FormatError as fault:
+            seen = reporting.observation_for(targets)
+            return report_fault(self._bundle, fault, demands), seen
+        what = "the merge of" if self._change.merged else "commit"
+        files = self._repository.files(entries)
+        demands = structs.replace(demands, checkout=Checkout(f"{what} {self._change.head}", files))
+        report, seen = reporting.judge(source, demands, targets, name=name)
+        if "candidate" in (report.candidate.compared if report.candidate else ()):
+            if self._predates_the_change(report):
+                # Equal files are not enough here: a change could undo all that came after the job.
+                demands = structs.replace(demands, commit=self._change.head)
+                report, seen = reporting.judge(source, demands, targets, name=name)
+            if not self._change.merged and self._fork not in (None, self._change.target):
+                report.not_established.append(
+                    "That the merge passes the checks: the target branch has moved on."
+                )
+        return report, seen
+
+    def _bundle_and_rest(self, scratch: Path) -> tuple[str, str, dict[str, Entry]]:
+        """The bundle's name, its file, and the tree that it has to deliver."""
+        name, entries = self._bundle, dict(self._entries)
+        inside = [path for path in entries if f"{path}/".startswith(f"{name}/")]
+        if not inside:
+            on_disk = os.path.join(self._repository.root, name)
+            if not os.path.exists(on_disk):
+                raise _no_bundle("is neither in the commit under review nor on this machine")
+            return name, on_disk, entries
+        if inside != [name]:
+            inside = [path for path in inside if entries[path] != self._before.get(path)]
+        if len(inside) != 1:
+            raise _no_bundle(f"must gain exactly one file, and gains {some_of(inside) or 'none'}")
+        name = inside[0]
+        if entries[name].mode not in (FILE_MODE, EXECUTABLE_MODE):
+            raise _no_bundle(f"{name} is a link or a submodule")
+        self._repository.save(entries.pop(name), scratch / "bundle")
+        # No bundle can list itself, so its own path counts as it was before the change.
+        if name in self._before:
+            entries[name] = self._before[name]
+        return name, str(scratch / "bundle"), entries
+
+    def _predates_the_change(self, report: Report) -> bool:
+        """Whether the work was ordered from a commit that lacks some of the change's own base."""
+        ordered_from = report.work_order and report.work_order.base_commit
+        base = self._repository.find(ordered_from) if ordered_from else None
+        if base is None or self._fork is None:
+            return False
+        return self._repository.merge_base(base, self._fork) != self._fork
+
+
+def _no_bundle(problem: str) -> FormatError:
+    return FormatError("not-a-bundle", "input", problem.encode(errors="replace").decode())
+
+
+def _trusted(repository: Repository, commit: str, options: Options, scratch: Path) -> Options:
+    """The options, with a trust file that the change cannot have written."""
+    trust = options.get("trust")
+    in_commit = os.fspath(trust) if trust and not os.path.isabs(trust) else None
+    for path in key_files(options | {"trust": None} if in_commit else options):
+        places = os.path.abspath(path), os.path.realpath(path)
+        if os.path.lexists(path) and any(Path(p).is_relative_to(repository.root) for p in places):
+            raise UsageError(
+                f"the change under review can rewrite {path}; give the key itself, "
+                "or a trust file by its path from the repository's root"
+            )
+    if in_commit is None:
+        return options
+    in_commit, entries = posixpath.normpath(in_commit), repository.entries(commit)
+    if in_commit not in entries:
+        raise UsageError(f"the trusted commit {commit} has no {in_commit}; merge that file first")
+    # Its key files lie in its folder or below, but the whole of a repository is too much to copy.
+    folder = posixpath.dirname(in_commit)
+    for path, entry in entries.items():
+        is_near = path.startswith(f"{folder}/") if folder else "/" not in path
+        if is_near and entry.mode in (FILE_MODE, EXECUTABLE_MODE) and entry.size <= MIB:
+            (scratch / "trusted" / path).parent.mkdir(parents=True, exist_ok=True)
+            repository.save(entry, scratch / "trusted" / path)
+    return options | {"trust": scratch / "trusted" / in_commit}

@@ -1,0 +1,96 @@
+"""What action.yml runs: the gate, with its commits taken from GitHub's event."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from bundle_format.errors import UsageError
+from owp_verify.cli.reporting import parse_targets
+from owp_verify.cli.review import gate
+from owp_verify.cli.review.repository import Repository
+from owp_verify.cli.running import new_app, run
+from owp_verify.cli.verify import Format
+from owp_verify.demands import Options
+from owp_verify.reports import markdown
+
+DEFAULT_TRUST = ".github/owp/trust.toml"
+_QUEUE_BRANCH = re.compile(r".*gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
+
+app = new_app()
+
+
+@app.command()
+def action() -> None:
+    compare = _given("COMPARE").lower() or "head"
+    if compare not in ("head", "merge"):
+        raise UsageError(f"the input `compare` is head or merge, not {compare!r}")
+    keys = _lines("KEYS")
+    options = Options(
+        keys=keys,
+        trust=_given("TRUST") or (None if keys else DEFAULT_TRUST),
+        at="now",
+        require=[_given("REQUIRE")] if _given("REQUIRE") else None,
+        work_order=_given("WORK_ORDER") or None,
+    )
+    targets = [(Format.TEXT, None), *parse_targets(_lines("REPORTS"))]
+    os.chdir(os.environ["GITHUB_WORKSPACE"])
+    repository = Repository(".")
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    # Not the pull request's base: its author can choose that branch, and change it later.
+    trusted = repository.fetch(f"refs/heads/{event['repository']['default_branch']}")
+    head, target = _commits(repository, event, trusted)
+    change = gate.Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
+    bundle = _given("BUNDLE") or gate.DEFAULT_BUNDLE
+    report = gate.check(repository, change, bundle, options, targets)
+    _append("GITHUB_STEP_SUMMARY", markdown.render([report]))
+    _append("GITHUB_OUTPUT", f"verdict={report.verdict}\nbundle-id={report.bundle_id or ''}\n")
+    raise typer.Exit(report.verdict.exit_code)
+
+
+def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str, str]:
+    """The commit under review, and the one that it is to be merged into."""
+
+    def have(commit: str) -> str:
+        return repository.find(commit) or repository.fetch(commit)
+
+    if pull := event.get("pull_request"):
+        # GITHUB_SHA is a trial merge here, and for pull_request_target not the change at all.
+        return have(pull["head"]["sha"]), repository.fetch(f"refs/heads/{pull['base']['ref']}")
+    if group := event.get("merge_group"):
+        queued, parent = have(group["head_sha"]), have(group["base_sha"])
+        if branch := _QUEUE_BRANCH.fullmatch(group["head_ref"]):
+            head = repository.fetch(f"refs/pull/{branch[1]}/head")
+            merged = repository.merged_tree(parent, head)
+            # The pull request stands for the queued commit only if that holds nothing else.
+            if merged and repository.entries(merged) == repository.entries(queued):
+                return head, parent
+        return queued, parent
+    name = os.environ["GITHUB_EVENT_NAME"]
+    if name not in ("push", "workflow_dispatch"):
+        # For the others GITHUB_SHA is the default branch, which an old bundle may well match.
+        raise UsageError(f"the event {name} names no code under review")
+    head = have(os.environ["GITHUB_SHA"])
+    is_merged = repository.merge_base(head, default_tip) == head
+    before = repository.find(event["before"]) if is_merged and "before" in event else None
+    return head, before or default_tip
+
+
+def _given(name: str) -> str:
+    return os.environ.get(f"OWP_{name}", "").strip()
+
+
+def _lines(name: str) -> list[str]:
+    return [line.strip() for line in _given(name).splitlines() if line.strip()]
+
+
+def _append(variable: str, text: str) -> None:
+    with open(os.environ[variable], "a", encoding="utf-8") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    run(app, "owp-verify")

@@ -1,0 +1,72 @@
+"""The reports of one run as one document. A format is imported only when it is asked for."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from owp_verify.demands import Demands
+from owp_verify.reports import json_line
+from owp_verify.verdict import Report, Verdict
+
+if TYPE_CHECKING:
+    from owp_verify.reports.html import Observation
+    from owp_verify.reports.html.markup import Html
+
+
+class Run(Struct, kw_only=True):
+    """What some formats show besides the reports."""
+
+    count: int  # of inputs
+    command_for: Callable[[str], str]  # gives an input's verdict again
+    demands: Demands | None = None  # in-toto needs them
+    is_brief: bool = False  # text has one line for each input
+
+
+class Document:
+    """`add` and `end` each return what can be written at that point."""
+
+    def __init__(self, name: str, run: Run, *, colour: bool = False) -> None:
+        self._name, self._run, self._colour = name, run, colour
+        self._verdicts: list[Verdict] = []
+        self._reports: list[Report] = []
+        self._articles: list[Html] = []
+
+    def add(self, report: Report, seen: "Observation | None") -> str:
+        run = self._run
+        self._verdicts.append(report.verdict)
+        if self._name == "json":
+            return json_line.render(report)
+        if self._name == "text":
+            from owp_verify.reports import text
+
+            if run.is_brief:
+                return text.one_line(report, colour=self._colour)
+            return "\n" * (len(self._verdicts) > 1) + text.render(report, colour=self._colour)
+        if self._name == "in-toto":
+            from owp_verify.reports import in_toto
+
+            assert run.demands
+            return in_toto.render(report, run.demands)
+        self._reports.append(report)
+        if self._name == "html":
+            from owp_verify.reports import html
+
+            assert seen
+            command, number = run.command_for(report.input), len(self._reports)
+            self._articles.append(html.article(report, seen, command, number, run.count))
+        return ""
+
+    def end(self) -> str:
+        if self._name == "html":
+            from owp_verify.reports import html
+
+            return html.page(self._reports, self._articles)
+        if self._name == "text" and (self._run.is_brief or self._run.count > 1):
+            from owp_verify.reports import text
+
+            return text.summary(self._verdicts, colour=self._colour)
+        if not self._reports:
+            return ""
+        return str(import_module(f"owp_verify.reports.{self._name}").render(self._reports))

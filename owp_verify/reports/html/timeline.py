@@ -1,0 +1,179 @@
+"""The history: an overview of all of it, and the receipts that matter one by one."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from owp_verify.reports.html.markup import Content, Html, note, table, tag, text
+from owp_verify.reports.html.observation import Observation, Step
+from owp_verify.reports.wording import counted
+from owp_verify.verdict import Finding, Report
+
+_ALL_UP_TO = 400
+_ENDS = 40
+_MOST_OF_A_KIND = 100
+_MOST_CAUSES = 300
+_MOST_TOOLS = 15
+_LANES, _LANE_WIDTH, _DOT_Y = 6, 9, 15
+_COLUMNS = 100
+
+
+class Timeline:
+    def __init__(self, report: Report, seen: Observation, prefix: str) -> None:
+        self._seen, self._prefix = seen, prefix
+        self._names = {party.key_id: party.name for party in report.parties}
+        self._findings: dict[int, list[tuple[int, Finding]]] = {}
+        for number, finding in enumerate(report.findings, 1):
+            if finding.receipt is not None:
+                self._findings.setdefault(finding.receipt, []).append((number, finding))
+        self._steps = seen.steps(self._chosen())
+        self._shown = self._steps.keys() | self._findings.keys()
+        self._unreplayed = report.history.receipts - seen.count
+
+    def link(self, sequence: int, words: str | None = None) -> Html:
+        """To a receipt's row, if it has one."""
+        words = words or f"{sequence:,}"
+        if sequence not in self._shown:
+            return text(words)
+        return tag("a", words, href=f"#{self._prefix}receipt-{sequence}")
+
+    def render(self) -> Iterator[Content]:
+        count = self._seen.count
+        if not self._shown:
+            yield note("No receipt was replayed.")
+            return
+        if len(self._steps) < count:
+            yield from (self._overview(), self._tools())
+            yield note(
+                f"Of {count:,} receipts, these are the first and last, each one with a finding, "
+                "and the earliest and latest grants, checks and denials, with their causes. ",
+                [tag("code", "owp-bundle show"), " lists the others."],
+            )
+        if self._unreplayed > 0:
+            yield note(f"Replay stopped before {counted(self._unreplayed, 'later receipt')}.")
+        headings = ["", "No.", "Signer's time", "Actor", "Action", "Ruling", "Caused by"]
+        yield table("timeline", headings, self._rows())
+
+    def _chosen(self) -> set[int]:
+        seen = self._seen
+        if seen.count <= _ALL_UP_TO:
+            return set(range(1, seen.count + 1))
+        chosen = {
+            *_ends(range(1, seen.count + 1), 2 * _ENDS),
+            *_ends(seen.landmarks, _MOST_OF_A_KIND),
+            *_ends(seen.denied, _MOST_OF_A_KIND // 2),
+            *self._findings,
+        }
+        steps = sorted(seen.steps(chosen).values(), key=lambda s: s.sequence not in self._findings)
+        causes = [parent for step in steps for parent in step.parents if parent not in chosen]
+        return chosen.union(list(dict.fromkeys(causes))[:_MOST_CAUSES])
+
+    def _rows(self) -> Iterator[Html]:
+        graph, previous, day = _Graph(self._steps), 0, ""
+        longest = 300 if len(self._shown) < 1000 else 80
+        for sequence in sorted(self._shown):
+            if (skipped := sequence - previous - 1) > 0:
+                gap = tag("td", f"⋮ {counted(skipped, 'receipt')} not shown", colspan=6)
+                yield tag("tr.gap", graph.cell(None), gap)
+            previous, step = sequence, self._steps.get(sequence)
+            found = [
+                tag("a.flag", f"⚑ {finding.code}", href=f"#{self._prefix}finding-{number}")
+                for number, finding in self._findings.get(sequence, ())
+            ]
+            if step is None:
+                said = "Not replayed, so nothing that it says is shown. "
+                cells = [tag("td", f"{sequence:,}"), tag("td", said, found, colspan=5)]
+            else:
+                at = step.at[11:19] if step.at[:10] == day else f"{step.at[:10]} {step.at[11:19]}"
+                day, cells = step.at[:10], self._cells(step, at, found, longest)
+            kind = "flagged" if found else "denied" if step and step.denial else ""
+            yield tag(f"tr.{kind}", graph.cell(step), cells, id=f"{self._prefix}receipt-{sequence}")
+
+    def _cells(self, step: Step, at: str, found: list[Html], longest: int) -> list[Html]:
+        causes = [[", " * bool(n), self.link(p)] for n, p in enumerate(step.parents[:8])]
+        detail = tag("span.quiet", text(step.detail, longest)) if step.detail else None
+        return [
+            tag("td", f"{step.sequence:,}", title=f"digest {step.digest}"),
+            tag("td", at),
+            tag("td", text(self._names.get(step.actor, step.actor[:20]), 64)),
+            tag("td", text(step.what, longest), " ", detail),
+            tag("td", step.denial and tag("b.denial", f"✕ {step.denial}"), found),
+            tag("td", causes, " …" * (len(step.parents) > 8)),
+        ]
+
+    def _overview(self) -> Html:
+        """Where in the history the denials and findings lie."""
+        count, marks = self._seen.count, []
+        denied = Counter((sequence - 1) * _COLUMNS // count for sequence in self._seen.denied)
+        most = max(denied.values(), default=0)
+        for column, denials in denied.items():
+            height = max(2, 36 * denials // most)
+            title = tag("title", f"{denials:,} denied")
+            bar = {"x": f"{column}.1%", "y": 52 - height, "width": ".8%", "height": height}
+            marks.append(tag("rect.handed", title, **bar))
+        flagged = {(s - 1) * _COLUMNS // count: s for s in sorted(self._findings, reverse=True)}
+        for column, sequence in flagged.items():
+            flag = tag("text.flag", "⚑", x=f"{min(max(column, 0), _COLUMNS - 1)}%", y=12)
+            marks.append(tag("a", flag, href=f"#{self._prefix}receipt-{sequence}"))
+        axis = [
+            tag("line", x1=0, x2="100%", y1=52, y2=52),
+            tag("text", "receipt 1", y=68),
+            tag("text", f"{count:,}", x="100%", y=68, text_anchor="end"),
+        ]
+        caption = f"Denials in each hundredth of the history (at most {most:,}); ⚑ marks a finding."
+        return tag("figure", tag("svg.overview", marks, axis), tag("figcaption.note", caption))
+
+    def _tools(self) -> Html | None:
+        calls, totals = self._seen.calls, Counter[str]()
+        for (tool, _), number in calls.items():
+            totals[tool] += number
+        rows = [
+            tag(
+                "tr",
+                tag("td", text(tool, 200)),
+                [tag("td", f"{calls[tool, denied]:,}") for denied in (False, True)],
+            )
+            for tool, _ in totals.most_common(_MOST_TOOLS)
+        ]
+        if (others := len(totals) - _MOST_TOOLS) > 0:
+            rows.append(tag("tr", tag("td.quiet", f"and {counted(others, 'other')}", colspan=3)))
+        return table("tools", ["Tool", "Went ahead", "Denied"], rows) if rows else None
+
+
+class _Graph:
+    """Causal links as lanes beside the rows. A cause keeps its lane down to its last effect."""
+
+    def __init__(self, steps: Mapping[int, Step]) -> None:
+        self._last_effect = {
+            parent: sequence
+            for sequence in sorted(steps)
+            for parent in steps[sequence].parents
+            if parent in steps and parent < sequence
+        }
+        self._lanes: dict[int, int] = {}  # x, by cause
+
+    def cell(self, step: Step | None) -> Html:
+        dot, drawn = (_LANES + 1) * _LANE_WIDTH + 4, []
+        strokes = [
+            f"M{x} {_DOT_Y - 8}q0 8 8 8H{dot}"
+            for parent in (step.parents if step else ())
+            if (x := self._lanes.get(parent))
+        ]
+        for cause, x in list(self._lanes.items()):
+            ends = step is not None and self._last_effect[cause] == step.sequence
+            strokes.append(f"M{x} 0V{_DOT_Y - 8 if ends else 999}")
+            if ends:
+                del self._lanes[cause]
+        if step:
+            free = set(range(_LANE_WIDTH, dot - _LANE_WIDTH, _LANE_WIDTH)) - {*self._lanes.values()}
+            if step.sequence in self._last_effect and free:
+                # A link to the next row takes the nearest lane, which leaves room for long ones.
+                is_short = self._last_effect[step.sequence] == step.sequence + 1
+                x = self._lanes[step.sequence] = max(free) if is_short else min(free)
+                strokes.append(f"M{dot} {_DOT_Y}q0 9 -6 9H{x + 4}q-4 0 -4 5V999")
+            drawn.append(tag("circle", cx=dot, cy=_DOT_Y, r=4))
+        path = tag("path", d="".join(strokes)) if strokes else None
+        return tag("td", tag("svg", path, drawn))
+
+
+def _ends(sequences: Sequence[int], most: int) -> list[int]:
+    return [*sequences[: most // 2], *sequences[-most // 2 :]]
