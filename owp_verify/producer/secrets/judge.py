@@ -13,19 +13,22 @@ _ALNUM = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 _URL64 = _ALNUM + b"-_"
 _BASE64 = _URL64 + b"+/"
 
-_SIGNATURE_OR_KEY = re.compile(rb"[\w-]{85}[AQgw]|[\w-]{42}[AEIMQUYcgkosw048]")
-_PUBLIC_MEMBER = re.compile(rb"(?:sig|signature|public_key|salt|nonce|ed25519)\w*[\\\": =]+\Z")
+_SIGNATURE = re.compile(rb"[\w-]{85}[AQgw]")
+_PUBLIC_KEY = re.compile(rb"[\w-]{42}[AEIMQUYcgkosw048]")
+_PUBLIC_MEMBER = re.compile(rb"(?:public_?key|salt|nonce|ed25519)\w*[\\\": =]+\Z", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
-    rb"\A(?:\[masked:|\[?redacted|\$[{(]|\$[a-z_]+\Z|(?-i:\$[A-Z_0-9]+\Z)|%[(s]|%\w+%\Z|[{<]|\.\.\.)"
-    rb"|\A(?:my|your|the|test|fake|dummy)?[_-]?(?:pass(?:w(?:or)?d)?|pwd?|token|secret)\Z"
-    rb"|\A(?:null|none|true|false|string|required|optional|hidden)\Z"
-    rb"|\Ayour[_-]|example|placeholder|\A(?:\*+|x+)\Z|\*{4}|x{8}",
+    rb"\A(?:\[?redacted|\$[{(]|%[(s]|\.\.\.|your[_-]|example[_-]|[{<]+[\w .!()-]*(?:[}>]|\Z))"
+    rb"|\A(?:\$[a-z_]+|(?-i:\$[A-Z_0-9]+)|%\w+%|\*+|x+)\Z"
+    rb"|\A(?:my|the|test|fake|dummy)?[_-]?(?:pass(?:w(?:or)?d)?|pwd?|token)\Z"
+    rb"|\A(?:null|none|true|false|string|required|optional|hidden|example)\Z"
+    rb"|\[masked:[a-z0-9-]+\]|placeholder|\*{4}|x{8}",
     re.IGNORECASE,
 )
 _PROSE = re.compile(rb"\A[A-Z][a-z]* |(?i:password)[^0-9]*\Z")
-_WORD = rb"(?:[A-Z]?[a-z]++|[A-Z]++(?![a-z]))"
-_NAME = re.compile(rb"[_./~-]*+(?:%b[0-9]{0,3}+[_./=-]++|%b)*+[0-9]{0,3}" % (_WORD, _WORD))
-_CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*(?:[(\[<].*|[)\]}:]+)|[a-z_]\w*(?:\.[a-z_]\w*)+|[(\[/].*")
+_WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SPEAKABLE = re.compile(rb"(?=.{3,14}\Z)[^aeiouy]{0,3}(?:[aeiouy]{1,3}+[^aeiouy]{0,4}+)++", re.I)
+_CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*+(?:[(\[<].*|[)\]}:]+)|[(\[].*")
+_IDENTIFIER = re.compile(rb"[A-Za-z_./~-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
 _DIGEST = re.compile(rb"sha(?:1|256|384|512)[:=-]")
 _KEY_END = re.compile(rb"-----END[ A-Z0-9]*PRIVATE KEY(?: BLOCK)?-----|Private-MAC")
 _KEY_LINE = re.compile(rb"(?:[A-Za-z0-9+/]|\\+/){20,}+=*|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2,}+=++")
@@ -41,7 +44,7 @@ def extents(rule: Rule, text: bytes, start: int, end: int) -> Iterator[Extent]:
     elif rule.shape == "token":
         found = [(start, end)] if _is_token(text, start, end) else []
     else:
-        found = [(start, end)] if _is_value(rule, text[start:end]) else []
+        found = [(start, end)] if _is_value(rule, text[start:end][: 4 * _NEARBY]) else []
     for first, last in found:
         yield _after_escape(text, first), last
 
@@ -50,41 +53,48 @@ def _is_value(rule: Rule, value: bytes) -> bool:
     if _PLACEHOLDER.search(value):
         return False
     if rule.shape == "password":
-        return not _PROSE.search(value[:_NEARBY])
-    if rule.shape == "bare-password":
-        plain_name = _NAME.fullmatch(value) and not re.search(rb"[0-9]", value)
-        return not (plain_name or _CODE.fullmatch(value))
+        return not _PROSE.search(value)
+    if rule.shape == "setting":
+        return not (_PROSE.search(value) or _CODE.fullmatch(value))
+    if rule.shape == "expression":
+        is_name = _IDENTIFIER.fullmatch(value) and (len(value) < 12 or _is_words(value))
+        return not (is_name or _CODE.fullmatch(value))
     if rule.shape == "key":
-        return _is_random(value)
+        if rule.kind == "private-key" and re.fullmatch(rb"[0-9a-fA-F]+", value):
+            return False
+        return len(set(value)) >= 8 and not (_DIGEST.match(value) or _is_words(value))
     if rule.kind == "authorization-header":
         return not re.fullmatch(rb"[A-Z]?[a-z_-]{1,15}\.?|[A-Z_]+", value)
     return True
 
 
-def _is_random(value: bytes) -> bool:
-    if len(set(value)) < 8 or _DIGEST.match(value) or _CODE.fullmatch(value):
+def _is_words(text: bytes) -> bool:
+    """Whether this reads as a name or a path, which random characters very seldom do."""
+    if len(re.findall(rb"[0-9]+[A-Za-z]", text)) > 2:
         return False
-    # Letters at random also split into words, but into very short ones.
-    return not (_NAME.fullmatch(value) and len(re.findall(_WORD, value)) * 3.2 < len(value))
+    words = _WORD.findall(text)
+    spoken = sum(len(word) for word in words if _SPEAKABLE.fullmatch(word))
+    return spoken >= 0.55 * sum(map(len, words)) > 0 and spoken >= 3 * len(words) - 2
 
 
 def _is_token(text: bytes, start: int, end: int) -> bool:
-    """False for a sample from a manual, and for a prefix that chance put into encoded bytes."""
+    """False for a blank from a manual, and for a prefix that chance put into encoded bytes."""
     token = text[start:end]
-    if (len(set(token[-16:])) < 2 and len(set(token)) < 16) or token.endswith(b"EXAMPLE"):
+    if token[-12:].lower() == b"x" * 12:
         return False
     before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
     left, right = _run_beside(before, after, _URL64)
-    if _SIGNATURE_OR_KEY.fullmatch(left + token + right):
-        lead = before[: len(before) - len(left)]
-        if _PUBLIC_MEMBER.search(lead) or _is_noise(left + right, 4):
-            return False
-    if before[-1:].isalnum() or after[:1].isalnum():
-        left, right = _run_beside(before, after, _BASE64)
-        if token.startswith(b"sk-") and left[-2:].islower() and len(left) > 1:
-            return token.startswith((b"sk-ant-", b"sk-proj-")) or not left[-2:].isalpha()
-        return len(token) > _NEARBY or not _is_noise(left + right, 16)
-    return True
+    if _SIGNATURE.fullmatch(left + token + right):
+        return False
+    if _PUBLIC_KEY.fullmatch(left + token + right) and (
+        _PUBLIC_MEMBER.search(before.removesuffix(left)) or _is_noise(left + right, 6)
+    ):
+        return False
+    if token.startswith(b"sk-") and left.endswith((b"ta", b"ma", b"la", b"di", b"ri", b"de")):
+        return False  # the end of `task-`, `disk-` and their like
+    left, right = _run_beside(before, after, _BASE64)
+    is_glued = left[-1:].isalnum() or right[:1].isalnum() or (left and right)
+    return not (is_glued and len(token) <= _NEARBY and _is_noise(left + right, 16))
 
 
 def _run_beside(before: bytes, after: bytes, alphabet: bytes) -> tuple[bytes, bytes]:
@@ -93,7 +103,8 @@ def _run_beside(before: bytes, after: bytes, alphabet: bytes) -> tuple[bytes, by
 
 
 def _is_noise(run: bytes, least: int) -> bool:
-    return len(set(run)) >= least * 3 // 4 and len(run) >= least and not _NAME.fullmatch(run)
+    mixed = run not in (run.lower(), run.upper())
+    return mixed and len(run) >= least and len(set(run)) >= least * 3 // 4 and not _is_words(run)
 
 
 def _key_lines(text: bytes, start: int, body: int) -> list[Extent]:

@@ -6,7 +6,9 @@ No value may hold a quote or end inside an escape, so masking one leaves JSON va
 
 from typing import Literal, NamedTuple
 
-Shape = Literal["token", "value", "key", "password", "bare-password", "pem", "der"]
+# How a match is judged. A `value` is a credential by where it stands, a `key` only if it also
+# looks random. A `password` is quoted, a `setting` is not, and an `expression` may well be code.
+Shape = Literal["token", "value", "key", "password", "setting", "expression", "pem", "der"]
 
 
 class Rule(NamedTuple):
@@ -30,7 +32,7 @@ _TOKENS = {
     "anthropic-key": f"sk-ant-[a-z]+[0-9]+-{_URL64}{{20,}}",
     "artifactory-token": f"AKCp{_ALNUM}{{69}}|cmVmdGtu{_ALNUM}{{56}}",
     "atlassian-token": f"AT[AC]TT3x{_URL64}{{100,}}(?:={_HEX}{{8}})?",
-    "aws-access-key": "(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}",
+    "aws-access-key": "(?:AKIA|ASIA|ABIA)[A-Z0-9]{16}",
     "aws-bedrock-key": f"(?:ABSKQmVkcm9j|bedrock-api-key-YmVk){_BASE64}{{40,}}",
     "azure-secret": r"[\w~.]{3}[0-9]Q~[\w~.-]{31,34}",
     "databricks-token": "dapi[0-9a-f]{32}",
@@ -153,17 +155,27 @@ RULES = (
         "value",
         rf"curl (?:[^\n\"]|\\\")*?(?:-u ?|--user[ =])(?:{_QUOTE})?[\w.@+-]*:({_BARE}{{3,}})",
     ),
-    Rule("password", "value", rf'"auth\\*": ?\\*"({_BASE64}{{16,}})\\*"'),  # Docker's config.json
+    Rule("password", "key", rf'"auth\\*": ?\\*"({_BASE64}{{16,}})\\*"'),  # Docker's config.json
     Rule(
         "password",
         "password",
         rf"(?:{_PASSWORD_NAME}(?:{_QUOTE}\]?)?{_ASSIGN}|(?:--password|PASSWORD) ){_QUOTE}"
         rf"({_OPENING}{_IN_QUOTES}{{5,}}){_QUOTE}",
     ),
-    Rule("password", "password", rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS)=({_BARE}{{4,}})"),
     Rule(
         "password",
-        "bare-password",
+        "password",
+        rf"""{_PASSWORD_NAME}["']?{_ASSIGN}"({_OPENING}(?:[^\x00-\x1f"\\]|\\[ -~]){{5,}})["]""",
+    ),
+    Rule(
+        "password",
+        "setting",
+        r"(?:PASS(?:WORD|WD|PHRASE)(?:=|: )|_PASS=|(?:[?&;]|--)(?i:password|passwd|pwd)=)"
+        rf"({_BARE}{{4,}})",
+    ),
+    Rule(
+        "password",
+        "expression",
         rf"(?:{_PASSWORD_NAME}{_ASSIGN}|--password |login [\w.@-]+\s+password )({_BARE}{{6,}})",
     ),
     Rule(

@@ -1,0 +1,77 @@
+"""Which of a bundle's parts may leave."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from msgspec import structs
+
+from bundle_format.errors import UsageError
+from bundle_format.limits import Limits
+from bundle_format.manifest import MANIFEST_NAME, Manifest, Part
+from bundle_format.strict_json import encode
+from bundle_format.wire import readproof
+from owp_verify.producer.secrets import Secret, find, mask, mask_text
+
+_MOST_LISTED = 10
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """`*` also matches `/`. A name with `[` or `?` in it still names itself."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+class Screen:
+    """`allowed` holds false alarms, each as PART or PART:LINE."""
+
+    def __init__(self, manifest: Manifest, allowed: Sequence[str], limits: Limits) -> None:
+        self._manifest = manifest
+        self._limits = limits
+        self._whole: set[str] = set()
+        self._lines: set[tuple[str, int]] = set()
+        names = [MANIFEST_NAME, *(part.name for part in manifest.parts)]
+        for given in allowed:
+            pattern, _, line = given.rpartition(":")
+            if whole := {name for name in names if is_named(name, given)}:
+                self._whole |= whole
+            elif line.isdecimal() and (named := [n for n in names if is_named(n, pattern)]):
+                self._lines |= {(name, int(line)) for name in named}
+            else:
+                raise UsageError(f"--allow-secret {mask_text(given)} names no part of this bundle")
+
+    def check_manifest(self) -> None:
+        """The manifest cannot be withheld, so a credential in it stops the bundle."""
+        raw = encode(self._manifest)
+        if MANIFEST_NAME in self._whole or mask(raw) is raw:
+            return
+        entries = [*self._manifest.parts, *self._manifest.damage]
+        texts = (str(value) for entry in entries for value in structs.astuple(entry))
+        shown = next((masked for text in texts if (masked := mask_text(text)) != text), "a name")
+        raise UsageError(
+            f"the manifest holds what looks like a credential, in {shown}; nothing was written. "
+            f"If it is none, pass --allow-secret {MANIFEST_NAME}"
+        )
+
+    def secrets_in(self, parts: Sequence[Part], chunks: Iterable[bytes]) -> list[Secret]:
+        """The first few in the one content that `parts` share. May leave `chunks` unfinished."""
+        names = [part.name for part in parts]
+        if not self._whole.isdisjoint(names):
+            return []
+        is_statement = any(part.role == readproof.STATEMENT_ROLE for part in parts)
+        if is_statement and self._manifest.profile == readproof.PROFILE:
+            self._limits.enforce("part_bytes", parts[0].size, parts[0].name)
+            found = self._in_statement(b"".join(chunks))
+        else:
+            found = find(chunks, self._limits)
+        standing = (
+            secret
+            for secret in found
+            if secret.inside or self._lines.isdisjoint((name, secret.line) for name in names)
+        )
+        return list(islice(standing, _MOST_LISTED))
+
+    def _in_statement(self, raw: bytes) -> Iterator[Secret]:
+        yield from find([raw], self._limits)
+        for uri, content in readproof.embedded_contents(raw):
+            for secret in find([content], self._limits):
+                yield secret._replace(inside=(mask_text(uri), *secret.inside))

@@ -1,0 +1,112 @@
+"""Readproof evidence: what an agent read. It can be intact, and says nothing of the work."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from bundle_format import strict_json
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.signing import SIGNATURE_BYTES, holds
+from bundle_format.wire import readproof as wire
+from owp_verify.profiles.readproof.statement import check_statement
+from owp_verify.replay.audit import Audit
+from owp_verify.verdict import Party
+
+ROLES = (wire.ENVELOPE_ROLE, wire.STATEMENT_ROLE)
+MOST_SIGNATURES = 32  # each is tried with each key, over the whole Statement
+_EPOCH = "1970-01-01T00:00:00Z"
+_T = TypeVar("_T")
+
+
+def check(bundle: Bundle, audit: Audit) -> None:
+    read_statement(bundle, audit)
+
+
+def read_statement(bundle: Bundle, audit: Audit) -> wire.Statement | None:
+    """Check the evidence. What is returned is sound only if `audit` found no fault."""
+    audit.add("readproof-only", "bundle", "lists what was read, and has no work order or history")
+    envelope = _only_part(bundle, audit, wire.ENVELOPE_ROLE)
+    raw = _only_part(bundle, audit, wire.STATEMENT_ROLE)
+    if not bundle.parts(wire.STATEMENT_ROLE):
+        audit.add("evidence-missing", "statement", "the manifest lists none")
+    if raw is None:
+        return None
+    header = _decode(raw, wire.Header, "statement", audit)
+    if (header.type, header.predicate_type) != (wire.STATEMENT_TYPE, wire.PREDICATE_TYPE):
+        found = f"{header.type[:80]!r} and {header.predicate_type[:80]!r}"
+        problem = f"has the types {found}; this release reads {wire.PREDICATE_TYPE}"
+        raise FormatError("version-unsupported", "statement", problem)
+    statement = _convert(raw, wire.Statement, "statement")
+    check_statement(statement, audit)
+    if envelope is not None:
+        at = wire.whole_second(statement.predicate.generated_at) or _EPOCH
+        _check_envelope(_decode(envelope, wire.Envelope, "envelope", audit), raw, at, audit)
+    elif not bundle.parts(wire.ENVELOPE_ROLE):
+        audit.note("Who exported it: it is unsigned, and anyone can compute its Merkle root.")
+    audit.note("That the agent read these documents and no others, or how fresh they were then.")
+    return statement
+
+
+def _only_part(bundle: Bundle, audit: Audit, role: str) -> bytes | None:
+    parts = bundle.parts(role)
+    for part in parts[1:]:
+        audit.add("record-repeated", part.name, f"is a second {role}")
+    return bundle.read(parts[0]) if parts else None
+
+
+def _decode(raw: bytes, kind: type[_T], where: str, audit: Audit) -> _T:
+    _refuse_other_case(strict_json.parse(raw, where, audit.limits), where)
+    return _convert(raw, kind, where)
+
+
+def _convert(raw: bytes, kind: type[_T], where: str) -> _T:
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except msgspec.DecodeError as error:
+        raise FormatError("readproof-malformed", where, f"is misshapen: {error}"[:300]) from None
+
+
+def _refuse_other_case(document: Any, where: str) -> None:
+    """Readproof's own reader takes `URI` for `uri`, so it would see what was never checked."""
+    structs = (kind for kind in vars(wire).values() if hasattr(kind, "__struct_encode_fields__"))
+    names = {name for kind in structs for name in kind.__struct_encode_fields__}
+    folded, level = {name.casefold() for name in names}, [document]
+    for value in level:
+        if isinstance(value, list):
+            level += value
+        elif isinstance(value, dict):
+            for name in sorted(value.keys() - names):
+                if name.casefold() in folded:
+                    problem = f"has the member {name!r}, which some readers take for another"
+                    raise FormatError("duplicate-key", where, problem)
+            level += [v for n, v in value.items() if n in names and isinstance(v, dict | list)]
+
+
+def _check_envelope(envelope: wire.Envelope, payload: bytes, at: str, audit: Audit) -> None:
+    """An envelope holds no key, so a signature that fails cannot be told from a stranger's."""
+    if envelope.payload_type != wire.PAYLOAD_TYPE:
+        problem = f"has the payload type {envelope.payload_type[:80]!r}"
+        raise FormatError("version-unsupported", "envelope", problem)
+    if len(envelope.signatures) > MOST_SIGNATURES:
+        raise FormatError("limit-exceeded", "envelope", f"has over {MOST_SIGNATURES} signatures")
+    message = wire.signed_message(envelope.payload_type, payload)
+    signatures = {_signature(entry.sig) for entry in envelope.signatures} - {b""}
+    for key_id, public_key in sorted(audit.caller_keys.items()):
+        if any(holds(signature + message, public_key) for signature in signatures):
+            audit.parties.append(Party(role="maintainer", name="exporter", key_id=key_id))
+            audit.signed(key_id, at)
+    if not audit.parties:
+        audit.note(
+            "Who signed its envelope: no key of yours fits. "
+            "That takes the Ed25519 public key itself, and not only its id."
+        )
+
+
+def _signature(text: str) -> bytes:
+    """Empty for what cannot be an Ed25519 signature."""
+    try:
+        signature = wire.from_base64(text, either_alphabet=True)
+    except ValueError:
+        return b""
+    return signature if len(signature) == SIGNATURE_BYTES else b""

@@ -1,0 +1,85 @@
+"""Whether a Readproof Statement agrees with itself."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from bundle_format.wire import readproof as wire
+from owp_verify.replay.audit import Audit
+
+_NO_BYTES = sha256(b"").hexdigest()
+
+
+def check_statement(statement: wire.Statement, audit: Audit) -> None:
+    predicate = statement.predicate
+    _check_root(statement, audit)
+    for index, entry in enumerate(predicate.entries):
+        if entry.position != index:
+            audit.add(
+                "readproof-order-wrong", f"entry {index}", f"has the position {entry.position}"
+            )
+            break
+    _check_contents(predicate.entries, audit)
+    _check_replay(predicate.entries, predicate.replay, audit)
+
+
+def merkle_root(entries: Sequence[wire.Entry]) -> str:
+    """An odd node is paired with itself, so only the positions show a repeated last entry."""
+    level = [
+        sha256(b"%b\0%b\0%b" % (e.position.to_bytes(4), e.uri.encode(), e.content_hash.encode()))
+        for e in entries
+    ]
+    while len(level) > 1:
+        pairs = zip(level[::2], [*level[1::2], level[-1]], strict=False)
+        level = [sha256(left.digest() + right.digest()) for left, right in pairs]
+    return level[0].hexdigest() if level else _NO_BYTES
+
+
+def _check_root(statement: wire.Statement, audit: Audit) -> None:
+    predicate, merkle = statement.predicate, statement.predicate.merkle
+    if [subject.name for subject in statement.subject] != [predicate.manifest_id]:
+        audit.add("readproof-malformed", "subject", "is not the one manifest of the predicate")
+    if (merkle.algorithm, merkle.leaf) != ("sha256", wire.LEAF_FORMULA):
+        audit.add("version-unsupported", "merkle", "names another algorithm or leaf formula")
+    root = merkle_root(predicate.entries)
+    if {merkle.root, *(subject.digest.sha256 for subject in statement.subject)} != {root}:
+        problem = f"its entries give the Merkle root {root}, and it states another"
+        audit.add("readproof-root-wrong", "statement", problem)
+
+
+def _check_contents(entries: Sequence[wire.Entry], audit: Audit) -> None:
+    sizes = {f"sha256:{_NO_BYTES}": 0}
+    for index, entry in enumerate(entries):
+        if problem := _content_fault(entry, sizes.setdefault(entry.content_hash, entry.size)):
+            audit.add("readproof-content-wrong", f"entry {index}", f"{entry.uri[:200]} {problem}")
+    if absent := sum(1 for entry in entries if entry.size and not entry.content_b64):
+        audit.note(f"What {absent} of its {len(entries)} documents say: they are not embedded.")
+
+
+def _content_fault(entry: wire.Entry, usual_size: int) -> str | None:
+    try:
+        content = entry.content()
+    except ValueError:
+        return "has content that is not base64"
+    if content is not None and f"sha256:{sha256(content).hexdigest()}" != entry.content_hash:
+        return "has content with another digest than the entry states"
+    if content is not None and len(content) != entry.size:
+        return f"has {len(content)} bytes, and the entry states {entry.size}"
+    if entry.size != usual_size:
+        return f"is said to have {entry.size} bytes, and the same content to have {usual_size}"
+    return None
+
+
+def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, audit: Audit) -> None:
+    stated = {entry.position: entry.content_hash for entry in entries}
+    replayed = [(one.position, one.expected_hash) for one in replay.entries]
+    if replay.error:
+        agrees = not replay.all_match and stated.items() >= set(replayed)
+    else:
+        agrees = replayed == sorted(stated.items())
+        agrees &= replay.all_match == all(one.match for one in replay.entries)
+    if not agrees or any(r.match != (r.expected_hash == r.actual_hash) for r in replay.entries):
+        audit.add("readproof-replay-wrong", "replay", "contradicts the entries or itself")
+    elif not replay.all_match:
+        failed = [one.position for one in replay.entries if not one.match]
+        cause = replay.error[:200] or f"it gave other bytes for entry {failed[0]}"
+        audit.add("readproof-not-replayed", "replay", f"the store failed at the export: {cause}")
