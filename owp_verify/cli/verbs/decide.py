@@ -1,5 +1,219 @@
-"""owp-bundle decide"""
+"""owp-bundle accept, reject, withdraw, and for another machine: draft, sign, receive"""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
+
+from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS
+from bundle_format.wire.open_receipts import Decision
+from owp_verify.cli.job_options import (
+    ForceOption,
+    JobOption,
+    KeyOption,
+    KeysOption,
+    TrustOption,
+    YesOption,
+    confirm,
+    open_job,
+    signer_for,
+)
+from owp_verify.cli.verbs.pack import print_packed
+from owp_verify.producer import deciding
+from owp_verify.producer.files import new_file
+from owp_verify.producer.pack import write_bundle
+from owp_verify.producer.private_keys import key_path, load_signer
+from owp_verify.producer.recorder import Job
+from owp_verify.replay.candidate import some_of
+from owp_verify.reports.plain import inert
+from owp_verify.sources import open_bundle
 
 app = typer.Typer()
+
+Output = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write the bundle.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Signed, and carried in the bundle.")]
+Anyway = Annotated[bool, Option("--anyway", help="Accept work that does not verify.")]
+
+
+@app.command()
+def accept(
+    job: JobOption,
+    keys: KeysOption,
+    output: Output = None,
+    reason: Reason = "",
+    anyway: Anyway = False,
+    force: ForceOption = False,
+) -> None:
+    """Verify a closed job, and accept it with the Acceptor's key.
+
+    \b
+    Examples:
+      owp-bundle accept --job job --keys keys -o bundle.owp.tar
+    """
+    with _job_to_write(job, output, force) as opened:
+        deciding.accept_job(opened, signer_for(opened, keys, "acceptor"), reason, anyway=anyway)
+        _finish(opened, "Accepted.", output, force)
+
+
+@app.command()
+def reject(
+    job: JobOption,
+    keys: KeysOption,
+    reason: Reason,
+    output: Output = None,
+    force: ForceOption = False,
+) -> None:
+    """Reject a closed job with the Acceptor's key."""
+    with _job_to_write(job, output, force) as opened:
+        deciding.reject_job(opened, signer_for(opened, keys, "acceptor"), reason)
+        _finish(opened, "Rejected.", output, force)
+
+
+@app.command()
+def withdraw(
+    job: JobOption,
+    keys: KeysOption,
+    reason: Reason,
+    output: Output = None,
+    force: ForceOption = False,
+) -> None:
+    """Take an acceptance back. Bundles that were handed out before will not show it."""
+    with _job_to_write(job, output, force) as opened:
+        deciding.withdraw_acceptance(opened, signer_for(opened, keys, "acceptor"), reason)
+        _finish(opened, "Withdrawn.", output, force)
+
+
+@app.command()
+def draft(
+    job: JobOption,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "draft.owp.tar",
+    force: ForceOption = False,
+) -> None:
+    """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
+    with Job(job) as opened:
+        step = "sign" if opened.state.closing else "check --draft"
+        print_packed(write_bundle(opened.bundle(), output, overwrite=force), output)
+    print(inert(f"On the other machine: owp-bundle {step} {shlex.quote(Path(output).name)}"))
+
+
+@app.command()
+def sign(
+    bundle: Annotated[str, Argument(metavar="DRAFT", help="As `draft` wrote it.")],
+    keys: Annotated[
+        str, Option(envvar="OWP_KEYS", metavar="PATH", help="The Acceptor's key, or its folder.")
+    ],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "decision.json",
+    rejects: Annotated[bool, Option("--reject", help="Reject instead of accepting.")] = False,
+    withdraws: Annotated[
+        bool, Option("--withdraw", help="Take back the acceptance in this bundle.")
+    ] = False,
+    reason: Reason = "",
+    key: KeyOption = None,
+    trust: TrustOption = None,
+    candidate: Annotated[
+        str | None, Option(metavar="FOLDER", help="The work that you have looked at.")
+    ] = None,
+    anyway: Anyway = False,
+    yes: YesOption = False,
+    force: ForceOption = False,
+) -> None:
+    """As the Acceptor: verify a draft, see what it commits you to, and sign a decision.
+
+    \b
+    Examples:
+      owp-bundle sign draft.owp.tar --keys keys --key maintainer.pub --candidate repo
+      owp-bundle sign bundle.owp.tar --keys keys --withdraw --reason "It breaks refunds"
+    """
+    if rejects and withdraws:
+        raise UsageError("--reject and --withdraw exclude each other")
+    with open_bundle(bundle) as opened:
+        seen = deciding.review(opened, keys=key or (), trust=trust, candidate=candidate)
+    for label, text in _review_rows(seen):
+        print(inert(f"{label:<13}{text}"))
+    name = next(party.name for party in seen.report.parties if party.role == "acceptor")
+    acceptor = load_signer(key_path(keys, name) if os.path.isdir(keys) else keys)
+    if withdraws:
+        signed = deciding.sign_withdrawal(deciding.decision_in(bundle, seen), acceptor, reason)
+    else:
+        signed = deciding.sign_decision(
+            seen, acceptor, accept=not rejects, reason=reason, anyway=anyway
+        )
+    verb = "Withdraw from" if withdraws else "Reject" if rejects else "Accept"
+    confirm(f"{verb} exactly this history and candidate?", yes)
+    with new_file(Path(output), overwrite=force) as file:
+        file.write(signed)
+    print(inert(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
+
+
+@app.command()
+def receive(
+    file: Annotated[str, Argument(metavar="FILE", help="From `sign` or `check --draft`.")],
+    job: JobOption,
+    keys: Annotated[
+        str | None,
+        Option("--keys", envvar="OWP_KEYS", metavar="KEYS", help="Only check results need it."),
+    ] = None,
+    output: Output = None,
+    force: ForceOption = False,
+) -> None:
+    """Bring a decision, a withdrawal or check results from another machine into the job."""
+    from owp_verify.producer.remote_checks import receive_results
+
+    with open(file, "rb") as source:
+        content = source.read(DEFAULT_LIMITS.part_bytes + 1).removeprefix(b"\xef\xbb\xbf")
+    DEFAULT_LIMITS.enforce("part_bytes", len(content), file)
+    with _job_to_write(job, output, force) as opened:
+        if b'"check_results"' not in content[:100]:
+            record = deciding.receive_decision(opened, content)
+            said = f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
+        elif keys is None:
+            raise UsageError("recording check results needs the Sidecar's key; pass --keys")
+        else:
+            with open_job(job, keys) as recording:
+                count = len(receive_results(recording, content))
+            said = f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
+        _finish(opened, said, output, force)
+
+
+def _job_to_write(job: str, output: str | None, force: bool) -> Job:
+    if output and not force and os.path.lexists(output):
+        raise UsageError(f"{output} exists; pass --force to replace it")
+    return Job(job)
+
+
+def _finish(job: Job, said: str, output: str | None, force: bool) -> None:
+    print(said)
+    if output:
+        print_packed(write_bundle(job.bundle(), output, overwrite=force), output)
+
+
+def _review_rows(seen: deciding.Review) -> Iterator[tuple[str, str]]:
+    report = seen.report
+    order, candidate, history = report.work_order, report.candidate, report.history
+    assert order and candidate
+    names = {party.key_id: party.name for party in report.parties}
+    maintainer = next(party.key_id for party in report.parties if party.role == "maintainer")
+    vouched = "which you trust" if seen.is_anchored else "NOT checked against a --key of yours"
+    yield "Objective", order.objective
+    yield "Repository", f"{order.repository or 'unnamed'}, from {order.base_commit or 'no commit'}"
+    yield "Work order", order.digest
+    yield "Maintainer", f"{maintainer}, {vouched}"
+    yield "History", f"{history.receipts} receipts, {history.denied} denied, ending in {seen.head}"
+    yield "Calls", history.level or "none recorded"
+    yield "Candidate", f"tree {seen.candidate.tree}, commit {candidate.commit or 'none'}"
+    yield "Your copy", "is the candidate" if "candidate" in candidate.compared else "not compared"
+    yield "Write roots", ", ".join(order.write_roots)
+    yield "Changed", some_of(candidate.changed_paths, 100) or "nothing"
+    for result in seen.results:
+        what = f"{result.check}: {shlex.join(result.command)}"
+        ended = f"exit code {result.exit_code}, says {names.get(result.signer_key_id)}"
+        yield "Control" if result.control else "Check", f"{what}: {ended}"
+    if not seen.results:
+        yield "Check", "none was run on the candidate"
+    for finding in seen.obstacles:
+        yield finding.kind.verdict, f"{finding.code}: {finding.where}: {finding.message}"

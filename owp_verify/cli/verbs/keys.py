@@ -1,5 +1,55 @@
-"""owp-bundle keys"""
+"""owp-bundle keygen"""
+
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
+
+from bundle_format.errors import UsageError
+from owp_verify.producer.key_folder import TRUST_FILE, adopt_key, make_keys
+from owp_verify.producer.private_keys import ask_passphrase
+from owp_verify.reports.plain import inert
 
 app = typer.Typer()
+
+
+@app.command()
+def keygen(
+    keys: Annotated[str, Argument(metavar="KEYS", help="A folder outside the workspace.")],
+    parties: Annotated[
+        list[str] | None,
+        Argument(metavar="[PARTY]...", help="A role, with any suffix. Default: each role."),
+    ] = None,
+    encrypt: Annotated[
+        bool, Option("--encrypt", help="Ask for a passphrase, or take it from OWP_PASSPHRASE.")
+    ] = False,
+    existing: Annotated[
+        str | None,
+        Option("--from", metavar="FILE", help="Use this OpenSSH or PEM key, private or public."),
+    ] = None,
+) -> None:
+    """Make the parties' keys, and a trust file of their public halves.
+
+    \b
+    Examples:
+      owp-bundle keygen ~/keys
+      owp-bundle keygen ~/keys developer-2 verifier-ci
+      owp-bundle keygen ~/keys acceptor --encrypt
+      owp-bundle keygen ~/keys maintainer --from ~/.ssh/id_ed25519
+    """
+    names = [party.lower() for party in parties or ()]
+    if existing is None:
+        names = make_keys(keys, names, _new_passphrase() if encrypt else None)
+    elif len(names) == 1 and not encrypt:
+        adopt_key(keys, names[0], existing)
+    else:
+        raise UsageError("--from takes one party's name, and leaves the key's passphrase as it is")
+    print(inert(f"{keys} now has keys for {', '.join(names)}"))
+    print(inert(f"Share {TRUST_FILE} and the .pub files; the .key files are private."))
+
+
+def _new_passphrase() -> str:
+    passphrase = ask_passphrase("A passphrase for the new keys")
+    if not passphrase or passphrase != ask_passphrase("The same again"):
+        raise UsageError("the passphrases are empty or differ, so no key was made")
+    return passphrase

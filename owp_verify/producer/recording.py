@@ -1,0 +1,50 @@
+"""Recording a job from Python, from its keys to its bundle. docs/recording.md shows how."""
+
+from owp_verify.producer.checking import CheckOptions, CheckRun, run_checks
+from owp_verify.producer.closing import Closing, close_job
+from owp_verify.producer.deciding import (
+    Review,
+    accept_job,
+    receive_decision,
+    reject_job,
+    review,
+    sign_decision,
+    sign_withdrawal,
+    withdraw_acceptance,
+)
+from owp_verify.producer.key_folder import adopt_key, make_keys
+from owp_verify.producer.orders import OrderDraft, draft_order, read_order_file, write_order_file
+from owp_verify.producer.pack import write_bundle
+from owp_verify.producer.private_keys import load_signer
+from owp_verify.producer.recorder import Answer, Job
+from owp_verify.producer.starting import start_job
+from owp_verify.producer.status import Status, job_status
+
+__all__ = [
+    "Answer",
+    "CheckOptions",
+    "CheckRun",
+    "Closing",
+    "Job",
+    "OrderDraft",
+    "Review",
+    "Status",
+    "accept_job",
+    "adopt_key",
+    "close_job",
+    "draft_order",
+    "job_status",
+    "load_signer",
+    "make_keys",
+    "read_order_file",
+    "receive_decision",
+    "reject_job",
+    "review",
+    "run_checks",
+    "sign_decision",
+    "sign_withdrawal",
+    "start_job",
+    "withdraw_acceptance",
+    "write_bundle",
+    "write_order_file",
+]

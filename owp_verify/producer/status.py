@@ -1,0 +1,107 @@
+"""Where a job stands and what it still needs, without reading its whole history."""
+
+import json
+from itertools import islice
+
+from msgspec import Struct
+
+from bundle_format.errors import UsageError
+from bundle_format.wire import open_receipts as wire
+from bundle_format.wire.open_order import TreeRef
+from owp_verify.producer.closing import objections
+from owp_verify.producer.deciding import decision_of, is_withdrawn
+from owp_verify.producer.recorder import Job
+from owp_verify.producer.workspace.change import WORKSPACE_SETTING, open_change
+from owp_verify.profiles.open.checks import shortfalls
+from owp_verify.replay.grants import Grant
+
+_MOST_LISTED = 20
+_RECENT_RECEIPTS = 1000
+
+
+class Call(Struct):
+    receipt: int
+    tool: str
+    grant: str
+    at: str
+
+
+class Status(Struct, kw_only=True):
+    stage: str  # open, closed, accepted, rejected or withdrawn
+    work_order: str
+    objective: str
+    deadline: str
+    receipts: int
+    grants: list[Grant]
+    calls_without_outcome: int
+    first_without_outcome: list[Call]
+    awaiting_approval: list[Call]  # among the recent receipts
+    candidate: TreeRef | None = None
+    changed_paths: list[str] | None = None
+    objections: list[str] = []  # to closing now; once closed, what the checks fall short in
+
+
+def job_status(job: Job, *, tree: bool = True) -> Status:
+    """`tree` also reads the workspace of an open job, to see what closing would give."""
+    with job.snapshot():
+        state, decision = job.state, decision_of(job)
+        last = job.store.value("SELECT max(sequence) FROM receipts")
+        assert isinstance(last, int)
+        open_calls = list(job.store.open_calls)
+        stage = decision.decision if decision else "closed" if state.closing else "open"
+        status = Status(
+            stage="withdrawn" if is_withdrawn(job) else stage,
+            work_order=job.order.digest,
+            objective=job.order.objective,
+            deadline=job.order.deadline,
+            receipts=last,
+            grants=list(state.grants.values()),
+            calls_without_outcome=len(open_calls),
+            first_without_outcome=[_call(call_at(job, n)) for n in open_calls[:_MOST_LISTED]],
+            awaiting_approval=[] if state.closing else _awaiting_approval(job, last),
+        )
+    if state.closing:
+        status.candidate = state.closing.candidate
+        runs = list(state.runs.get(status.candidate.tree, {}).values())
+        status.objections = [found[2] for c in job.order.checks for found in shortfalls(c, runs)]
+    elif tree and job.store.setting(WORKSPACE_SETTING):
+        with open_change(job) as change:
+            status.candidate, status.changed_paths = change.candidate.ref, change.paths
+            status.objections = objections(job, change)
+    return status
+
+
+def call_at(job: Job, sequence: int) -> wire.Called:
+    receipt = next(job.receipts(sequence), None) if 0 < sequence < 2**53 else None
+    if not isinstance(receipt, wire.Called):
+        raise UsageError(f"receipt {sequence} is no call")
+    return receipt
+
+
+def _call(call: wire.Called) -> Call:
+    return Call(call.sequence, call.request.tool, call.request.grant, call.occurred_at)
+
+
+def _awaiting_approval(job: Job, last: int) -> list[Call]:
+    waiting = {}
+    for receipt in job.receipts(last - _RECENT_RECEIPTS) if job.order.approval_tools else ():
+        match receipt:
+            case wire.Called(request=asked, denial="APPROVAL_DENIED"):
+                waiting[asked.actor, asked.tool, asked.arguments] = _call(receipt)
+            case wire.Approved(approval=given):
+                waiting.pop((given.actor, given.tool, given.arguments), None)
+    return list(islice(waiting.values(), _MOST_LISTED))
+
+
+def known_arguments(job: Job, call: wire.Called, told: object = None) -> str | None:
+    """A call's arguments as text, if the job holds them or they are just what one was `told`."""
+    digest = call.request.arguments
+    if job.digest_of(told) == digest:
+        return json.dumps(told, ensure_ascii=False)
+    if told is not None:
+        raise UsageError(f"those are not the arguments of receipt {call.sequence}")
+    with job.snapshot():
+        for part in job.store.parts("evidence") if call.evidence else ():
+            if part.sha256 == digest:
+                return b"".join(part.chunks()).decode(errors="replace")
+    return None

@@ -1,0 +1,67 @@
+"""The work so far: a base, the candidate that the workspace now holds, and their files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from bundle_format.errors import UsageError
+from bundle_format.members import Member
+from bundle_format.wire.open_order import TreeEntry, TreeManifest
+from owp_verify.producer.recorder import Job
+from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
+from owp_verify.profiles.open.trees import BASE
+from owp_verify.replay.candidate import differing_paths
+
+WORKSPACE_SETTING = "workspace"
+EXCLUDES_SETTING = "excludes"  # as they were at the start, so that no later rule hides a file
+KEPT_ROLE = "kept"  # files of the base that git does not hold; no bundle has this role
+
+
+class Change:
+    def __init__(
+        self, workspace: Workspace, base_manifest: bytes, kept: Mapping[str, Member]
+    ) -> None:
+        listed = msgspec.json.decode(base_manifest, type=TreeManifest)
+        if listed.object_format != workspace.object_format:
+            raise UsageError(f"{workspace.root} is not the {listed.object_format} tree of the base")
+        self.workspace = workspace
+        self.base = {entry.path: entry for entry in listed.files}
+        self.candidate = workspace.candidate(self.base)
+        self.paths = differing_paths(self.base, self.candidate.entries)
+        self._kept = kept
+
+    def base_content(self, entry: TreeEntry) -> bytes | None:
+        """None where neither the job nor git holds the file any more."""
+        git = self.workspace.git
+        if kept := self._kept.get(entry.path):
+            return b"".join(kept.chunks())
+        content = b"".join((git and git.content(entry.object_id)) or ())
+        return content if sha256(content).hexdigest() == entry.sha256 else None
+
+    def is_current(self) -> bool:
+        return self.workspace.candidate(self.base).ref.tree == self.candidate.ref.tree
+
+
+def workspace_of(job: Job) -> Path:
+    if (root := job.store.setting(WORKSPACE_SETTING)) is None:
+        raise UsageError(f"the job {job.folder} was started without a workspace")
+    return Path(os.fsdecode(root))
+
+
+@contextmanager
+def open_change(job: Job) -> Iterator[Change]:
+    with job.snapshot():
+        root, excludes = workspace_of(job), job.store.setting(EXCLUDES_SETTING)
+        base = next(part for part in job.store.parts("tree") if part.name == f"{BASE}.tree.json")
+        manifest = b"".join(base.chunks())
+        kept = {part.name: part for part in job.store.parts(KEPT_ROLE)}
+    with open_workspace(root, excludes or b"", job.folder) as workspace:
+        if excludes is not None and workspace.git is None:
+            raise UsageError(f"{root} was a git repository at the start, and is none now")
+        if excludes is None and workspace.git:
+            raise UsageError(f"{root} was a plain folder at the start; move its .git away")
+        yield Change(workspace, manifest, kept)
