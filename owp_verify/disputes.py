@@ -24,6 +24,7 @@ from owp_verify.histories import (
     meaning_of,
     receipt_lines,
 )
+from owp_verify.profiles import profile_named
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.grants import Action, Ruling
 from owp_verify.replay.records import RecordKind, is_authentic
@@ -31,6 +32,7 @@ from owp_verify.sources import open_bundle
 from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Kind, OtherBundle
 
 _DIGEST_BYTES = 32
+_NOT_WEIGHED = ("verification-decision", "retraction")
 
 
 class Trail:
@@ -118,6 +120,8 @@ class _Dispute:
         conflicts += self._in_receipts(other)
         other.skim(["receipts"])
         conflicts += self._in_decisions(other)
+        if any(part.role in _NOT_WEIGHED for part in other.manifest.parts):
+            self._leave("Its verification decisions and retractions: verify it for what they say.")
         aside = Audit(self._audit.limits)
         timestamps.check(other, aside, self._demands.trust.authorities)
         self._existed_by = aside.existed_by
@@ -160,7 +164,8 @@ class _Dispute:
     def _in_later_receipts(self, other: Bundle) -> Iterator[Conflict]:
         """A history that can go on answers for how it went on."""
         theirs, latest = Audit(self._audit.limits, threads=self._audit.threads), self._latest
-        self._dialect.check(other, theirs)
+        if profile := profile_named(other.manifest.profile):
+            profile.check(other, theirs)
         self._leave(f"That it goes on to receipt {latest.sequence}: verify it for what that adds.")
         if theirs.order is None or theirs.order.digest != self._order:
             return
@@ -180,7 +185,7 @@ class _Dispute:
         decisions = {
             digest: said
             for digest, said in (own | theirs).items()
-            if isinstance(said, Decided) and self._is_on_this_history(said)
+            if isinstance(said, Decided) and (digest in own or self._is_on_this_history(said))
         }
         heads = {said.head for digest, said in decisions.items() if digest in own}
         for digest, said in theirs.items():

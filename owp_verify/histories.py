@@ -19,7 +19,6 @@ class Dialect(NamedTuple):
     decision: RecordKind[Any]
     withdrawal: RecordKind[Any]
     read_order: Callable[[Bundle, Audit], Any]
-    check: Callable[[Bundle, Audit], None]
 
 
 OPEN = Dialect(
@@ -28,7 +27,6 @@ OPEN = Dialect(
     open_profile.decision.DECISION,
     open_profile.decision.WITHDRAWAL,
     open_profile.order.read_order,
-    open_profile.check,
 )
 V01 = Dialect(
     v01.order.WORK_ORDER,
@@ -36,7 +34,6 @@ V01 = Dialect(
     v01.decision.DECISION,
     v01.decision.WITHDRAWAL,
     v01.order.read_order,
-    v01.check,
 )
 
 

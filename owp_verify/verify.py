@@ -130,8 +130,8 @@ def _report(name: str, bundle: Bundle | None, demands: Demands, audit: Audit) ->
     # Step 9: the verdict.
     claims = {claim: audit.verdict_on(claim) for claim in Claim}
     verdict = worst(claims[claim] for claim in demands.required)
-    if verdict is Verdict.UNKNOWN and not audit.findings:
-        audit.add("no-anchor", "bundle", "nothing in it establishes the claims that you require")
+    if verdict is Verdict.UNKNOWN:
+        _explain_unknown(audit, claims)
     if audit.signings and audit.existed_by is None:
         audit.note("When anything happened: every time is its signer's own word.")
     return Report(
@@ -149,3 +149,14 @@ def _report(name: str, bundle: Bundle | None, demands: Demands, audit: Audit) ->
         candidate=candidate,
         history=audit.history,
     )
+
+
+def _explain_unknown(audit: Audit, claims: dict[Claim, Verdict]) -> None:
+    """An UNKNOWN always comes with a finding that says why."""
+    if not audit.findings:
+        audit.add("no-anchor", "bundle", "nothing in it establishes the claims that you require")
+    elif claims[Claim.INTACT] is Verdict.UNKNOWN and all(
+        Claim.INTACT not in finding.claims for finding in audit.findings
+    ):
+        advice = "give the public key of its signer with --key, or pin it with --id"
+        audit.add("no-anchor", "bundle", f"nothing that you trust vouches for it; {advice}")

@@ -1,5 +1,55 @@
 """owp-bundle diff"""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated
+
 import typer
+from typer import Argument
+
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError, UsageError
+from owp_verify.cli.verbs.inspect import LimitOption, opened, print_lines
+from owp_verify.inspection.diff import Relation, compare
+from owp_verify.verdict import Verdict
 
 app = typer.Typer()
+
+_EXIT_CODES = {
+    Relation.FORK: Verdict.REFUTED.exit_code,
+    Relation.SAME_ID: Verdict.UNKNOWN.exit_code,
+    Relation.UNCLEAR: Verdict.UNKNOWN.exit_code,
+}
+
+
+@app.command("diff")
+def diff_command(
+    first: Annotated[str, Argument(metavar="A", help="A bundle; - for standard input.")],
+    second: Annotated[str, Argument(metavar="B", help="The bundle to compare it with.")],
+    limit: LimitOption = None,
+) -> None:
+    """Say whether two bundles are the same, one extends the other, or they fork.
+
+    Also shows what differs in the work order, the documents read and the candidate. Exits 4 for
+    a fork, 3 where damage leaves the answer open, and otherwise 0.
+
+    \b
+    Examples:
+      owp-bundle diff ours.owp.tar theirs.owp.tar
+    """
+    if first == second == "-":
+        raise UsageError("only one of the two can come from standard input")
+    with _named(first, limit) as a, _named(second, limit) as b:
+        relation, lines = compare(a, b)
+    print_lines(lines)
+    raise typer.Exit(_EXIT_CODES.get(relation, 0))
+
+
+@contextmanager
+def _named(source: str, limit: list[str] | None) -> Iterator[Bundle]:
+    with ExitStack() as files:
+        try:
+            bundle = files.enter_context(opened(source, limit))
+        except FormatError as fault:
+            raise UsageError(f"{source}: {fault}") from None
+        yield bundle

@@ -1,0 +1,1 @@
+"""Looking into bundles without judging them: show, extract and diff."""

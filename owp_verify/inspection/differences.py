@@ -1,0 +1,176 @@
+"""What differs between two runs: in the order, the documents read and the candidate."""
+
+import difflib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.wire.readproof import STATEMENT_ROLE
+from owp_verify.inspection.embedded import embedded_documents
+from owp_verify.inspection.entries import Entry
+from owp_verify.profiles.open.trees import ListedTree
+from owp_verify.replay.candidate import differing_paths
+
+_MOST_LISTED = 200
+_LONGEST_TEXT_BYTES = 512 * 1024
+_MOST_TEXT_LINES = 10_000
+_OWN_TO_EACH_ORDER = {"digest", "signature", "nonce"}
+_PATCH = "the last patch"
+
+Versions = dict[str, dict[str, None]]  # for each name, the digests of its contents, in order
+
+
+class Work:
+    """What one bundle's history read and delivered."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.receipts = 0
+        self.documents: Versions = {}
+        self.commit: str | None = None
+        self.files: Versions | None = None
+        self.modes: dict[str, str] = {}
+        self.texts: dict[str, bytes] = {}  # by digest
+        self._bundle = bundle
+        self._tree: str | None = None
+
+    def note(self, entry: Entry) -> None:
+        self.receipts += 1
+        if entry.denial:
+            return
+        if entry.document:
+            self.documents.setdefault(entry.document.name, {})[entry.document.sha256] = None
+        self.commit, self._tree = entry.commit or self.commit, entry.tree or self._tree
+        if entry.tool == "owp.apply_patch" and entry.event == "tool_call":
+            for file in entry.evidence:
+                if file.name.endswith(".diff"):
+                    self.files = {_PATCH: {file.sha256: None}}
+
+    def read_lists(self) -> None:
+        """The candidate's manifest, or the documents that a bundle without receipts holds."""
+        bundle = self._bundle
+        for part in [part for part in bundle.parts("tree") if part.sha256 == self._tree][:1]:
+            with suppress(ValueError):
+                listed = ListedTree(bundle.read(part) or b"").entries
+                self.files = {path: {file.sha256: None} for path, file in listed.items()}
+                self.modes = {path: file.mode for path, file in listed.items()}
+        for part in bundle.parts(STATEMENT_ROLE)[:1]:
+            with suppress(ValueError):
+                for uri, digest, content, _ in embedded_documents(bundle.read(part) or b""):
+                    self.documents.setdefault(uri, {})[digest] = None
+                    if content is not None and len(content) <= _LONGEST_TEXT_BYTES:
+                        self.texts[digest] = content
+
+    def read_texts(self, digests: Collection[str | None]) -> None:
+        """Goes through every content in its order, so that a stream has to hold none of them."""
+        parts = {p.sha256: p for p in self._bundle.manifest.parts if p.role in ("file", "evidence")}
+        for digest, part in parts.items():
+            keeps = digest in digests and part.size <= _LONGEST_TEXT_BYTES
+            with suppress(FormatError):
+                chunks = self._bundle.chunks(part, last=True)
+                kept = [chunk for chunk in chunks or () if keeps]
+                if keeps and chunks is not None:
+                    self.texts[digest] = b"".join(kept)
+
+
+def in_orders(one: object, other: object) -> Iterator[str]:
+    ours, theirs = (dict(_flattened(msgspec.to_builtins(order))) for order in (one, other))
+    names = [name for name in differing_paths(ours, theirs) if name not in _OWN_TO_EACH_ORDER]
+    yield from _heading("Work order", names)
+    for name in names[:_MOST_LISTED]:
+        yield f"  {name}"
+        for label, values in (("A", ours), ("B", theirs)):
+            yield f"    {label}: {values.get(name, 'none')[:1000]}"
+
+
+def in_work(a: Work, b: Work) -> Iterator[str]:
+    a.read_lists()
+    b.read_lists()
+    documents = differing_paths(a.documents, b.documents)
+    files_a, files_b = (a.files, b.files) if a.files and b.files else ({}, {})
+    files = differing_paths(files_a, files_b)
+    compared = [(documents, a.documents, b.documents), (files, files_a, files_b)]
+    wanted = {
+        digest
+        for names, ours, theirs in compared
+        for name in names[:_MOST_LISTED]
+        for digest in _shown_pair(ours.get(name, {}), theirs.get(name, {}))
+    }
+    a.read_texts(wanted)
+    b.read_texts(wanted)
+    texts = a.texts | b.texts
+    yield from _heading("Documents read", documents)
+    for name in documents[:_MOST_LISTED]:
+        yield from _versions(name, a.documents.get(name, {}), b.documents.get(name, {}), texts)
+    modes = [path for path, mode in a.modes.items() if b.modes.get(path, mode) != mode]
+    commits = ["commit"] * (a.commit != b.commit)
+    yield from _heading("Candidate", commits + files + modes)
+    if commits:
+        yield f"  commit: A {a.commit or 'none'}, B {b.commit or 'none'}"
+    if (a.files is None) != (b.files is None):
+        yield f"  only {'B' if a.files is None else 'A'} shows the files of a candidate"
+    for path in modes[:_MOST_LISTED]:
+        yield f"  {path}: mode {a.modes[path]} in A, {b.modes[path]} in B"
+    for path in files[:_MOST_LISTED]:
+        yield from _versions(path, files_a.get(path, {}), files_b.get(path, {}), texts)
+
+
+def in_parts(one: Bundle, other: Bundle) -> Iterator[str]:
+    ours, theirs = ({p.name: p.sha256 for p in bundle.manifest.parts} for bundle in (one, other))
+    names = differing_paths(ours, theirs)
+    yield from _heading("Parts", names)
+    for name in names[:_MOST_LISTED]:
+        both = name in ours and name in theirs
+        yield f"  {name}: " + ("differs" if both else f"only in {'A' if name in ours else 'B'}")
+
+
+def _heading(title: str, names: Collection[str]) -> Iterator[str]:
+    if names:
+        cut = f", the first {_MOST_LISTED} are shown" * (len(names) > _MOST_LISTED)
+        yield from ("", f"{title}: {len(names):,} difference(s){cut}")
+
+
+def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _flattened(member, f"{name}.{key}" if name else key)
+    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        for index, item in enumerate(value):
+            yield from _flattened(item, f"{name}[{index}]")
+    else:
+        yield name, msgspec.json.encode(value).decode()
+
+
+def _shown_pair(ours: Collection[str], theirs: Collection[str]) -> list[str | None]:
+    """Of each side, the last version that the other lacks, or else just its last."""
+    return [
+        next(reversed([digest for digest in own if digest not in other] or list(own)), None)
+        for own, other in ((ours, theirs), (theirs, ours))
+    ]
+
+
+def _versions(
+    name: str, ours: Collection[str], theirs: Collection[str], texts: Mapping[str, bytes]
+) -> Iterator[str]:
+    said = [" ".join(d[:12] for d in islice(side, 5)) or "none" for side in (ours, theirs)]
+    yield f"  {name}: A {said[0]}, B {said[1]}"
+    contents = [texts.get(digest) if digest else b"" for digest in _shown_pair(ours, theirs)]
+    try:
+        old, new = (content.decode().split("\n") for content in contents if content is not None)
+    except ValueError:
+        yield "    (no diff: a side is not in the bundles, is no UTF-8 text, or is too large)"
+        return
+    if max(len(old), len(new)) > _MOST_TEXT_LINES:
+        yield f"    (no diff: more than {_MOST_TEXT_LINES:,} lines)"
+        return
+    for lines in (old, new):
+        if lines[-1]:
+            lines[-1] += "  (no final line feed)"
+        else:
+            lines.pop()
+    for line in difflib.unified_diff(old, new, f"A/{name}", f"B/{name}", lineterm=""):
+        yield f"    {line}"

@@ -1,0 +1,117 @@
+"""What a receipt of either protocol says, in the same few words."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from bundle_format.bundle import Bundle
+from bundle_format.wire import open_receipts as wire
+from bundle_format.wire import v01_receipts as v01
+from bundle_format.wire.open_order import TreeRef
+from owp_verify.histories import Dialect, decode, receipt_lines
+from owp_verify.replay.candidate import some_of
+
+
+class Cited(Struct, frozen=True, gc=False):
+    name: str
+    sha256: str
+
+
+class Entry(Struct, kw_only=True, gc=False):
+    sequence: int
+    at: str
+    event: str
+    actor: str = ""  # a name or a key id; none for the Sidecar's own records
+    tool: str = ""
+    paths: Sequence[str] = ()
+    detail: str = ""
+    denial: str | None = None
+    call: int | None = None  # the receipt that this one is the outcome or an input of
+    evidence: Sequence[Cited] = ()
+    document: Cited | None = None  # what was read
+    commit: str | None = None  # of the candidate
+    tree: str | None = None  # the digest of the candidate's manifest
+
+    def words(self) -> str:
+        denied = f"DENIED {self.denial}" if self.denial else ""
+        return "  ".join(filter(None, [self.tool, some_of(self.paths, 5), self.detail, denied]))
+
+
+def entries(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[bytes, Entry | None]]:
+    """Each line of the history; None for one that is no receipt."""
+    unreadable = 0
+    for raw in receipt_lines(bundle):
+        receipt = decode(dialect.receipt, raw, bundle)
+        yield raw, receipt and entry_of(receipt)
+        unreadable += receipt is None
+        if unreadable > bundle.limits.findings_per_code:
+            return
+
+
+def entry_of(receipt: wire.Receipt | v01.Receipt) -> Entry:
+    event = str(receipt.__struct_config__.tag)
+    entry = Entry(sequence=receipt.sequence, at=receipt.occurred_at, event=event)
+    if isinstance(receipt, v01.Receipt):
+        _fill_from_v01(entry, receipt)
+    else:
+        _fill_from_open(entry, receipt)
+    return entry
+
+
+def candidate_words(candidate: TreeRef) -> str:
+    return f"commit {candidate.commit}" if candidate.commit else f"tree {candidate.tree}"
+
+
+def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
+    entry.denial = receipt.denial if isinstance(receipt, wire.Ruled) else None
+    holder = receipt.result if isinstance(receipt, wire.Checked) else receipt
+    entry.evidence = [Cited(file.name, file.sha256) for file in getattr(holder, "evidence", ())]
+    match receipt:
+        case wire.Called(request=request):
+            entry.actor, entry.tool = request.actor, request.tool
+            entry.paths = list(dict.fromkeys(request.writes + request.reads))
+        case wire.Finished(used=used):
+            entry.call, entry.paths = receipt.call, used.writes + used.reads if used else ()
+            entry.detail = f"of {receipt.call}: {receipt.status} {receipt.reason or ''}"[:200]
+        case wire.DocumentRead():
+            entry.actor, entry.call = receipt.actor, receipt.call
+            entry.paths = list(dict.fromkeys(filter(None, [receipt.name, receipt.path])))
+            entry.document = Cited(receipt.name, receipt.sha256)
+            entry.detail = f"sha256 {receipt.sha256[:12]}"
+        case wire.Delegated(grant=grant):
+            entry.actor = grant.signer_key_id
+            entry.detail = f"grant {grant.id} to {grant.holder}, under {grant.parent}"
+        case wire.Revoked(revocation=revocation):
+            entry.actor, entry.detail = revocation.signer_key_id, f"grant {revocation.grant}"
+        case wire.Approved(approval=approval):
+            entry.actor, entry.tool = approval.signer_key_id, approval.tool
+            entry.detail = f"for {approval.actor}"
+        case wire.Checked(result=result):
+            entry.actor = result.signer_key_id
+            entry.detail = f"{result.check}{' (control)' * result.control}: exit {result.exit_code}"
+        case wire.Imported():
+            entry.detail = f"{receipt.source} ({receipt.format}), {receipt.records_read} records"
+        case wire.Closed(candidate=candidate):
+            entry.commit, entry.tree = candidate.commit, candidate.tree
+            entry.detail = candidate_words(candidate)
+
+
+def _fill_from_v01(entry: Entry, receipt: v01.Receipt) -> None:
+    entry.actor, entry.denial = receipt.actor_id, receipt.policy_error_code
+    entry.evidence = [Cited(file.path, file.sha256) for file in receipt.evidence_refs]
+    entry.detail = receipt.execution_error_code or ""
+    if receipt.state_after != receipt.state_before:
+        entry.detail = f"{entry.detail} -> {receipt.state_after}".strip()
+    if isinstance(receipt, v01.AgentReceipt):
+        entry.tool = receipt.nested_claim.tool_name
+    if isinstance(receipt, v01.SystemEvent):
+        entry.detail = f"{receipt.system_event_name} {entry.detail}"
+    if isinstance(receipt, v01.ToolCall):
+        match receipt.arguments():
+            case v01.ReadArguments(path=path):
+                entry.paths = [path]
+                entry.document = Cited(path, digest) if (digest := receipt.output_digest) else None
+            case v01.PatchArguments(target_paths=paths):
+                entry.paths = paths
+            case v01.TestArguments(candidate_commit=commit) if not entry.denial:
+                entry.commit = commit

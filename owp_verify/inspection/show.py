@@ -1,0 +1,226 @@
+"""What a bundle says, as lines of text. No signature or rule is checked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from bundle_format.bundle import Bundle
+from bundle_format.errors import UsageError
+from bundle_format.signing import key_id
+from bundle_format.values import from_base64url
+from bundle_format.wire import open_order
+from bundle_format.wire.readproof import STATEMENT_ROLE
+from owp_verify.histories import Decided, Dialect, Withdrawn, decode, dialect_of, meaning_of
+from owp_verify.inspection.embedded import embedded_documents
+from owp_verify.inspection.entries import Entry, entries
+from owp_verify.replay.candidate import some_of
+from owp_verify.replay.grants import covers
+from owp_verify.verdict import Party
+
+UNVERIFIED = "UNVERIFIED: this is what the bundle says of itself; owp-verify checks it."
+_MOST_LISTED = 20
+_RECORD_ROLES = {"work-order", "receipts", "decision", "withdrawal"}
+
+
+class Filter(NamedTuple):
+    """Each kind that is given has to match, by any of its patterns."""
+
+    actors: list[str]
+    tools: list[str]
+    paths: list[str]
+
+
+def overview(bundle: Bundle) -> Iterator[str]:
+    yield row("Bundle", bundle.id)
+    yield row("Profile", bundle.manifest.profile)
+    if dialect := dialect_of(bundle):
+        order = _start(bundle, dialect)
+        yield from _order_rows(order)
+        yield from _history_rows(bundle, dialect, _parties(order))
+        yield from (row("Acceptor", said) for said, _, _ in acceptor_words(bundle, dialect))
+    yield from _document_rows(bundle)
+    yield from _part_rows(bundle, by_name=dialect is None)
+    yield from damage_rows(bundle)
+
+
+def listing(bundle: Bundle, wanted: Filter) -> Iterator[str]:
+    """The receipts that match, each call with its outcome."""
+    dialect = _dialect(bundle)
+    parties = _parties(_start(bundle, dialect))
+    names = {party.key_id: party.name for party in reversed(parties)}
+    roles = {party.name: party.role for party in parties}
+    open_calls: set[int] = set()
+    shown = total = 0
+    for _, entry in entries(bundle, dialect):
+        total += 1
+        if entry is None:
+            yield f"{'?':>6}  a line that is no receipt"
+            continue
+        entry.actor = names.get(entry.actor, entry.actor) or "sidecar"
+        if entry.call in open_calls or _matches(entry, roles.get(entry.actor, ""), wanted):
+            shown += 1
+            yield line_of(entry)
+            if entry.event == "call" and not entry.denial:
+                open_calls.add(entry.sequence)
+        if entry.event == "outcome" and entry.call:
+            open_calls.discard(entry.call)
+    yield f"{shown:,} of {total:,} receipts"
+    yield from damage_rows(bundle)
+
+
+def one_receipt(bundle: Bundle, sequence: int) -> Iterator[str]:
+    dialect = _dialect(bundle)
+    _start(bundle, dialect)
+    for raw, entry in entries(bundle, dialect):
+        if entry and entry.sequence == sequence:
+            yield from msgspec.json.format(raw).decode().split("\n")
+            return
+    raise UsageError(f"the bundle holds no receipt {sequence}; --receipts lists those it has")
+
+
+def line_of(entry: Entry) -> str:
+    event = f"{entry.event:<{18 if '_' in entry.event else 8}}"  # the names of 0.1 are long
+    line = f"{entry.sequence:>6}  {entry.at}  {event}  {entry.actor:<10}  {entry.words()}"
+    return line.rstrip()
+
+
+def row(label: str, text: str) -> str:
+    return f"{label:<11} {text}"
+
+
+def acceptor_words(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[str, Any, bytes]]:
+    """Each decision and withdrawal in a sentence, with the record and its bytes."""
+    for role, kind in (("decision", dialect.decision), ("withdrawal", dialect.withdrawal)):
+        for part in bundle.parts(role)[:_MOST_LISTED]:
+            raw = bundle.read(part) or b""
+            match meaning_of(record := decode(kind, raw, bundle)):
+                case Decided(accepted, receipts, _, at, reason):
+                    said = f"{'accepted' if accepted else 'rejected'} {receipts:,} receipts"
+                case Withdrawn(_, at, reason):
+                    said = "withdrew an acceptance"
+                case None:
+                    continue
+            yield f"{said} at {at}{': ' * bool(reason)}{reason[:300]}", record, raw
+
+
+def damage_rows(bundle: Bundle, label: str = "Damage") -> Iterator[str]:
+    faults = bundle.finish()
+    yield from (row(label, str(fault)) for fault in faults[:_MOST_LISTED])
+    if len(faults) > _MOST_LISTED:
+        yield row(label, f"and {len(faults) - _MOST_LISTED:,} more")
+
+
+def _dialect(bundle: Bundle) -> Dialect:
+    if (dialect := dialect_of(bundle)) is None:
+        raise UsageError(f"a bundle of the profile {bundle.manifest.profile[:80]} has no receipts")
+    return dialect
+
+
+def _start(bundle: Bundle, dialect: Dialect) -> Any:
+    """Returns the work order, or None."""
+    bundle.skim({part.role for part in bundle.manifest.parts} - _RECORD_ROLES)
+    parts = bundle.parts("work-order")
+    return decode(dialect.work_order, bundle.read(parts[0]) or b"", bundle) if parts else None
+
+
+def _parties(order: Any) -> list[Party]:
+    if isinstance(order, open_order.WorkOrder):
+        return [
+            Party(role=party.role, name=party.name, key_id=key_id(from_base64url(party.public_key)))
+            for party in order.parties
+        ]
+    return [
+        Party(role=binding.role.lower(), name=binding.subject_id, key_id=binding.key_id)
+        for binding in (order.key_bindings if order else ())
+    ]
+
+
+def _order_rows(order: Any) -> Iterator[str]:
+    if order is None:
+        yield row("Work order", "none that can be read")
+        return
+    is_open = isinstance(order, open_order.WorkOrder)
+    roots = order.write_roots if is_open else order.allowed_write_roots
+    yield row("Work order", order.digest)
+    yield row("Objective", order.objective[:1000] + " ..." * (len(order.objective) > 1000))
+    if order.repository:
+        yield row("Repository", order.repository)
+    yield row("Period", f"{order.issued_at} to {order.deadline}")
+    yield row("May write", some_of(roots) or "nothing")
+    for index, party in enumerate(_parties(order)):
+        yield row("" if index else "Parties", f"{party.role:<10}  {party.name:<10}  {party.key_id}")
+
+
+def _history_rows(bundle: Bundle, dialect: Dialect, parties: list[Party]) -> Iterator[str]:
+    names = {party.key_id: party.name for party in reversed(parties)}
+    actors, tools, events = Counter[str](), Counter[str](), Counter[str]()
+    first = last = candidate = None
+    denied = unreadable = 0
+    for _, entry in entries(bundle, dialect):
+        if entry is None:
+            unreadable += 1
+            continue
+        first, last = first or entry, entry
+        denied += entry.denial is not None
+        events[entry.event] += 1
+        actors[names.get(entry.actor, entry.actor)] += 1
+        tools[entry.tool] += 1
+        if entry.commit or entry.tree:
+            candidate = f"commit {entry.commit}" if entry.commit else f"tree {entry.tree}"
+    period = f", {first.at} to {last.at}" if first and last else ""
+    yield row("History", f"{events.total():,} receipts, {denied:,} denied{period}")
+    for label, counts in (("Events", events), ("Actors", actors), ("Tools", tools)):
+        if listed := [f"{name} {count:,}" for name, count in counts.most_common() if name]:
+            yield row(label, some_of(listed, 12))
+    if candidate:
+        yield row("Candidate", candidate)
+    if unreadable:
+        yield row("Damage", f"{unreadable} or more lines of the history are no receipts")
+
+
+def _document_rows(bundle: Bundle) -> Iterator[str]:
+    for part in bundle.parts(STATEMENT_ROLE)[:1]:
+        try:
+            documents = list(embedded_documents(bundle.read(part) or b""))
+        except ValueError:
+            yield row("Read", "no list of documents that can be read")
+            return
+        embedded = sum(document.content is not None for document in documents)
+        yield row("Read", f"{len(documents):,} documents, {embedded:,} with their content")
+        for document in documents[:_MOST_LISTED]:
+            yield row("", f"{document.sha256[:12]}  {document.uri}")
+
+
+def _part_rows(bundle: Bundle, *, by_name: bool) -> Iterator[str]:
+    counts, sizes = Counter[str](), Counter[str]()
+    for part in bundle.manifest.parts:
+        counts[part.role] += 1
+        sizes[part.role] += part.size
+    for index, role in enumerate(islice(counts, _MOST_LISTED)):
+        yield row("" if index else "Parts", f"{role}: {counts[role]:,} ({sizes[role]:,} bytes)")
+    if by_name:
+        yield row("Names", some_of([part.name for part in bundle.manifest.parts], _MOST_LISTED))
+
+
+def _matches(entry: Entry, role: str, wanted: Filter) -> bool:
+    return (
+        _fits([entry.actor, role], wanted.actors)
+        and _fits([entry.tool], wanted.tools)
+        and (not wanted.paths or any(_lies_in(path, wanted.paths) for path in entry.paths))
+    )
+
+
+def _fits(names: list[str], patterns: list[str]) -> bool:
+    pairs = ((name.lower(), pattern.lower()) for name in names if name for pattern in patterns)
+    return not patterns or any(
+        name == pattern or fnmatchcase(name, pattern) for name, pattern in pairs
+    )
+
+
+def _lies_in(path: str, patterns: list[str]) -> bool:
+    roots = [pattern.removeprefix("./").rstrip("/") or pattern[:1] for pattern in patterns]
+    return covers(roots, path) or any(fnmatchcase(path, root) for root in roots)

@@ -1,0 +1,72 @@
+import pytest
+
+from fixtures.builder import shapes
+from fixtures.builder.open_job import OpenJob
+from owp_verify import verify
+
+KEY = OpenJob().keys
+KEYS = [KEY["maintainer"].text]
+
+
+def worked():
+    return OpenJob().start().call().outcome()
+
+
+def closed():
+    return worked().check().close()
+
+
+def found(report):
+    return {(finding.code, finding.signer) for finding in report.findings}
+
+
+@pytest.mark.parametrize(
+    ("other", "code", "signer"),
+    [
+        (worked().call().outcome().finish(), "history-forked", "sidecar"),
+        (worked().check(exit_code=1), "history-forked", "sidecar"),
+        (closed().call(), "receipt-after-close", "sidecar"),
+        (closed().decide("rejected"), "rejected", "acceptor"),
+        (closed().decide().withdraw(), "withdrawn", "acceptor"),
+        (closed().wait(9).decide().withdraw(), "withdrawn", "acceptor"),
+    ],
+)
+def test_what_the_other_bundle_proves(other, code, signer, save):
+    report = verify(save(closed().decide()), keys=KEYS, against=save(other))
+    assert (report.verdict.name, found(report)) == ("REFUTED", {(code, KEY[signer].id)})
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        worked(),
+        closed().wait(9).decide(),
+        closed().decide("rejected", by="manager"),
+        closed().decide("rejected", head="0" * 64),
+        closed().decide().withdraw(acceptance="0" * 64),
+        OpenJob(nonce="1" * 32).start().finish().withdraw(),
+    ],
+)
+def test_what_proves_nothing_changes_nothing(other, save):
+    report = verify(save(closed().decide()), keys=KEYS, against=save(other))
+    assert (report.verdict.name, report.findings) == ("VERIFIED", [])
+
+
+def test_an_open_history_answers_for_how_it_went_on(save):
+    ours = save(worked())
+    honest = verify(ours, keys=KEYS, against=save(closed().decide()))
+    assert honest.claims == verify(ours, keys=KEYS).claims
+    report = verify(ours, keys=KEYS, against=save(worked().call("Edit", writes=["setup.py"])))
+    breach = next(finding for finding in report.findings if finding.code == "outside-roots")
+    assert (breach.where, breach.actor) == ("later receipt 5", KEY["agent"].id)
+
+
+@pytest.mark.parametrize("other", [worked().call(), closed().decide().withdraw(), closed()])
+def test_withholding_a_part_never_flips_the_verdict(other, save):
+    job, other = closed().decide(), save(other)
+    whole = verify(save(job), keys=KEYS, against=other).verdict.name
+    for part in job.parts():
+        files = job.members()
+        del files[shapes.blob_name(part.content)]
+        report = verify(save(shapes.tar(files)), keys=KEYS, against=other)
+        assert report.verdict.name in (whole, "UNKNOWN")
