@@ -1,0 +1,89 @@
+"""12-receipt OpenWorkProof 0.1 histories with fresh keys each, beside openworkproof 1.5.0."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import reference_verifier
+from measure import command, process_cost, seconds_of, show
+
+import owp_verify
+
+sys.path.append(str(Path(__file__).parent.parent))
+
+from fixtures.builder import shapes, stories
+from fixtures.builder.job import Job
+
+SIDE_BY_SIDE = 40
+PROCESSES = 15
+
+
+def write_history(folder, number):
+    job = stories.twelve_receipts(Job(seed=f"benchmark {number} "))
+    assert len(job.receipts) == 12
+    path = folder / f"{number}.json"
+    path.write_bytes(shapes.reference_json(job))
+    path.with_suffix(".tar").write_bytes(shapes.bundle(job))
+    return path, job.keys["maintainer"].text
+
+
+def verify(path, key):
+    assert owp_verify.verify(path, keys=[key]).verdict == "VERIFIED"
+
+
+def compare(work, ours, theirs, goal):
+    figure = f"{ours * 1e3:.2f} ms, the reference {theirs * 1e3:.0f} ms: {theirs / ours:.1f}x"
+    show(f"12 receipts, {work}", figure, f"{goal}x", theirs / ours >= goal)
+
+
+def in_process(histories):
+    times = [
+        (
+            seconds_of(verify, path, key),
+            seconds_of(verify, path.with_suffix(".tar"), key),
+            seconds_of(reference_verifier.verify_path, path),
+        )
+        for path, key in histories
+    ]
+    from_json, packed, theirs = map(median, zip(*times, strict=True))
+    compare("in process, from JSON", from_json, theirs, 40)
+    compare("in process, packed", packed, theirs, 40)
+    return theirs
+
+
+def whole_process(histories):
+    def ours(path, key, form):
+        return process_cost(command("owp-verify"), path, f"--key={key}", "--format", form).seconds
+
+    times = [
+        (
+            ours(path, key, "json"),
+            ours(path, key, "text"),
+            process_cost(sys.executable, reference_verifier.__file__, path).seconds,
+        )
+        for path, key in histories
+    ]
+    as_json, as_text, theirs = map(median, zip(*times, strict=True))
+    compare("whole process, JSON output", as_json, theirs, 5)
+    compare("whole process, text output", as_text, theirs, 4)
+
+
+def one_command(folder, histories, theirs):
+    trust = folder / "trust.toml"
+    trust.write_text("".join(f'[[keys]]\nrole="maintainer"\nkey="{key}"\n' for _, key in histories))
+    paths = [path for path, _ in histories]
+    cost = process_cost(command("owp-verify"), *paths, "--trust", trust, "--format", "json")
+    compare(f"each of {len(paths):,} in one command", cost.seconds / len(paths), theirs, 60)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--many", type=int, default=5000)
+    count = max(parser.parse_args().many, SIDE_BY_SIDE)
+    with tempfile.TemporaryDirectory() as name:
+        written = [write_history(Path(name), number) for number in range(count)]
+        reference_seconds = in_process(written[:SIDE_BY_SIDE])
+        whole_process(written[:PROCESSES])
+        one_command(Path(name), written, reference_seconds)
