@@ -21,7 +21,10 @@ DAMAGE_CODES = (
     "archive-damaged",
     "archive-truncated",
     "duplicate-key",
+    "manifest-invalid",
+    "member-unlisted",
     "part-altered",
+    "part-missing",
 )
 
 

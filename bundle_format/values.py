@@ -1,5 +1,6 @@
 """The scalar types that wire objects are made of."""
 
+import re
 import time
 from base64 import urlsafe_b64encode
 from binascii import a2b_base64
@@ -34,6 +35,13 @@ _FROM_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
 class Wire(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     """A closed JSON object."""
+
+
+def shape_problem(error: Exception) -> str:
+    """A decoder's complaint, without the pattern that would crowd out the member's name."""
+    return re.sub(
+        r"`str` matching regex .*?(?= - at `|$)", "text in its prescribed form", str(error)
+    )
 
 
 @lru_cache(maxsize=256)

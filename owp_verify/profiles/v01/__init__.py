@@ -35,7 +35,8 @@ def check(bundle: Bundle, audit: Audit) -> None:
     whole = Replay(audit, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
     history = rules.history if whole else None
     audit.history.level = "signed"
-    decided = decision.check(bundle, audit, terms, history)
+    decisions = decision.read(bundle, audit, terms)
+    decided = decision.check(bundle, audit, terms, history, decisions)
     if history:
         ending.check(bundle, audit, history)
         report_uncited(audit, rules.uncited(), history_is_sealed=decided)

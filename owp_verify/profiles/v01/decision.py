@@ -28,14 +28,19 @@ _COPIED_FROM_REPORT = (
 )
 
 
-def check(bundle: Bundle, audit: Audit, terms: Terms, history: History | None) -> bool:
+def read(bundle: Bundle, audit: Audit, terms: Terms) -> list[Decision]:
+    return read_each(bundle, audit, "decision", DECISION, terms.keys_of(terms.acceptor))
+
+
+def check(
+    bundle: Bundle, audit: Audit, terms: Terms, history: History | None, decisions: list[Decision]
+) -> bool:
     """True if a decision seals `history`, which is None unless it was replayed whole."""
     keys = terms.keys_of(terms.acceptor)
-    decisions = read_each(bundle, audit, "decision", DECISION, keys)
     flag = audit.flag_for("decision", terms.acceptor)
     sealed = False
     for decision in decisions:
-        audit.signed(terms.acceptor, _time_of(decision))
+        audit.signed(terms.acceptor, time_of(decision))
         if isinstance(decision, Rejection):
             reason = f"{decision.reason_code} {decision.reason_detail}".strip()
             flag("rejected", f"the Acceptor rejected the work: {reason}")
@@ -58,7 +63,7 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, history: History | None) -
     return sealed
 
 
-def _time_of(decision: Decision) -> str:
+def time_of(decision: Decision) -> str:
     return decision.accepted_at if isinstance(decision, Acceptance) else decision.rejected_at
 
 
@@ -75,7 +80,7 @@ def _check_binding(decision: Decision, terms: Terms, history: History, flag: Fla
         return
     if (
         not request.occurred_at
-        <= _time_of(decision)
+        <= time_of(decision)
         <= min(request.expires_at, terms.order.deadline)
     ):
         flag("decision-invalid", "it was not made while the request was open")

@@ -14,7 +14,7 @@ _ONE_NAME = re.compile(
     rf'(?P<name>{_QUOTED}|[^\t"]+?)(?:\t.*| +[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}} .*)?'
 )
 _TWO_NAMES = (
-    re.compile(rf"diff (?:-\S+ )*({_NAME}) ({_NAME})"),
+    re.compile(rf"diff (?:-\S+ )*(?!-)({_NAME}) ({_NAME})"),
     re.compile(rf"(?:Binary f|F)iles ({_NAME}) and ({_NAME}) differ"),
 )
 _HEADER_START = re.compile(
