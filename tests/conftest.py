@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("tests.v01.tables")
+
 
 def _command(name):
     def run(*arguments, stdin=b"", **options):

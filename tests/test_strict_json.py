@@ -1,0 +1,79 @@
+import json
+import random
+
+import pytest
+import rfc8785
+
+from bundle_format import strict_json
+from bundle_format.errors import FormatError
+from bundle_format.values import MAX_INTEGER
+
+LETTERS = [*map(chr, range(0x100)), *"\u2028\u2029\ud7ff\ue000\ufeff\uffff\U00010000\U0010ffff"]
+
+
+def wire_value(chance, depth=0):
+    """Any value that a wire type can hold: ASCII member names, safe integers, no fractions."""
+    size = chance.randrange(6)
+    match chance.randrange(5 if depth < 4 else 3):
+        case 0:
+            return chance.choice([None, True, False])
+        case 1:
+            return chance.choice([0, MAX_INTEGER, chance.getrandbits(chance.randint(1, 53))])
+        case 2:
+            return "".join(chance.choices(LETTERS, k=size * 4))
+        case 3:
+            return [wire_value(chance, depth + 1) for _ in range(size)]
+    names = ("".join(chance.choices(LETTERS[:128], k=chance.randrange(4))) for _ in range(size))
+    return {name: wire_value(chance, depth + 1) for name in names}
+
+
+def test_encode_is_rfc_8785_on_wire_values():
+    chance = random.Random(1)
+    for value in [*LETTERS, *(wire_value(chance) for _ in range(2000))]:
+        assert strict_json.encode(value) == rfc8785.dumps(value)
+
+
+def test_layout_and_escapes_are_normalised():
+    chance = random.Random(2)
+    for value in (wire_value(chance) for _ in range(500)):
+        saved = json.dumps(
+            value, indent=chance.choice([None, 2]), ensure_ascii=chance.random() < 0.5
+        )
+        assert strict_json.canonical_or_verbatim(saved.encode()) == rfc8785.dumps(value)
+
+
+@pytest.mark.parametrize(
+    "raw", [b'{"a":1,"a":1}', b'[{"a":1,"\\u0061":2}]', b'{"a":1.0}', b'{"a":1e0}', b"{"]
+)
+def test_what_normalising_would_hide_is_kept(raw):
+    assert strict_json.canonical_or_verbatim(raw) == raw
+
+
+def test_free_form_names_sort_by_utf_16():
+    encoded = strict_json.encode_free_form({"\uffff": 1, "\U00010000": 2.50})
+    assert encoded.decode() == '{"\U00010000":2.5,"\uffff":1}'
+
+
+@pytest.mark.parametrize("value", [2**53, "\ud800", float("nan")], ids=ascii)
+def test_free_form_value_without_a_canonical_form_is_refused(value):
+    with pytest.raises(ValueError):
+        strict_json.encode_free_form({"a": value})
+
+
+@pytest.mark.parametrize(
+    ("raw", "code"),
+    [
+        (b'{"a":[{"b":1,"b":1}]}', "duplicate-key"),
+        (b"[" * 65 + b"]" * 65, "limit-exceeded"),
+        (b"[" * 100_000, "limit-exceeded"),
+        (b"[NaN]", "json-invalid"),
+        (b'"\xff"', "json-invalid"),
+        (b'"\\ud800"', "json-invalid"),
+        (b"{} {}", "json-invalid"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_that_parsers_read_differently_is_refused(raw, code):
+    with pytest.raises(FormatError) as raised:
+        strict_json.parse(raw, "file")
+    assert raised.value.code == code
