@@ -13,6 +13,7 @@ from bundle_format.limits import CHUNK_BYTES, MIB
 from owp_verify.replay.candidate import File, Tree
 
 _LONGEST_TEXT = 16 * MIB
+_SPECIAL = File("special", "", 0)  # equal to nothing that a manifest can list
 
 
 class Checkout(Struct, frozen=True):
@@ -76,20 +77,27 @@ def _tracked_files(root: str) -> Iterator[tuple[str, File]]:
         if not stat.S_ISDIR(status.st_mode):
             file = _file(full_path, status)
             # Windows keeps no executable bit, so there the index is all that says so.
-            yield path, File(mode, file.sha256, file.size) if os.name == "nt" else file
-        elif mode == SUBMODULE_MODE:
-            yield path, submodule(checked_out_commit(full_path) or object_id)
+            yield path, File(f"{mode:o}", file.sha256, file.size) if os.name == "nt" else file
+        elif f"{mode:o}" == SUBMODULE_MODE:
+            commit = checked_out_commit(full_path)
+            # Files in a submodule's place that are not its checkout are not the pinned commit.
+            is_pinned = commit or not os.listdir(full_path)
+            yield path, submodule(commit or object_id.hex()) if is_pinned else _SPECIAL
 
 
 def _file(path: str, status: os.stat_result) -> File:
     if stat.S_ISLNK(status.st_mode):
         return _of_content(SYMLINK_MODE, os.fsencode(os.readlink(path)))
     if not stat.S_ISREG(status.st_mode):
-        return File("special", "", 0)
+        return _SPECIAL
     hasher = sha256()
-    with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(min(status.st_size + 1, CHUNK_BYTES)):
+    # A file object would cost more than hashing a small file does.
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        while chunk := os.read(descriptor, min(status.st_size + 1, CHUNK_BYTES)):
             hasher.update(chunk)
+    finally:
+        os.close(descriptor)
     mode = EXECUTABLE_MODE if status.st_mode & stat.S_IXUSR else FILE_MODE
     return File(mode, hasher.hexdigest(), status.st_size)
 

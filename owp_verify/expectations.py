@@ -1,5 +1,7 @@
 """Whether the bundle is about what the caller asked for."""
 
+import os
+
 from bundle_format.members import printable
 from owp_verify.checkout import Checkout
 from owp_verify.demands import Demands
@@ -90,7 +92,8 @@ def _differences(delivered: Tree, checkout: Checkout) -> str:
 
 def _difference(path: str, delivered: Tree, checkout: Checkout) -> str:
     if path not in checkout.files:
-        return "not in the folder"
+        is_there = os.path.lexists(os.path.join(checkout.root, path))
+        return "not tracked by git, or no plain file" if is_there else "not in the folder"
     if path not in delivered:
         return "only in the folder"
     if delivered[path].sha256 == checkout.files[path].sha256:

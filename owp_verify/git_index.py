@@ -1,25 +1,27 @@
-"""What a git checkout tracks, read without starting git."""
+"""What a git checkout tracks, read without starting git. The format is gitformat-index(5)."""
 
 import os
+import struct
 from collections.abc import Iterator
 
-from dulwich.index import IndexEntry
 from dulwich.repo import Repo
 
 from bundle_format.errors import UsageError
 
+_HEADER = struct.Struct(">4sII")
+_EXTENSION = struct.Struct(">4sI")
+_EXTENDED_FLAG, _STAGE_FLAGS = 0x4000, 0x3000
 
-def tracked_entries(root: str) -> Iterator[tuple[str, str, str]]:
+
+def tracked_entries(root: str) -> list[tuple[str, int, bytes]]:
     """Each tracked path, with its mode and object id in the index."""
     try:
         with Repo(root) as repository:
-            entries = list(repository.open_index().items())
+            path, id_bytes = repository.index_path(), repository.object_format.oid_length
+        with open(path, "rb") as file:
+            return list(_entries(file.read(), id_bytes))
     except Exception as error:  # dulwich has no common base for its errors
-        raise UsageError(f"cannot read the git index of {root}: {error!r}") from None
-    for path, entry in entries:
-        if not isinstance(entry, IndexEntry):
-            raise UsageError(f"{root} has a merge conflict in {os.fsdecode(path)}")
-        yield path.decode(errors="surrogateescape"), f"{entry.mode:o}", entry.sha.decode()
+        raise UsageError(f"cannot read the git index of {root}: {error}") from None
 
 
 def checked_out_commit(folder: str) -> str | None:
@@ -31,3 +33,38 @@ def checked_out_commit(folder: str) -> str | None:
             return repository.head().decode()
     except Exception as error:
         raise UsageError(f"cannot read the submodule {folder}: {error!r}") from None
+
+
+def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[str, int, bytes]]:
+    """dulwich's reader would take longer than hashing the files does."""
+    signature, version, count = _HEADER.unpack_from(index)
+    if signature != b"DIRC" or version not in (2, 3, 4):
+        raise ValueError("it is in no known format")
+    fixed, position, name = struct.Struct(f">24xI12x{id_bytes}sH"), _HEADER.size, b""
+    for _ in range(count):
+        mode, object_id, flags = fixed.unpack_from(index, position)
+        start = position + fixed.size + (2 if flags & _EXTENDED_FLAG else 0)
+        if version == 4:
+            dropped, start = _varint(index, start)
+            end = index.index(0, start)
+            name, position = name[: len(name) - dropped] + index[start:end], end + 1
+        else:
+            end = index.index(0, start)
+            name, position = index[start:end], position + (end - position + 8) // 8 * 8
+        path = name.decode(errors="surrogateescape")
+        if flags & _STAGE_FLAGS:
+            raise ValueError(f"it has a merge conflict in {path}")
+        yield path, mode, object_id
+    while position < len(index) - id_bytes:
+        signature, size = _EXTENSION.unpack_from(index, position)
+        if not signature[:1].isupper():
+            raise ValueError("it is split or sparse, and so does not list every file")
+        position += _EXTENSION.size + size
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    value = data[position] & 0x7F
+    while data[position] & 0x80:
+        position += 1
+        value = (value + 1) << 7 | data[position] & 0x7F
+    return value, position + 1

@@ -12,7 +12,7 @@ from bundle_format import strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.signing import Signed, holds, is_sound_key, message, message_of
-from bundle_format.values import from_base64url
+from bundle_format.values import from_base64url, shape_problem
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.signatures import SignatureCheck
 
@@ -38,7 +38,7 @@ class RecordKind(Generic[R]):
         try:
             record: R = self._decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return str(error)
+            return shape_problem(error)
         # This also rules out repeated members, which the decoder would pass over.
         return record if strict_json.encode(record) == raw else "it is not in its RFC 8785 form"
 

@@ -367,15 +367,20 @@ class Job:
         digest, size = self.store.add_blob(chunks)
         return wire.Evidence(name=secrets.mask_text(name), sha256=digest, size=size)
 
-    def _seal(self, name: str, value: object) -> tuple[str, list[wire.Evidence]]:
-        """The digest that a receipt has for arguments or an output."""
+    def digest_of(self, value: object) -> str:
+        """The digest that a receipt has for these arguments, or this output."""
         content = _as_bytes(value)
         if self.order.record_content:
-            file = self.add_evidence(name, content)
-            return file.sha256, [file]
+            return sha256(secrets.mask(content)).hexdigest()
         # Equal content gets an equal salt, so that an approved call is known when it comes again.
         salt = blake2b(content, key=self._salt_key, digest_size=32).digest()
-        return sha256(salt + content).hexdigest(), []
+        return sha256(salt + content).hexdigest()
+
+    def _seal(self, name: str, value: object) -> tuple[str, list[wire.Evidence]]:
+        if not self.order.record_content:
+            return self.digest_of(value), []
+        file = self.add_evidence(name, _as_bytes(value))
+        return file.sha256, [file]
 
     def _link(self, claim: Bound) -> Link:
         if not is_authentic(claim, encode(claim), self.terms.keys):

@@ -1,0 +1,56 @@
+"""--candidate reads the files that real git says are tracked."""
+
+import subprocess
+
+import pytest
+
+from bundle_format.errors import UsageError
+from fixtures.builder.case import write_files
+from owp_verify.checkout import read_checkout
+
+FILES = {"a": b"1", "deep/" + "x" * 200 + "/né.py": b"2", "deep/z": b"3", "abcdefgh/ij": b""}
+
+
+def git(folder, *arguments):
+    return subprocess.run(["git", "-C", folder, *arguments], check=True, capture_output=True).stdout
+
+
+def checkout(folder, *options):
+    git(write_files(folder, FILES), "init", *options)
+    git(folder, "add", ".")
+    return write_files(folder, {"untracked": b"4"})
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+@pytest.mark.parametrize("version", ["2", "3", "4"])
+def test_every_index_version(tmp_path, version, object_format):
+    checkout(tmp_path, f"--object-format={object_format}")
+    if version != "2":
+        git(tmp_path, "update-index", "--skip-worktree", "a")  # needs the extended flags
+    git(tmp_path, "update-index", "--index-version", version)
+    (tmp_path / "a").write_bytes(b"changed")
+    files = read_checkout(str(tmp_path)).files
+    assert {path: file.size for path, file in files.items()} == {
+        path: len(content) for path, content in (FILES | {"a": b"changed"}).items()
+    }
+
+
+def test_split_index_is_refused(tmp_path):
+    git(checkout(tmp_path), "update-index", "--split-index")
+    with pytest.raises(UsageError, match="split or sparse"):
+        read_checkout(str(tmp_path))
+
+
+def test_linked_folder_lends_no_files(tmp_path):
+    repository = checkout(tmp_path / "repository")
+    (repository / "deep").rename(tmp_path / "elsewhere")
+    (repository / "deep").symlink_to(tmp_path / "elsewhere")
+    assert set(read_checkout(str(repository)).files) == {"a", "abcdefgh/ij"}
+
+
+def test_submodule_is_its_commit_only_while_nothing_else_is_in_its_place(tmp_path):
+    git(checkout(tmp_path), "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},module")
+    (tmp_path / "module").mkdir()
+    assert read_checkout(str(tmp_path)).files["module"].mode == "160000"
+    (tmp_path / "module" / "planted.py").touch()
+    assert read_checkout(str(tmp_path)).files["module"].mode != "160000"
