@@ -122,12 +122,16 @@ def _processes(number: int) -> Iterator[Workers]:
     import multiprocessing
     import sys
     import threading
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
-    # A fork starts at once, but would inherit any lock that another thread holds.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork" if can_fork else "spawn")
-    with ProcessPoolExecutor(number, context, initializer=_end_with_parent) as pool:
+    pool: Executor
+    if sys.platform == "linux" and threading.active_count() > 1:
+        # A fork would inherit another thread's locks, and a spawn runs the caller's script again.
+        pool = ThreadPoolExecutor(number)
+    else:
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        pool = ProcessPoolExecutor(number, context, initializer=_end_with_parent)
+    with pool:
         yield Workers(pool, number)
 
 

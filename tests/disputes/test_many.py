@@ -47,15 +47,32 @@ def test_any_executor_gives_the_reports_in_order(names, alone):
             assert list(verify_many(names, keys=KEYS, executor=executor)) == alone
 
 
-def test_a_killed_process_loses_no_report(names, alone):
-    before = set(multiprocessing.active_children())
-    reports = verify_many(names, keys=KEYS, processes=True, jobs=2)
-    first = next(reports)
-    workers = set(multiprocessing.active_children()) - before
-    assert len(workers) == 2
-    os.kill(workers.pop().pid, signal.SIGKILL)
-    assert [first, *reports] == alone
-    assert set(multiprocessing.active_children()) == before
+_KILLS_A_WORKER = """
+import multiprocessing, os, owp_verify
+names = sorted(os.listdir())
+reports = owp_verify.verify_many(names, processes=True, jobs=2)
+first = next(reports)
+victim, _ = multiprocessing.active_children()
+victim.kill()
+print([first, *reports] == list(owp_verify.verify_many(names)), multiprocessing.active_children())
+"""
+_HAS_A_THREAD = """
+import os, threading, owp_verify
+print("once", flush=True)
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+print(len(list(owp_verify.verify_many(os.listdir(), processes=True, jobs=2))))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a script needs its guard")
+@pytest.mark.parametrize(
+    ("text", "due"),
+    [(_KILLS_A_WORKER, "True []\n"), (_HAS_A_THREAD, "once\n240\n")],
+    ids=["killed", "thread"],
+)
+def test_processes_in_a_script_without_a_guard(text, due, names, save):
+    done = subprocess.run([sys.executable, save(text)], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == (due, "")
 
 
 def test_only_a_few_batches_are_read_ahead(names):
