@@ -42,7 +42,8 @@ def attach_readproof(
     raw = Path(evidence).read_bytes()
     source = secrets.mask_text(printable(Path(evidence).name))
     run, digest = _checked(raw, source, limits).predicate, sha256(raw).hexdigest()
-    undated, breaches = [], []
+    undated: list[str] = []
+    breaches: list[str] = []
     with job.batch():
         if any(
             digest.encode() in line and b'"event":"import"' in line for line in job.store.lines()

@@ -78,12 +78,16 @@ def write_bundle(
     bundle: Bundle,
     output: PathName,
     *,
+    copied_from: Bundle | None = None,
     allow_secrets: Sequence[str] = (),
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Packed:
+    """`copied_from` is the bundle that `bundle` extends, whose faults must not be lost."""
     with new_file(Path(output), overwrite=overwrite) as file:
-        return write_copies({"": bundle}, file, allow_secrets=allow_secrets, progress=progress)
+        packed = write_copies({"": bundle}, file, allow_secrets=allow_secrets, progress=progress)
+        refuse_to_launder("", copied_from or bundle)
+    return packed
 
 
 def write_copies(

@@ -49,7 +49,7 @@ def merge(
     progress: Progress | None = None,
 ) -> Packed:
     """Write every part that any of these copies has. A copy may be cut short, but not altered."""
-    names = list(dict.fromkeys(map(os.fspath, sources)))
+    names = list(dict.fromkeys(os.fspath(source) for source in sources))
     if len(names) < 2:
         raise UsageError("name at least two copies to merge")
     refuse_to_replace(names, output)
