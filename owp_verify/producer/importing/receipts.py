@@ -1,0 +1,146 @@
+"""Recording a staged log in a job, whole or not at all."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from bundle_format.errors import UsageError
+from bundle_format.values import to_time
+from bundle_format.wire.open_order import ROOT_GRANT
+from bundle_format.wire.open_receipts import Origin
+from owp_verify.producer import secrets
+from owp_verify.producer.importing.staging import (
+    Log,
+    LogReading,
+    Progress,
+    Stage,
+    StagedCall,
+    staged,
+)
+from owp_verify.producer.recorder import Job
+from owp_verify.producer.workspace.change import WORKSPACE_SETTING
+
+# The job keeps the digests of its logs, and under each the keys of the calls taken from it.
+_LOGS_SETTING = "imported"
+_BREACHES_LISTED = 20
+_NO_STATUS = "the log has its result, but does not say whether it succeeded"
+
+
+@dataclass
+class Imported:
+    log_format: str
+    logs: list[Log]
+    calls: int = 0
+    outcomes: int = 0
+    undated: int = 0
+    breaching_calls: int = 0
+    breaches: list[str] = field(default_factory=list)  # the first few
+
+    @property
+    def records_read(self) -> int:
+        return sum(log.records for log in self.logs)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        return sum((log.skipped for log in self.logs), Counter[str]())
+
+
+class _Rehearsed(Exception):
+    """Ends a batch without storing it."""
+
+
+def import_log(
+    job: Job,
+    reading: LogReading,
+    *,
+    grant: str | None = None,
+    dry_run: bool = False,
+    show: Progress = lambda done, total: None,
+) -> Imported:
+    """The job is held only while receipts are signed, not while the log is read."""
+    if "imported" not in job.terms.admitted_levels:
+        raise UsageError(
+            f"the work order asks for {job.order.level} calls, so it admits no log; start a job "
+            'whose work order has level = "imported"'
+        )
+    workspace = job.store.setting(WORKSPACE_SETTING)
+    with staged(reading, os.fsdecode(workspace) if workspace else None, show) as stage:
+        imported = Imported(stage.log_format, stage.logs)
+        with suppress(_Rehearsed), job.batch():
+            _Importer(job, stage, grant, imported).run(show)
+            if dry_run:
+                raise _Rehearsed
+    return imported
+
+
+class _Importer:
+    def __init__(self, job: Job, stage: Stage, grant: str | None, imported: Imported) -> None:
+        self._job, self._stage, self._grant, self._imported = job, stage, grant, imported
+        self._agents = set() if grant else job.state.grants.keys() - {ROOT_GRANT}
+        self._names = [secrets.mask_text(log.end.name) for log in stage.logs]
+
+    def run(self, show: Progress) -> None:
+        stage, store = self._stage, self._job.store
+        earlier = (store.setting(_LOGS_SETTING) or b"").decode().split()
+        for digest in earlier:
+            stage.know(store.setting(f"{_LOGS_SETTING}:{digest}") or b"")
+        is_new = [log.end.sha256 not in earlier for log in stage.logs]
+        keys = [bytearray() for _ in stage.logs]
+        for done, (call, key) in enumerate(stage.calls()):
+            if is_new[call.log]:
+                self._record(call)
+                keys[call.log] += key or b""
+            else:
+                stage.skip(call, "imported before")
+            if not done % 256:
+                show(done, stage.size)
+        new = [number for number, _ in enumerate(stage.logs) if is_new[number]]
+        if not (self._imported.calls or any(stage.logs[number].files for number in new)):
+            raise UsageError(f"{self._names[0]} has been imported into this job before")
+        for number in new:
+            log = stage.logs[number]
+            self._seal(self._names[number], log)
+            store.set(f"{_LOGS_SETTING}:{log.end.sha256}", bytes(keys[number]))
+            earlier.append(log.end.sha256)
+        store.set(_LOGS_SETTING, " ".join(earlier).encode())
+
+    def _record(self, call: StagedCall) -> None:
+        imported, name = self._imported, self._names[call.log]
+        logged_at = None if call.seconds is None else to_time(call.seconds)
+        try:
+            answer = self._job.ask(
+                call.tool,
+                call.arguments,
+                reads=call.reads,
+                writes=call.writes,
+                grant=call.agent if call.agent in self._agents else self._grant,
+                origin=Origin(source=name, line=call.line, logged_at=logged_at),
+            )
+            if outcome := call.outcome:
+                self._job.record_outcome(
+                    answer.sequence,
+                    outcome.status or "succeeded",
+                    output=outcome.output,
+                    reason=outcome.reason if outcome.status else _NO_STATUS,
+                )
+                imported.outcomes += 1
+        except UsageError as error:
+            raise UsageError(f"{name} line {call.line}: {error}") from None
+        imported.calls += 1
+        imported.undated += logged_at is None
+        if answer.breaches:
+            imported.breaching_calls += 1
+            if len(imported.breaches) < _BREACHES_LISTED:
+                imported.breaches += answer.breaches
+
+    def _seal(self, name: str, log: Log) -> None:
+        self._job.record_import(
+            name,
+            self._stage.log_format,
+            log.end.sha256,
+            log.end.size,
+            records_read=log.records,
+            records_skipped=log.skipped.total(),
+            evidence={file.name: file.chunks() for file in log.files},
+        )

@@ -1,0 +1,243 @@
+"""A whole log, read and checked before anything is signed: each call in time with its outcome."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from bundle_format.errors import UsageError
+from bundle_format.members import Member, printable
+from bundle_format.wire.open_receipts import Status
+from owp_verify.producer.importing.places import Places
+from owp_verify.producer.ledgers.protocol import (
+    Call,
+    EndOfLog,
+    File,
+    Outcome,
+    Record,
+    Result,
+    Skipped,
+    Source,
+)
+from owp_verify.producer.ledgers.registry import find_ledger
+from owp_verify.producer.ledgers.spool import scratch_database
+from owp_verify.producer.ledgers.times import EPOCH
+from owp_verify.producer.ledgers.urls import shown
+from owp_verify.producer.tool_paths import PathRule
+
+KEY_BYTES = 16
+_ROWS_AT_A_TIME = 500
+_BYTES_AT_A_TIME = 4 << 20
+_MICROSECOND = timedelta(microseconds=1)
+_canonical = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
+_pack = msgspec.msgpack.Encoder().encode
+
+
+Progress = Callable[[int, int | None], None]  # how many are done, and of how many
+
+
+class LogReading(NamedTuple):
+    """A log, and what the user says about it."""
+
+    source: Source
+    log_format: str | None = None
+    root: str | None = None
+    rules: Sequence[PathRule] = ()
+
+
+class Log(Struct):
+    """One file or table."""
+
+    end: EndOfLog
+    records: int
+    skipped: Counter[str]  # by reason
+    files: list[Member]
+
+
+class StagedOutcome(Struct, array_like=True, gc=False):
+    status: Status | None
+    output: bytes | None
+    reason: str | None
+    records: int  # 1 if the log has it apart from its call
+
+
+class StagedCall(Struct, array_like=True, gc=False):
+    log: int
+    line: int
+    seconds: int | None
+    tool: str
+    arguments: bytes
+    agent: str | None
+    reads: list[str]
+    writes: list[str]
+    outcome: StagedOutcome | None
+
+
+@contextmanager
+def staged(reading: LogReading, workspace: str | None, show: Progress) -> Iterator["Stage"]:
+    log_format, ledger = find_ledger(reading.source, reading.log_format, signed=False)
+    where = shown(reading.source.location)
+    with scratch_database() as sql:
+        stage = Stage(sql, log_format, Places(workspace, reading.root, reading.rules))
+        stage.fill(ledger.records(reading.source), os.path.basename(where), show)
+        if not stage.size and not any(log.files for log in stage.logs):
+            count = sum(log.records for log in stage.logs)
+            raise UsageError(f"{where} holds no tool call: read as {log_format}, {count} record(s)")
+        yield stage
+
+
+class Stage:
+    def __init__(self, sql: sqlite3.Connection, log_format: str, places: Places) -> None:
+        self.log_format = log_format
+        self.logs: list[Log] = []
+        self.size = 0  # in calls, repeated ones too
+        self._sql, self._places = sql, places
+        sql.execute("CREATE TABLE calls (moment INTEGER, pair INTEGER, key BLOB, call BLOB)")
+        sql.execute("CREATE TABLE results (pair INTEGER PRIMARY KEY, outcome BLOB)")
+        sql.execute("CREATE TABLE known (key BLOB PRIMARY KEY) WITHOUT ROWID")
+        self._calls: list[tuple[int, int | None, bytes | None, bytes]] = []
+        self._results: list[tuple[int, bytes]] = []
+        self._unsaved_bytes = self._pairs = self._moment = 0
+        self._nameless = 0  # the line of a call without a tool, until its log's name is known
+        # Of the log that is being read, by call id: the number that a call shares with its result.
+        self._unanswered: dict[str, tuple[int, bytes | None]] = {}
+        self._early: dict[str, int] = {}
+
+    def fill(self, records: Iterable[Record], where: str, show: Progress) -> None:
+        count, skipped, files = 0, Counter[str](), list[Member]()
+        for total, record in enumerate(records):
+            count += 1
+            if isinstance(record, Call):
+                self._add_call(record, where)
+            elif isinstance(record, Result):
+                self._add_result(record, skipped)
+            elif isinstance(record, Skipped):
+                skipped[record.reason] += 1
+            elif isinstance(record, File):
+                files.append(record.content)
+            elif isinstance(record, EndOfLog):
+                if line := self._nameless:
+                    raise UsageError(f"{record.name} line {line}: has a call that names no tool")
+                skipped["a result without a call"] += len(self._early)
+                self.logs.append(Log(record, count - 1, +skipped, files))
+                count, skipped, files = 0, Counter[str](), []
+                self._unanswered, self._early = {}, {}
+            else:
+                raise UsageError(f"the reader of {where} gave a {type(record).__name__}")
+            if not total % _ROWS_AT_A_TIME or self._unsaved_bytes > _BYTES_AT_A_TIME:
+                self._save()
+                show(total, None)
+        if count or not self.logs:
+            raise UsageError(f"the reader of {where} did not finish with an EndOfLog")
+        self._save()
+        self._sql.execute("CREATE INDEX in_time ON calls (moment)")
+
+    def know(self, keys: bytes) -> None:
+        """These calls are in the job already."""
+        rows = ((keys[at : at + KEY_BYTES],) for at in range(0, len(keys), KEY_BYTES))
+        self._sql.executemany("INSERT OR IGNORE INTO known VALUES (?)", rows)
+
+    def calls(self) -> Iterator[tuple[StagedCall, bytes | None]]:
+        """Each new call once, with its key. Counts the others as skipped, so ask only once."""
+        unpack_call = msgspec.msgpack.Decoder(StagedCall).decode
+        unpack_outcome = msgspec.msgpack.Decoder(StagedOutcome).decode
+        query = (
+            "SELECT moment, key, key IN known, call, outcome "
+            "FROM calls LEFT JOIN results USING (pair) ORDER BY moment, calls.rowid"
+        )
+        now, keys_now = None, set[bytes]()  # a call and its repeat have the same moment
+        for moment, key, is_known, packed, outcome in self._sql.execute(query):
+            call = unpack_call(packed)
+            if outcome:
+                call.outcome = unpack_outcome(outcome)
+            if moment != now:
+                now, keys_now = moment, set()
+            if is_known or key in keys_now:
+                self.skip(call, "imported before" if is_known else "a call that the log repeats")
+                continue
+            if key:
+                keys_now.add(key)
+            yield call, key
+
+    def skip(self, call: StagedCall, reason: str) -> None:
+        self.logs[call.log].skipped[reason] += 1 + (call.outcome.records if call.outcome else 0)
+
+    def _add_call(self, call: Call, where: str) -> None:
+        if not call.tool:
+            self._nameless = self._nameless or call.line
+        tool, arguments, key, pair = printable(call.tool), _as_bytes(call.arguments), None, None
+        if call.time:
+            self._moment = (call.time - EPOCH) // _MICROSECOND
+            # Without an id, equal calls are one only if they stand in the same place.
+            identity = (call.id or (where, call.line), self._moment, tool)
+            key = blake2b(_as_bytes(identity) + arguments, digest_size=KEY_BYTES).digest()
+        reads, writes = self._places.of(call)
+        if key and (call.reads or call.writes):
+            key = blake2b(key + _pack((reads, writes)), digest_size=KEY_BYTES).digest()
+        if call.id and call.outcome is None:
+            pair = self._pair_for(call.id, key)
+        entry = StagedCall(
+            len(self.logs),
+            call.line,
+            self._moment // 1_000_000 if call.time else None,
+            tool,
+            arguments,
+            call.agent and printable(call.agent),
+            reads,
+            writes,
+            _outcome(call.outcome, 0) if call.outcome else None,
+        )
+        packed = _pack(entry)
+        self._calls.append((self._moment, pair, key, packed))
+        self._unsaved_bytes += len(packed)
+        self.size += 1
+
+    def _add_result(self, result: Result, skipped: Counter[str]) -> None:
+        if waiting := self._unanswered.pop(result.call_id, None):
+            pair = waiting[0]
+        elif result.call_id in self._early:
+            skipped["a result without a call"] += 1
+            return
+        else:
+            pair = self._early[result.call_id] = self._new_pair()
+        packed = _pack(_outcome(result.outcome, 1))
+        self._results.append((pair, packed))
+        self._unsaved_bytes += len(packed)
+
+    def _pair_for(self, call_id: str, key: bytes | None) -> int | None:
+        if call_id in self._early:
+            return self._early.pop(call_id)
+        if key and self._unanswered.get(call_id, (0, None))[1] == key:
+            return None  # a repeat, whose first is still waiting for the result
+        self._unanswered[call_id] = self._new_pair(), key
+        return self._pairs
+
+    def _new_pair(self) -> int:
+        self._pairs += 1
+        return self._pairs
+
+    def _save(self) -> None:
+        self._sql.executemany("INSERT INTO calls VALUES (?, ?, ?, ?)", self._calls)
+        self._sql.executemany("INSERT INTO results VALUES (?, ?)", self._results)
+        self._calls, self._results, self._unsaved_bytes = [], [], 0
+
+
+def _outcome(outcome: Outcome, records: int) -> StagedOutcome:
+    output = None if outcome.output is None else _as_bytes(outcome.output)
+    reason = outcome.reason and printable(outcome.reason)
+    return StagedOutcome(outcome.status, output, reason, records)
+
+
+def _as_bytes(value: object) -> bytes:
+    try:
+        return _canonical(value)
+    except UnicodeEncodeError:  # half of a surrogate pair can be written only as an escape
+        return json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()

@@ -1,0 +1,128 @@
+"""A file of lines, packed or not, read once while its digest is taken."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Any
+
+from bundle_format.containers import Stream, decompressed
+from bundle_format.errors import FormatError, UsageError
+from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS, Limits
+from bundle_format.members import Member, printable
+
+_HEAD_CHARACTERS = 256 * 1024
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZSTD_STEP = 1024  # of packed input, which can grow 32,000-fold
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class TextFile:
+    """`sha256` and `size` are those of the file as stored, once `lines` has reached its end."""
+
+    def __init__(self, path: str, limits: Limits = DEFAULT_LIMITS, name: str | None = None) -> None:
+        self.path = path
+        self.name = printable(name or os.path.basename(path))
+        self.limits = limits
+        self.size = 0
+        self._hasher = sha256()
+
+    @property
+    def sha256(self) -> str:
+        return self._hasher.hexdigest()
+
+    def fault(self, line: int, problem: str) -> UsageError:
+        return UsageError(f"{self.name} line {line}: {problem}")
+
+    def lines(self) -> Iterator[str]:
+        """Each with its line end."""
+        longest, number, total = self.limits.part_bytes, 0, 0
+        with self.opened() as text:
+            while line := text.readline(longest + 1):
+                number += 1
+                total += len(line)
+                if len(line) > longest or total > self.limits.total_bytes:
+                    self.limits.enforce("part_bytes", len(line), f"{self.name} line {number}")
+                    self.limits.enforce("total_bytes", total, self.name)
+                if not line.isascii() and _UNDECODED.search(line):
+                    raise self.fault(number, "is not UTF-8 text; save the file as UTF-8")
+                yield line
+
+    @contextmanager
+    def opened(self) -> Iterator[io.TextIOWrapper]:
+        with open(self.path, "rb", buffering=0) as file:
+
+            def read(size: int) -> bytes:
+                chunk = file.read(size)
+                self._hasher.update(chunk)
+                self.size += len(chunk)
+                return chunk
+
+            try:
+                stream = Stream(read)
+                stream = _from_zstd(stream) or decompressed(stream) or stream
+                buffer = io.BufferedReader(_Readable(stream.read), CHUNK_BYTES // 16)
+                encoding = json.detect_encoding(stream.head)
+                yield io.TextIOWrapper(buffer, encoding, "surrogateescape", newline="")
+            except FormatError as error:
+                where = self.name if error.where == "input" else error.where
+                raise FormatError(error.code, where, error.message) from None
+            except UnicodeError:
+                raise UsageError(f"{self.name} is no text, or is cut short") from None
+
+
+def head_of(path: str) -> str:
+    """What is wrong with a file is for its reader to say."""
+    head = ""
+    try:
+        with TextFile(path).opened() as text:
+            while len(head) < _HEAD_CHARACTERS and (more := text.read(4096)):
+                head += more
+    except (FormatError, UsageError):
+        pass
+    return head
+
+
+class _Readable(io.RawIOBase):
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+def _from_zstd(stream: Stream) -> Stream | None:
+    """The library's own file reader takes a frame that is cut short for a whole one."""
+    if not stream.head.startswith(_ZSTD_MAGIC):
+        return None
+    try:
+        import zstandard
+    except ImportError:
+        problem = "is packed with Zstandard, which needs: pip install 'owp-verify[zstd]'"
+        raise FormatError("not-a-bundle", "input", problem) from None
+
+    def chunks() -> Iterator[bytes]:
+        frame, packed = zstandard.ZstdDecompressor().decompressobj(), b""
+        while packed := packed or stream.read(_ZSTD_STEP):
+            if frame.eof:
+                frame = zstandard.ZstdDecompressor().decompressobj()
+            try:
+                chunk = frame.decompress(packed)
+            except zstandard.ZstdError as error:
+                problem = f"cannot be unpacked: {error}"
+                raise FormatError("archive-damaged", "input", problem) from None
+            packed = frame.unused_data
+            if chunk:
+                yield chunk
+        if not frame.eof:
+            raise FormatError("archive-truncated", "input", "is cut short")
+
+    return Stream.of_member(Member("input", 0, chunks))
