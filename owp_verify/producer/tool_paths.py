@@ -4,8 +4,10 @@ Paths come back as the tool was given them; `paths.py` brings them into a receip
 A shell command names no paths. The candidate's difference from the base covers what it wrote.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -29,7 +31,7 @@ _BUILT_IN = {
 }
 _SHELLS = {"Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command"}
 _NAME_NO_PATH = {"TodoWrite", "ExitPlanMode", "AskUserQuestion", "StructuredOutput"}
-# The tools of MCP's reference filesystem server that only read.
+# Tools that only read: those of MCP's reference filesystem server, of Codex, and the usual names.
 _READERS = {
     "read_file",
     "read_text_file",
@@ -40,11 +42,16 @@ _READERS = {
     "directory_tree",
     "search_files",
     "get_file_info",
+    *("view_image", "list_dir", "grep_files"),
+    *("read", "view", "cat", "ls", "grep", "glob", "list_files"),
 }
+# Both apply to names in lower case without separators, since servers differ in what they accept.
 _PATH_ARGUMENT = re.compile(
-    r"(?:^|_)(?:(?:file|dir|folder|path)_?(?:name|path)?s?|director(?:y|ies)|cwd|workdir)\Z"
-    r"|^(?:sources?|src|destination|dest|dst)\Z"
+    r"(?:(?<!^x)(?<!json)path|(?<!^pro)file|dir|folder|(?:file|dir|folder|path)name)s?\Z"
+    r"|director(?:y|ies)\Z|cwd\Z|^(?:sources?|src|destination|dest|dst)\Z"
 )
+_TEXT_ARGUMENT = re.compile(r"(?:contents?|text|string|str|body|data|code|message)\Z")
+_OUTPUTS = ("out", "dest", "dst", "save")
 _PATCH_START = "*** Begin Patch"
 _PATCH_HEADER = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)")
 _FILE_URI = re.compile(r"file:(?://[^/]*)?(?:/(?=[A-Za-z]:/)|(?=/))([^?#]*)", re.IGNORECASE)
@@ -90,15 +97,18 @@ def tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> 
 
 def mcp_tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> ToolPaths:
     """By argument names, at any depth. A path of unknown direction counts as a write."""
-    stated = {rule.argument: rule.direction for rule in rules if matches([rule.tool], tool)}
-    short_name = tool.rpartition("__")[2]
-    usual = READ if short_name in _READERS else WRITE
+    stated = {_plain(r.argument): r.direction for r in rules if matches([r.tool], tool)}
+    short_name = tool.rpartition("__")[2].lower()
     found: list[tuple[str, str]] = []
     for name, text in _strings(arguments):
-        uri_path = file_uri_path(text)
-        if name in stated or uri_path or _is_path_argument(name):
+        uri_path = None if _TEXT_ARGUMENT.search(name) else file_uri_path(text)
+        usual = READ if short_name in _READERS and not name.startswith(_OUTPUTS) else WRITE
+        if name in stated or uri_path or _PATH_ARGUMENT.search(name):
             found.append((stated.get(name, usual), uri_path or text))
-        elif "patch" in short_name.lower() or text.lstrip().startswith(_PATCH_START):
+            if uri_path and _PATH_ARGUMENT.search(name) and "/../" in text:
+                # A tool that knows no URIs takes it for a relative path, which `..` can lead out.
+                found.append((stated.get(name, usual), text))
+        elif "patch" in short_name or text.lstrip().startswith(_PATCH_START):
             found += [(WRITE, path) for path in patch_paths(text)]
     return _collected(found)
 
@@ -116,7 +126,7 @@ def file_uri_path(text: str) -> str | None:
 
 def _built_in(tool: str, arguments: dict[str, Any]) -> Iterator[tuple[str, str]]:
     name, direction = _BUILT_IN[tool]
-    path, pattern = arguments.get(name), arguments.get("pattern")
+    path, pattern = arguments.get(name) or arguments.get("path"), arguments.get("pattern")
     if tool in ("Glob", "Grep") and not path:
         path = "."
     if not isinstance(path, str):
@@ -136,9 +146,8 @@ def _glob_root(folder: str, pattern: object) -> str:
     return f"{folder}/{start}{climb}" if start or climb else folder
 
 
-def _is_path_argument(name: str) -> bool:
-    snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
-    return _PATH_ARGUMENT.search(snake_case) is not None
+def _plain(name: str) -> str:
+    return re.sub(r"[-_. ]", "", name).casefold()
 
 
 def _strings(arguments: object) -> Iterator[tuple[str, str]]:
@@ -148,8 +157,12 @@ def _strings(arguments: object) -> Iterator[tuple[str, str]]:
         name, value = pending.pop()
         if isinstance(value, str):
             yield name, value
+            # Servers built on the Python SDK also take a list or an object as JSON in a string.
+            if value.lstrip().startswith(("[", "{")) and not _TEXT_ARGUMENT.search(name):
+                with suppress(ValueError, RecursionError):
+                    pending.append((name, json.loads(value)))
         elif isinstance(value, dict):
-            pending += reversed(value.items())
+            pending += [(_plain(key), member) for key, member in reversed(value.items())]
         elif isinstance(value, list):
             pending += [(name, item) for item in reversed(value)]
 

@@ -1,0 +1,32 @@
+#!/bin/sh
+# Usage: run.sh OUT. Hands one file to a worker, and delivers its correction.
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "${1:?usage: run.sh OUT}"
+cd "$1"
+export OWP_JOB="$PWD/job" OWP_KEYS="$PWD/keys"
+
+sh "$here/../sample-repo.sh" repo
+owp-bundle keygen keys
+owp-bundle order repo --objective "Fix the greeting" --check "python3 -B check.py" \
+    --write src -o work-order.toml
+cat >> work-order.toml <<'TOML'
+
+[[slots]]
+name = "source"
+roots = ["src"]
+max_items = 1
+extensions = [".py"]
+TOML
+owp-bundle start work-order.toml
+
+owp-bundle worker prepare task --goal "Correct the spelling" --context source=repo/src/greeting.py
+(cd task && python3 "$here/worker.py")
+owp-bundle worker accept task
+cp task/output/corrected.py repo/src/greeting.py
+
+owp-bundle check
+owp-bundle close
+owp-bundle accept -o bundle.owp.tar
+cp keys/trust.toml trust.toml
+owp-verify bundle.owp.tar --trust trust.toml

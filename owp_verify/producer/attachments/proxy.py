@@ -1,0 +1,110 @@
+"""Running an MCP server behind a session, on standard input and output."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from threading import Lock, Thread, Timer
+from typing import IO
+
+from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS
+from owp_verify.producer.attachments.mcp_session import Session
+
+_LINE_BYTES = DEFAULT_LIMITS.part_bytes
+_GRACE_SECONDS = 1.5  # the official clients wait two seconds between their signals
+
+
+class Proxy:
+    """One thread for each direction, so that neither side's full pipe holds up the other."""
+
+    def __init__(self, session: Session, command: Sequence[str]) -> None:
+        # OWP_KEYS and the like would tell the server where the keys are, or how to open them.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("OWP_")}
+        try:
+            self._server = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            )
+        except OSError as error:
+            raise UsageError(f"cannot start the server {command[0]}: {error.strerror}") from None
+        self._session = session
+        self._session_lock, self._output_lock = Lock(), Lock()
+        self._fault: Exception | None = None
+        self._has_ended = False
+
+    def run(self) -> int:
+        """Serve until the server ends, and return its exit code."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self._stop_server())
+        self._start(self._relay_requests)
+        answers = self._start(self._relay_answers)
+        code = self._server.wait()
+        answers.join(_GRACE_SECONDS)  # a child of the server may keep its output open
+        with self._session_lock:
+            self._has_ended = True
+            replies = self._session.end("the server ended before the call did")
+        self._send(replies)
+        if self._fault:
+            raise self._fault
+        return code if code >= 0 else 128 - code
+
+    def _start(self, relay: Callable[[], None]) -> Thread:
+        def guarded() -> None:
+            try:
+                relay()
+            except Exception as fault:
+                self._fault = fault
+                self._stop_server()
+
+        thread = Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _relay_requests(self) -> None:
+        assert self._server.stdin
+        # Python cannot exit while a thread waits on `sys.stdin`, so this has its own reader.
+        with suppress(BrokenPipeError), self._server.stdin, open(0, "rb", closefd=False) as client:
+            for line in _lines(client, "client"):
+                with self._session_lock:
+                    if self._has_ended:
+                        return
+                    reply = self._session.from_client(line)
+                if reply is None:
+                    self._server.stdin.write(line)
+                    self._server.stdin.flush()
+                else:
+                    self._send(reply)
+
+    def _relay_answers(self) -> None:
+        assert self._server.stdout
+        for line in _lines(self._server.stdout, "server"):
+            with self._session_lock:
+                if self._has_ended:
+                    return
+                passed = self._session.from_server(line)
+            self._send(passed)
+        _later(self._stop_server)  # it can answer nothing any more
+
+    def _send(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with self._output_lock, suppress(BrokenPipeError):
+            while rest:
+                rest = rest[os.write(1, rest) :]
+
+    def _stop_server(self) -> None:
+        self._server.terminate()
+        _later(self._server.kill)
+
+
+def _lines(stream: IO[bytes], side: str) -> Iterator[bytes]:
+    while line := stream.readline(_LINE_BYTES + 1):
+        if len(line) > _LINE_BYTES:
+            raise UsageError(f"the {side} sent a message of more than {_LINE_BYTES} bytes")
+        yield line
+
+
+def _later(action: Callable[[], None]) -> None:
+    timer = Timer(_GRACE_SECONDS, action)
+    timer.daemon = True
+    timer.start()

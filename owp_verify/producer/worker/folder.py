@@ -1,0 +1,115 @@
+"""A worker's folder: the task that it is given, and the result that it writes."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+from msgspec import Meta
+
+from bundle_format import strict_json
+from bundle_format.errors import FormatError, UsageError
+from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS
+from bundle_format.values import Positive, Wire
+from bundle_format.wire.open_order import Items, Label, Text
+from bundle_format.wire.open_receipts import Status
+from owp_verify.producer.attachments.gate import open_regular
+
+TOOL = "worker"
+TASK, CONTEXT, OUTPUT = "task.json", "context", "output"
+RESULT = f"{OUTPUT}/result.json"
+TASK_DOCUMENT = "worker:task"  # the name under which the ledger has the digest of the task
+
+
+class Item(Wire):
+    slot: str
+    path: str
+    sha256: str
+    size: int
+
+
+class Task(Wire):
+    id: str
+    call: Positive
+    goal: str
+    context: list[Item]
+    tools: list[str]
+    forbidden_tools: list[str]
+    result: str = RESULT
+
+
+class Exhibit(Wire):
+    path: Label
+    sha256: str | None = None
+
+
+class Used(Wire):
+    tools: Items[Label] = []
+    reads: list[Label] = []
+    writes: list[Label] = []
+
+
+class Result(Wire, kw_only=True):
+    task: str
+    status: Status
+    reason: Text | None = None
+    summary: Text | None = None
+    evidence: Annotated[list[Exhibit], Meta(min_length=1, max_length=256)]
+    used: Used
+
+
+def context_name(slot: str, number: int, source: str) -> str:
+    """It tells the worker the kind of file, and nothing of where it came from."""
+    extension = re.search(r"(?<=[^/])\.[A-Za-z0-9]{1,12}\Z", source)
+    return f"{CONTEXT}/{slot}/{number}{extension[0].lower() if extension else ''}"
+
+
+def own_path(given: str) -> str:
+    """A path in a result, in one spelling."""
+    return posixpath.normpath(given.strip().replace("\\", "/"))
+
+
+def open_inside(folder: Path, name: str) -> BinaryIO:
+    """A worker must not make the Sidecar read another file for it, so no link is followed."""
+    path = folder / name
+    if not name.isprintable():
+        raise UsageError(f"{name!r} is no usable file name")
+    if any(folder.joinpath(step).is_symlink() for step in (Path(name), *Path(name).parents[:-1])):
+        raise UsageError(f"{path} is a link, or lies behind one")
+    if (file := open_regular(path)) is None:
+        raise UsageError(f"{path} is missing, or is no regular file")
+    return file
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def read_small(folder: Path, name: str) -> bytes:
+    with open_inside(folder, name) as file:
+        raw = file.read(DEFAULT_LIMITS.record_bytes + 1)
+    if len(raw) > DEFAULT_LIMITS.record_bytes:
+        raise UsageError(f"{folder / name} has more than {DEFAULT_LIMITS.record_bytes} bytes")
+    return raw
+
+
+def read_result(folder: Path) -> Result:
+    raw, where = read_small(folder, RESULT), str(folder / RESULT)
+    try:
+        value = json.loads(raw)
+        strict_json.refuse_repeated_members(raw, where)
+        if isinstance(value, dict) and isinstance(value.get("status"), str):
+            value["status"] = value["status"].strip().lower()
+        result = msgspec.convert(value, Result)
+        strict_json.encode(result)
+    except FormatError as error:
+        raise UsageError(str(error)) from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{where} is no valid result: {error}") from None
+    if result.status != "succeeded" and not (result.reason or "").strip():
+        raise UsageError(f"{where} says {result.status}, so it has to give a `reason`")
+    return result

@@ -1,0 +1,137 @@
+"""Making a worker's folder, whole or not at all."""
+
+import codecs
+import os
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from bundle_format.errors import UsageError
+from bundle_format.wire.open_order import Slot
+from owp_verify.producer.attachments.gate import Gate, open_regular, refusal_text
+from owp_verify.producer.paths import StrPath, resolved_path
+from owp_verify.producer.tool_paths import ToolPaths
+from owp_verify.producer.worker import folder as layout
+from owp_verify.producer.worker.handover import Handover, inspect
+
+
+class Denied(UsageError):
+    """The job recorded why the work may not be handed over."""
+
+
+class _Copy(NamedTuple):
+    source: str
+    item: layout.Item
+
+
+def prepare(
+    gate: Gate, folder: StrPath, goal: str, context: Mapping[str, Sequence[StrPath]]
+) -> Handover:
+    """Make `folder`, with the task and a copy of the files that `context` names for each slot."""
+    target = Path(folder).absolute()
+    if not goal.strip() or not goal.replace("\n", "").replace("\t", "").isprintable():
+        raise UsageError("the goal is empty, or holds control characters")
+    if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
+        raise UsageError(f"{folder} exists and is no empty folder; choose another")
+    if refusal := gate.trespass(gate.resolve(ToolPaths([], [str(target)]), ".")):
+        raise UsageError(refusal)
+    target = target.resolve()
+    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+    (draft / layout.OUTPUT).mkdir(parents=True)
+    try:
+        copies = _copy_context(gate, draft, context)
+        with gate.job.batch():
+            refusal = _record(gate, draft, goal, copies)
+        if refusal:
+            raise Denied(refusal)
+        os.replace(draft, target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return inspect(gate.job, target)
+
+
+def _copy_context(gate: Gate, draft: Path, context: Mapping[str, Sequence[StrPath]]) -> list[_Copy]:
+    slots, copies, counts = gate.job.terms.slots, [], Counter[str]()
+    for name, sources in context.items():
+        if name not in slots:
+            raise UsageError(f"the work order has no slot {name}; it has {list(slots)}")
+        for given in sources:
+            source = _source_path(gate, given)
+            counts[name] += 1
+            path = layout.context_name(name, counts[name], source)
+            digest, size = _copy(gate.on_disk(source), draft / path, slots[name])
+            copies.append(
+                _Copy(source, layout.Item(slot=name, path=path, sha256=digest, size=size))
+            )
+    return copies
+
+
+def _source_path(gate: Gate, given: StrPath) -> str:
+    source = resolved_path(os.fspath(given), os.getcwd(), gate.workspace)
+    path = Path(given).expanduser().absolute()
+    for step in (path, *path.parents):
+        if step != path and os.path.realpath(step) == gate.workspace:
+            break
+        if step.is_symlink():
+            raise UsageError(f"{step} is a link; name the file itself")
+    if refusal := gate.trespass(ToolPaths([source], [])):
+        raise UsageError(refusal)
+    return source
+
+
+def _copy(source: str, copy: Path, slot: Slot) -> tuple[str, int]:
+    """The digest is of the very bytes copied. What is too large for the slot is only hashed."""
+    if (file := open_regular(source)) is None:
+        raise UsageError(f"{source} is missing, or is no regular file")
+    hasher, size, text = sha256(), 0, codecs.getincrementaldecoder("utf-8")()
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with copy.open("xb") as output:
+            for chunk in layout.chunks_of(file):
+                hasher.update(chunk)
+                size += len(chunk)
+                if slot.text:
+                    text.decode(chunk)
+                if size <= slot.max_bytes:
+                    output.write(chunk)
+            text.decode(b"", final=True)
+    except UnicodeDecodeError:
+        raise UsageError(f"{source} is not UTF-8, and the slot {slot.name} takes text") from None
+    copy.chmod(0o444)
+    return hasher.hexdigest(), size
+
+
+def _record(gate: Gate, draft: Path, goal: str, copies: list[_Copy]) -> str | None:
+    job, items = gate.job, [copy.item for copy in copies]
+    arguments = {"goal": goal, "context": msgspec.to_builtins(items)}
+    call, refusal = gate.admit(layout.TOOL, arguments, ToolPaths([], []), ".")
+    if refusal:
+        return refusal
+    task = layout.Task(
+        id=os.urandom(16).hex(),
+        call=call,
+        goal=goal,
+        context=items,
+        tools=list(job.state.grants[gate.grant_id].tools),
+        forbidden_tools=job.order.approval_tools,
+    )
+    raw = msgspec.json.format(msgspec.json.encode(task)) + b"\n"
+    (draft / layout.TASK).write_bytes(raw)
+    for source, item in copies:
+        content = (item.sha256, item.size)
+        answer = job.record_read(
+            source, content, path=source, grant=gate.grant_id, call=call, slot=item.slot
+        )
+        if not answer:
+            refusal = refusal_text(answer)
+            break
+    name = layout.TASK_DOCUMENT
+    refusal = refusal or gate.use_document(name, raw, alias=name, path=None, call=call)
+    if refusal:
+        job.record_outcome(call, "blocked", reason=f"nothing was handed over: {refusal}")
+    return refusal

@@ -1,0 +1,177 @@
+"""The proxy on lines that no SDK would send, in front of a server that logs what reaches it."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from bundle_format.wire import open_receipts as wire
+from tests.attachments.ledger import assert_verifies, calls, documents, receipts
+from tests.recording import BIN, new_job
+
+SERVER = Path(__file__).with_name("scripted_server.py")
+CALL = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"deploy"}}'
+
+
+@pytest.fixture
+def made(tmp_path):
+    return new_job(tmp_path)
+
+
+def line(value):
+    return json.dumps(value).encode() + b"\n"
+
+
+def request(number, method, answer=None, **params):
+    """With `answer`, the server replies with those members."""
+    if answer is not None:
+        params["_meta"] = {"reply": line({"jsonrpc": "2.0", "id": number, **answer}).decode()}
+    return line({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+
+
+@contextmanager
+def connected(made, *options):
+    server = [sys.executable, SERVER, made.job.with_name("log")]
+    command = [BIN / "owp-bundle", "proxy", *made.options, *options, "--", *server]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=made.repo
+    ) as proxy:
+        yield proxy
+
+
+def exchange(proxy, sent):
+    proxy.stdin.write(sent)
+    proxy.stdin.flush()
+    return json.loads(proxy.stdout.readline())
+
+
+def reached_server(made):
+    return made.job.with_name("log").read_bytes()
+
+
+def test_everything_else_passes_byte_for_byte(made):
+    answer = ' { "id" : 1, "result": {"content": [], "n": 1.50, "t": "\\u00e9é"} }\r\nnot JSON\n'
+    sent = [
+        b'{ "method" : "notifications/x", "params": {"n": 1e2, "t": "\\u00e9"} }\r\n',
+        b'[{"id":8,"method":"ping"},{"id":9,"result":{}}]\n',
+        request(1, "tools/call", name="t", arguments={"text": "x" * 3_000_000})[:-3]
+        + b',"_meta":%b}}\n' % json.dumps({"reply": answer}).encode(),
+    ]
+    with connected(made) as proxy:
+        assert proxy.communicate(b"".join(sent), 60)[0] == answer.encode()
+    assert (proxy.returncode, reached_server(made)) == (0, b"".join(sent))
+    assert calls(made) == [("t", "succeeded")]
+
+
+def test_no_call_reaches_the_server_unjudged(made):
+    answered = [
+        f"[{CALL}]",
+        f"[[{CALL}]]",
+        CALL + CALL,
+        "\ufeff" + CALL,
+        f'{{"id":1,"method":"ping","params":\r{CALL}\r}}',
+        CALL.replace('"id":1', '"id":null'),
+        CALL.replace('"id":1', '"id":1,"method":"ping"'),
+        CALL.replace('"method"', '"method":"ping","Method"'),
+        CALL.replace('"params"', '"params":{"name":"a"},"param\u017f"'),
+        CALL.replace('"name"', '"name":"a","NAME"'),
+        CALL.replace('"name"', '"name":"a","n\\u0061me"'),
+        CALL.replace("tools/call", "Tools/Call"),
+        CALL.replace("tools/call", "tools/call\\u0000"),
+        CALL.replace('"tools/call"', '["tools/call"]'),
+        CALL.replace('"deploy"', '"deploy "'),
+        CALL.replace('"deploy"', '"deploy","arguments":"{}"'),
+        CALL.replace('{"name":"deploy"}', '["deploy"]'),
+        "[" * 5000,
+    ]
+    with connected(made) as proxy:
+        proxy.stdin.write(CALL.replace('"id":1,', "").encode() + b"\n")
+        for text in answered:
+            reply = exchange(proxy, text.encode() + b"\n")
+            assert "error" in (reply[0] if isinstance(reply, list) else reply), text
+        assert proxy.communicate(timeout=60)[0] == b""
+    assert (reached_server(made), calls(made)) == (b"", [])
+
+
+def test_an_id_in_use_is_refused_so_that_no_answer_is_misfiled(made):
+    first = request(1, "tools/call", name="slow")
+    with connected(made) as proxy:
+        proxy.stdin.write(first)
+        for again in (request("1", "ping", {"result": {}}), first):
+            assert "still unanswered" in exchange(proxy, again)["error"]["message"]
+        assert "server ended" in json.loads(proxy.communicate(timeout=60)[0])["error"]["message"]
+    assert (reached_server(made), calls(made)) == (first, [("slow", "failed")])
+
+
+def test_errors_cancellation_and_tasks(made):
+    started = {"result": {"task": {"taskId": "t", "status": "working"}}}
+    with connected(made, "--prefix=s.") as proxy:
+        exchange(proxy, request(1, "tools/call", {"error": {"code": -1}}, name="a"))
+        proxy.stdin.write(request(2, "tools/call", name="b"))
+        proxy.stdin.write(line({"method": "notifications/cancelled", "params": {"requestId": 2}}))
+        exchange(proxy, request(3, "tools/call", started, name="c", task={}))
+        assert calls(made) == [("s.a", "failed"), ("s.b", "failed"), ("s.c", None)]
+        exchange(proxy, request(4, "tasks/result", {"result": {"content": []}}, taskId="t"))
+    assert calls(made)[2] == ("s.c", "succeeded")
+    assert receipts(made, wire.Finished)[1].reason == "the client cancelled it"
+    assert_verifies(made)
+
+
+def test_a_later_round_is_free_only_for_the_same_call_under_a_standing_grant(made):
+    more = {"result": {"resultType": "input_required", "requestState": "s"}}
+
+    def round_of(number, path, **params):
+        return request(number, "tools/call", more, name="w", arguments={"path": path}, **params)
+
+    with connected(made) as proxy:
+        exchange(proxy, round_of(1, "src/a"))
+        assert exchange(proxy, round_of(2, "setup.py", requestState="s"))["result"]["isError"]
+        assert exchange(proxy, round_of(3, "src/a", requestState="s"))["result"] == more["result"]
+        with made.open() as job:
+            job.revoke(made.signer("manager"), "developer")
+        assert exchange(proxy, round_of(4, "src/a", requestState="s"))["result"]["isError"]
+    assert [status for _, status in calls(made)] == ["blocked", *["CAPABILITY_DENIED"] * 2]
+    assert reached_server(made).count(b"\n") == 2
+
+
+def test_a_file_outside_the_read_roots_is_withheld(made):
+    outside = {"uri": made.repo.with_name("notes").as_uri(), "text": "private"}
+    embedded = {"result": {"content": [{"type": "resource", "resource": outside}]}}
+    key = (made.keys / "sidecar.key").as_uri()
+    with connected(made) as proxy:
+        replies = [
+            exchange(proxy, sent)
+            for sent in (
+                request(1, "resources/read", {"result": {"contents": [outside]}}, uri="a://b"),
+                request(2, "tools/call", embedded, name="fetch"),
+                request(3, "resources/read", uri=key),
+            )
+        ]
+    assert "private" not in str(replies) and "key folder" in replies[2]["error"]["message"]
+    assert [denial for *_, denial in documents(made)] == ["CAPABILITY_DENIED"] * 2
+    assert reached_server(made).count(b"\n") == 2
+    assert_verifies(made)
+
+
+def test_a_job_that_closes_meanwhile_admits_nothing(made):
+    with connected(made) as proxy:
+        exchange(proxy, request(1, "ping", {"result": {}}))
+        made.finish()
+        assert "closed" in str(exchange(proxy, request(2, "tools/call", name="t"))["result"])
+    assert b"tools/call" not in reached_server(made)
+
+
+def test_terminating_the_proxy_ends_the_server_and_the_open_calls(made):
+    with connected(made) as proxy:
+        exchange(proxy, request(1, "tools/call", name="t") + request(2, "ping", {"result": {}}))
+        proxy.terminate()
+        assert proxy.wait(30) == 128 + 15
+    assert calls(made) == [("t", "failed")]
+
+
+def test_a_server_that_cannot_start(made, run_bundle):
+    done = run_bundle("proxy", *made.options, "--", made.repo / "absent")
+    assert done.returncode == 2 and "cannot start the server" in done.stderr
