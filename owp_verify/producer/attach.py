@@ -63,9 +63,11 @@ def attach_readproof(
                     source=source, line=line, logged_at=_logged_at(entry, run, acting.expires_at)
                 ),
             )
-            breaches += answer.breaches
             if used_at is None and _limits_age(job, entry):
                 undated.append(entry.uri)
+                breaches += answer.breaches[1:]  # the first only says that it is undated
+            else:
+                breaches += answer.breaches
         job.record_import(
             source, "readproof", digest, len(raw), records_read=len(run.entries), records_skipped=0
         )

@@ -16,6 +16,8 @@ _BASE64 = _URL64 + b"+/"
 _SIGNATURE = re.compile(rb"[\w-]{85}[AQgw]")
 _PUBLIC_KEY = re.compile(rb"[\w-]{42}[AEIMQUYcgkosw048]")
 _PUBLIC_MEMBER = re.compile(rb"(?:public_?key|salt|nonce|ed25519)\w*[\\\": =]+\Z", re.IGNORECASE)
+# Chance puts a prefix of up to five characters into any large run of base64.
+_SHORT_PREFIX = re.compile(rb"(?:\w{2,5}[_-]|[A-Z]{2}[A-Za-z]{2})[\w-]+")
 _PLACEHOLDER = re.compile(
     rb"\A(?:\[?redacted|\$[{(]|%[(s]|\.\.\.|your[_-]|example[_-]|[{<]+[\w .!()-]*(?:[}>]|\Z))"
     rb"|\A(?:\$[a-z_]+|(?-i:\$[A-Z_0-9]+)|%\w+%|\*+|x+)\Z"
@@ -94,7 +96,7 @@ def _is_token(text: bytes, start: int, end: int) -> bool:
         return False  # the end of `task-`, `disk-` and their like
     left, right = _run_beside(before, after, _BASE64)
     is_glued = left[-1:].isalnum() or right[:1].isalnum() or (left and right)
-    return not (is_glued and len(token) <= _NEARBY and _is_noise(left + right, 16))
+    return not (is_glued and _SHORT_PREFIX.fullmatch(token) and _is_noise(left + right, 16))
 
 
 def _run_beside(before: bytes, after: bytes, alphabet: bytes) -> tuple[bytes, bytes]:

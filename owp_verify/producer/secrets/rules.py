@@ -89,7 +89,7 @@ _QUOTE = r"""\\*["']"""
 _BLANKS = r"(?:[ \t]|\\+t)*"
 _ASSIGN = rf"{_BLANKS}(?::|=|:=|=>|\\+u003[dD]){_BLANKS}"
 _ESCAPE = r"""\\+/|\\+u00[2-7][0-9a-fA-F]|\\\\[^\x00-\x20"'\\nrt\x7f-\xff]"""
-_NOT_ASCII = rf"[\xc2-\xf4][\x80-\xbf]+|\\+u{_HEX}{{4}}"
+_NOT_ASCII = rf"[\x80-\xff]+|\\+u{_HEX}{{4}}"
 _KEY_TEXT = r"(?:[\w+/=~.-]|\\+/)"
 _KEY_NAME = "(?i:secret|token|(?:api|access|secret|private|account|auth|signing)[_-]?key)"
 _PASSWORD_NAME = "(?i:passw(?:or)?d|passphrase|[_.](?:pass|pwd)|;pwd)"
@@ -142,7 +142,7 @@ RULES = (
     Rule(
         "authorization-header",
         "key",
-        rf"(?:(?i:authorization)(?:{_QUOTE})?{_ASSIGN}(?:{_QUOTE})?|Bearer +)({_KEY_TEXT}{{16,}})",
+        rf"(?:(?i:authorization)(?:{_QUOTE}\]?)?{_ASSIGN}(?:{_QUOTE})?|Bearer +)({_KEY_TEXT}{{16,}})",
     ),
     Rule(
         "cookie",
