@@ -56,7 +56,7 @@ def main() -> None:
 def _run(verb: str | None) -> None:
     from owp_verify.cli.running import new_app, run
 
-    app = new_app()
+    app = new_app(owp_bundle.__doc__)
     app.callback()(owp_bundle)
     needed = [module for module, verbs in VERBS_BY_MODULE.items() if verb in verbs]
     for module in needed or VERBS_BY_MODULE:

@@ -11,7 +11,6 @@ import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.signing import Signer, Unsigned
-from bundle_format.strict_json import encode
 from bundle_format.values import to_time
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.recorder.store import Store
@@ -193,5 +192,5 @@ class Journal:
             raise UsageError("a receipt of this batch was refused, so none of it was recorded")
         if self.tip.sequence != start:
             self._store.open_calls.save()
-            self._stored_tip = encode(self.tip)
+            self._stored_tip = msgspec.json.encode(self.tip)
             self._store.set("tip", self._stored_tip)
