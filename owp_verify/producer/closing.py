@@ -1,12 +1,14 @@
 """Ending a job with its candidate."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from bundle_format.git_objects import SUBMODULE_MODE
-from bundle_format.wire.open_order import TreeEntry, TreeRef
+from bundle_format.wire.open_order import TreeRef
 from owp_verify.producer import secrets
+from owp_verify.producer.orders.terms import tidy_root
 from owp_verify.producer.recorder import Contents, Job
 from owp_verify.producer.workspace.change import Change, open_change
 from owp_verify.producer.workspace.entries import content_on_disk
@@ -24,7 +26,12 @@ class Closing(NamedTuple):
 
 
 def close_job(
-    job: Job, *, anyway: bool = False, files: bool = True, withhold: Collection[str] = ()
+    job: Job,
+    *,
+    anyway: bool = False,
+    files: bool = True,
+    withhold: Collection[str] = (),
+    allow_secrets: Collection[str] = (),
 ) -> Closing:
     """Close with the workspace as the candidate. It is final, so any objection stops it unless
     `anyway`. The changed files go into the bundle with `files`, but for the roots in `withhold`."""
@@ -35,8 +42,10 @@ def close_job(
         if found and not anyway:
             advice = "closing is final, so mend that first, or pass --anyway"
             raise UsageError(f"not closed: {'; '.join(found)}; {advice}")
-        carried = [path for path in change.paths if files and not covers(list(withhold), path)]
-        job.record_close(change.candidate.ref, _parts(change, carried))
+        root = Path(change.workspace.root)
+        withheld = [tidy_root(given, root, "close", "--withhold") for given in withhold]
+        carried = [path for path in change.paths if files and not covers(withheld, path)]
+        job.record_close(change.candidate.ref, _parts(change, carried, allow_secrets))
     untracked = [path for path in change.workspace.untracked if path in change.candidate.entries]
     return Closing(change.candidate.ref, change.paths, untracked, found)
 
@@ -51,13 +60,13 @@ def objections(job: Job, change: Change) -> list[str]:
     ]
 
 
-def _parts(change: Change, carried: list[str]) -> Iterator[Contents]:
+def _parts(change: Change, carried: list[str], allowed: Collection[str]) -> Iterator[Contents]:
     candidate, root = change.candidate, change.workspace.root
-    secrets.refuse("\n".join(change.paths).encode(), "the name of a changed file")
+    secrets.refuse("\n".join(carried).encode(), "the name of a changed file")
     yield Contents("tree", f"{CANDIDATE}.tree.json", candidate.manifest)
-    if candidate.commit_object:
-        secrets.refuse(candidate.commit_object, f"the message of the commit {candidate.ref.commit}")
-        yield Contents("commit", f"{CANDIDATE}.commit", candidate.commit_object)
+    if commit := candidate.commit_object:
+        _refuse_secret(name := f"{CANDIDATE}.commit", [commit], allowed, "")
+        yield Contents("commit", name, commit)
     for path in carried:
         old, new = change.base.get(path), candidate.entries.get(path)
         if old and old.mode != SUBMODULE_MODE:
@@ -66,13 +75,15 @@ def _parts(change: Change, carried: list[str]) -> Iterator[Contents]:
             if content is not None and not any(secrets.find([content])):
                 yield Contents("file", f"{BASE}/{path}", content)
         if new and new.mode != SUBMODULE_MODE:
-            _refuse_secret(change, new)
-            yield Contents("file", f"{CANDIDATE}/{path}", content_on_disk(root, new))
+            name = f"{CANDIDATE}/{path}"
+            _refuse_secret(name, content_on_disk(root, new), allowed, f", or --withhold {path}")
+            yield Contents("file", name, content_on_disk(root, new))
 
 
-def _refuse_secret(change: Change, entry: TreeEntry) -> None:
-    for secret in secrets.find(content_on_disk(change.workspace.root, entry)):
-        raise UsageError(
-            f"not closed: {entry.path} holds {secret}, and the bundle would carry it; "
-            f"take it out, or pass --withhold {entry.path}"
-        )
+def _refuse_secret(part: str, chunks: Iterable[bytes], allowed: Collection[str], more: str) -> None:
+    for secret in () if part in allowed else secrets.find(chunks):
+        if f"{part}:{secret.line}" not in allowed:
+            raise UsageError(
+                f"not closed: {part} holds {secret}; take it out{more}, "
+                f"or after a false alarm pass --allow-secret {part}"
+            )

@@ -61,7 +61,8 @@ def review(bundle: Bundle, **options: Unpack[Options]) -> Review:
         TreeRef(candidate.manifest_digest, candidate.commit),
         [result for result in results if result.tree == candidate.manifest_digest],
         obstacles,
-        is_anchored=all(finding.code != "no-anchor" for finding in report.findings),
+        is_anchored=demands.work_order == order.digest
+        or any(party.trusted for party in report.parties if party.role == "maintainer"),
         is_decided=bool(bundle.parts("decision")),
     )
 
@@ -156,8 +157,7 @@ def reject_job(job: Job, acceptor: Signer, reason: str) -> None:
 
 def withdraw_acceptance(job: Job, acceptor: Signer, reason: str) -> None:
     if not is_withdrawn(job):
-        standing = decision_of(job)
-        receive_decision(job, sign_withdrawal(standing and encode(standing), acceptor, reason))
+        receive_decision(job, sign_withdrawal(encode(decision_of(job)), acceptor, reason))
 
 
 def decision_of(job: Job) -> Decision | None:

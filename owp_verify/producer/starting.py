@@ -9,7 +9,6 @@ from bundle_format.errors import UsageError
 from bundle_format.git_objects import SUBMODULE_MODE
 from bundle_format.signing import Signer
 from owp_verify.demands import PathName
-from owp_verify.producer import secrets
 from owp_verify.producer.key_folder import refuse_keys_inside
 from owp_verify.producer.orders import OrderDraft, read_order_file
 from owp_verify.producer.orders.mistakes import mistake
@@ -22,6 +21,9 @@ from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.producer.workspace.snapshots import Snapshot, Workspace, open_workspace
 from owp_verify.profiles.open.order import Terms
 from owp_verify.replay.grants import covers
+
+_IGNORE_ALL = b"*\n"
+_UNFINISHED = ".starting-"
 
 
 def start_job(
@@ -49,13 +51,12 @@ def start_job(
         if draft.base and not (workspace.git and workspace.git.resolve(draft.base)):
             raise mistake(source, "base", f"is no commit in {workspace.root}")
         base, not_in_git = workspace.base(draft.base)
-        secrets.refuse(base.manifest, "a file name in the workspace")
         signed.base = base.ref
         maintainer.sign(signed)
         folder.mkdir(parents=True, exist_ok=True)
         if folder.resolve().is_relative_to(workspace.root):
-            (folder / ".gitignore").write_text("*\n")
-        with TemporaryDirectory(dir=folder, prefix=".starting-") as unfinished:
+            (folder / ".gitignore").write_bytes(_IGNORE_ALL)
+        with TemporaryDirectory(dir=folder, prefix=_UNFINISHED) as unfinished:
             with Job.start(unfinished, signed, base.manifest, sidecar) as job, job.batch():
                 _remember(job, workspace, base, not_in_git)
                 if manager:
@@ -74,10 +75,16 @@ def _check_places(workspace: Workspace, folder: Path, keys: PathName) -> None:
     # The job folder is left out of the candidate, so it must not take any of the work with it.
     if workspace.git is None:
         raise UsageError(f"{folder} lies inside the plain folder {workspace.root}; put it outside")
-    if folder.exists() and any(folder.iterdir()):
+    if not all(map(_is_left_by_start, folder.glob("*"))):
         raise UsageError(
             f"{folder} lies inside the workspace and is not empty; choose a new folder"
         )
+
+
+def _is_left_by_start(path: Path) -> bool:
+    if path.name == ".gitignore":
+        return path.read_bytes() in (b"", _IGNORE_ALL)
+    return path.name.startswith(_UNFINISHED)
 
 
 def _ignore_rule(order_file: Path, workspace: Workspace) -> bytes:

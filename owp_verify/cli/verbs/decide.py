@@ -23,7 +23,7 @@ from owp_verify.cli.job_options import (
     open_job,
     signer_for,
 )
-from owp_verify.cli.verbs.pack import print_packed
+from owp_verify.cli.verbs.pack import AllowSecret, print_packed
 from owp_verify.producer import deciding
 from owp_verify.producer.files import new_file
 from owp_verify.producer.pack import write_bundle
@@ -47,6 +47,7 @@ def accept(
     output: Output = None,
     reason: Reason = "",
     anyway: Anyway = False,
+    allow_secret: AllowSecret = None,
     force: ForceOption = False,
 ) -> None:
     """Verify a closed job, and accept it with the Acceptor's key.
@@ -57,7 +58,7 @@ def accept(
     """
     with _job_to_write(job, output, force) as opened:
         deciding.accept_job(opened, signer_for(opened, keys, "acceptor"), reason, anyway=anyway)
-        _finish(opened, "Accepted.", output, force)
+        _finish(opened, "Accepted.", output, allow_secret, force)
 
 
 @app.command()
@@ -66,12 +67,13 @@ def reject(
     keys: KeysOption,
     reason: Reason,
     output: Output = None,
+    allow_secret: AllowSecret = None,
     force: ForceOption = False,
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
         deciding.reject_job(opened, signer_for(opened, keys, "acceptor"), reason)
-        _finish(opened, "Rejected.", output, force)
+        _finish(opened, "Rejected.", output, allow_secret, force)
 
 
 @app.command()
@@ -80,24 +82,32 @@ def withdraw(
     keys: KeysOption,
     reason: Reason,
     output: Output = None,
+    allow_secret: AllowSecret = None,
     force: ForceOption = False,
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
         deciding.withdraw_acceptance(opened, signer_for(opened, keys, "acceptor"), reason)
-        _finish(opened, "Withdrawn.", output, force)
+        _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
 @app.command()
 def draft(
     job: JobOption,
     output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "draft.owp.tar",
+    allow_secret: AllowSecret = None,
     force: ForceOption = False,
 ) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
     with Job(job) as opened:
         step = "sign" if opened.state.closing else "check --draft"
-        print_packed(write_bundle(opened.bundle(), output, overwrite=force), output)
+        _finish(
+            opened,
+            f"The job is {'closed' if opened.state.closing else 'open'}.",
+            output,
+            allow_secret,
+            force,
+        )
     print(inert(f"On the other machine: owp-bundle {step} {shlex.quote(Path(output).name)}"))
 
 
@@ -159,6 +169,7 @@ def receive(
         Option("--keys", envvar="OWP_KEYS", metavar="KEYS", help="Only check results need it."),
     ] = None,
     output: Output = None,
+    allow_secret: AllowSecret = None,
     force: ForceOption = False,
 ) -> None:
     """Bring a decision, a withdrawal or check results from another machine into the job."""
@@ -177,7 +188,7 @@ def receive(
             with open_job(job, keys) as recording:
                 count = len(receive_results(recording, content))
             said = f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
-        _finish(opened, said, output, force)
+        _finish(opened, said, output, allow_secret, force)
 
 
 def _job_to_write(job: str, output: str | None, force: bool) -> Job:
@@ -186,10 +197,13 @@ def _job_to_write(job: str, output: str | None, force: bool) -> Job:
     return Job(job)
 
 
-def _finish(job: Job, said: str, output: str | None, force: bool) -> None:
+def _finish(
+    job: Job, said: str, output: str | None, allowed: list[str] | None, force: bool
+) -> None:
     print(said)
     if output:
-        print_packed(write_bundle(job.bundle(), output, overwrite=force), output)
+        packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)
+        print_packed(packed, output)
 
 
 def _review_rows(seen: deciding.Review) -> Iterator[tuple[str, str]]:

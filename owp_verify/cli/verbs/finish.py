@@ -1,5 +1,7 @@
 """owp-bundle check, close, status"""
 
+import signal
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +21,7 @@ from owp_verify.cli.job_options import (
     open_job,
     signer_for,
 )
+from owp_verify.cli.verbs.pack import AllowSecret
 from owp_verify.producer.private_keys import key_path, party_signer
 from owp_verify.producer.recorder import Job
 from owp_verify.profiles.open.order import Terms
@@ -77,6 +80,8 @@ def check(
     from owp_verify.producer.files import new_file
     from owp_verify.producer.key_folder import refuse_keys_inside
 
+    # A check has a process group of its own, which must not outlive this command.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options = checking.CheckOptions(only or (), in_place, timeout, keys)
     if draft:
         refuse_keys_inside(keys, checkout, "the checkout")
@@ -84,6 +89,8 @@ def check(
         terms = Terms(order)
         name = _verifiers(terms, keys, party)[0]
         signer = party_signer(keys, name, terms.key_of[name])
+        if Path(output).exists() and not force:
+            raise UsageError(f"{output} exists; pass --force to replace it")
         runs = _shown(remote_checks.check_checkout(order, base, checkout, signer, options))
         with new_file(Path(output), overwrite=force) as file:
             file.write(remote_checks.results_file(runs))
@@ -107,12 +114,19 @@ def close(
     ] = False,
     files: Annotated[bool, Option(help="Carry the changed files, which --replay needs.")] = True,
     withhold: Annotated[Many, Option(metavar="ROOT", help="Carry no file under this.")] = None,
+    allow_secret: AllowSecret = None,
 ) -> None:
     """End the job, with the workspace as it stands as its candidate. This is final."""
     from owp_verify.producer.closing import close_job
 
     with open_job(job, keys) as opened:
-        closing = close_job(opened, anyway=anyway, files=files, withhold=withhold or ())
+        closing = close_job(
+            opened,
+            anyway=anyway,
+            files=files,
+            withhold=withhold or (),
+            allow_secrets=allow_secret or (),
+        )
     print(inert(f"Closed {job} with {len(closing.changed_paths)} changed file(s)"))
     print(f"Candidate {_candidate(closing.candidate)}")
     if closing.untracked_paths:

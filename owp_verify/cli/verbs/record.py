@@ -25,14 +25,12 @@ from owp_verify.cli.job_options import (
     signer_for,
 )
 from owp_verify.cli.running import say
-from owp_verify.cli.verbs import finish
 from owp_verify.producer.paths import resolved_path, resolved_paths
 from owp_verify.producer.recorder import Answer, Job
 
 DENIED_EXIT = 4
 
 app = typer.Typer()
-app.add_typer(finish.app)
 
 Many = list[str] | None
 GrantOption = Annotated[

@@ -104,7 +104,7 @@ def draft_order(
     for role in ROLES:
         if all(party.role != role for party in parties) and (checks or role != "verifier"):
             raise UsageError(f"{keys} has no {role}.pub; `owp-bundle keygen {keys}` makes one")
-    defaults = {
+    defaults: dict[str, Any] = {
         "repository": root.name or None,
         "deadline": to_time(int(time.time()) + _DEFAULT_SECONDS),
         "write_roots": ["."],

@@ -69,8 +69,13 @@ def copy_whole(change: Change, folder: Path) -> None:
         if os.path.isfile(source):
             shutil.copy2(source, target)
 
-    root = change.workspace.root
-    shutil.copytree(root, folder, symlinks=True, copy_function=copy_regular, dirs_exist_ok=True)
+    root, job = change.workspace.root, change.workspace.job_prefix
+
+    def job_among(parent: str, names: list[str]) -> list[str]:
+        # Closing any other descriptor of the ledger would drop SQLite's locks on it.
+        return [name for name in names if job and f"{parent}/{name}/" == f"{root}/{job}"]
+
+    shutil.copytree(root, folder, True, job_among, copy_regular, dirs_exist_ok=True)
 
 
 def apply_control(change: Change, control: Control, folder: Path) -> None:

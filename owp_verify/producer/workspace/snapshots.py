@@ -51,15 +51,14 @@ class Workspace:
         self.object_format = git.object_format if git else "sha1"
         self.excludes = (git.local_excludes() if git else b"") if excludes is None else excludes
         self.untracked: list[str] = []  # as of the latest snapshot
-        inside = without is not None and without.resolve().is_relative_to(root)
-        self._without = (
-            f"{without.resolve().relative_to(root).as_posix()}/" if without and inside else None
-        )
+        self.job_prefix: str | None = None
+        if without and without.resolve().is_relative_to(root):
+            self.job_prefix = f"{without.resolve().relative_to(root).as_posix()}/"
 
     def base(self, revision: str | None = None) -> tuple[Snapshot, list[str]]:
         """The tree of a revision, or else the files as they stand; and those that git lacks."""
         entries = self._entries()
-        commit = self.git and self.git.resolve(revision or "HEAD")
+        commit = self.git.resolve(revision or "HEAD") if self.git else None
         if revision and not commit:
             raise UsageError(f"{self.root} has no commit {revision}")
         committed = self.git.files_of(commit) if self.git and commit else {}
@@ -106,7 +105,7 @@ class Workspace:
         paths = [*tracked, *self.untracked] if self.git else _every_file(self.root)
         entries, real_folders = {}, {"": True}
         for path in paths:
-            if self._without and path.startswith(self._without):
+            if self.job_prefix and path.startswith(self.job_prefix):
                 continue
             path = path.removesuffix("/")
             if self._is_real(path.rpartition("/")[0], real_folders) and (
