@@ -20,6 +20,9 @@ def connect(address: str) -> Iterator[tuple[Executor, int]]:
         raise UsageError("--scheduler needs Dask: pip install 'owp-verify[dask]'") from None
     dask: Any = distributed
     try:
+        if not address.startswith("inproc://"):
+            # A client that fails on its address takes half a minute to end.
+            dask.comm.get_address_host_port(address)
         client = dask.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None

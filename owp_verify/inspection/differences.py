@@ -1,6 +1,7 @@
 """What differs between two runs: in the order, the documents read and the candidate."""
 
 import difflib
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -18,7 +19,9 @@ from owp_verify.replay.candidate import differing_paths
 
 _MOST_LISTED = 200
 _LONGEST_TEXT_BYTES = 512 * 1024
-_MOST_TEXT_LINES = 10_000
+# Comparing two texts can take the cube of their length.
+_MOST_TEXT_LINES = 5_000
+_COMPARING_SECONDS = 10
 _OWN_TO_EACH_ORDER = {"digest", "signature", "nonce"}
 _PATCH = "the last patch"
 
@@ -102,10 +105,12 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
     }
     a.read_texts(wanted)
     b.read_texts(wanted)
-    texts = a.texts | b.texts
+    texts, until = a.texts | b.texts, time.monotonic() + _COMPARING_SECONDS
     yield from _heading("Documents read", documents)
     for name in documents[:_MOST_LISTED]:
-        yield from _versions(name, a.documents.get(name, {}), b.documents.get(name, {}), texts)
+        yield from _versions(
+            name, a.documents.get(name, {}), b.documents.get(name, {}), texts, until
+        )
     modes = [path for path, mode in a.modes.items() if b.modes.get(path, mode) != mode]
     commits = ["commit"] * (a.commit != b.commit)
     yield from _heading("Candidate", commits + files + modes)
@@ -116,7 +121,7 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
     for path in modes[:_MOST_LISTED]:
         yield f"  {path}: mode {a.modes[path]} in A, {b.modes[path]} in B"
     for path in files[:_MOST_LISTED]:
-        yield from _versions(path, files_a.get(path, {}), files_b.get(path, {}), texts)
+        yield from _versions(path, files_a.get(path, {}), files_b.get(path, {}), texts, until)
 
 
 def in_parts(one: Bundle, other: Bundle) -> Iterator[str]:
@@ -154,7 +159,11 @@ def _shown_pair(ours: Collection[str], theirs: Collection[str]) -> list[str | No
 
 
 def _versions(
-    name: str, ours: Collection[str], theirs: Collection[str], texts: Mapping[str, bytes]
+    name: str,
+    ours: Collection[str],
+    theirs: Collection[str],
+    texts: Mapping[str, bytes],
+    until: float,
 ) -> Iterator[str]:
     said = [" ".join(d[:12] for d in islice(side, 5)) or "none" for side in (ours, theirs)]
     yield f"  {name}: A {said[0]}, B {said[1]}"
@@ -166,6 +175,9 @@ def _versions(
         return
     if max(len(old), len(new)) > _MOST_TEXT_LINES:
         yield f"    (no diff: more than {_MOST_TEXT_LINES:,} lines)"
+        return
+    if time.monotonic() > until:
+        yield "    (no diff: the others took too long; `owp-bundle extract` gives both sides)"
         return
     for lines in (old, new):
         if lines[-1]:

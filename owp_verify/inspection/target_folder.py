@@ -26,6 +26,7 @@ class TargetFolder:
             raise UsageError(f"{root} exists and is no empty folder; name a new one")
         root.mkdir(parents=True, exist_ok=True)
         self.root = root
+        self._numbers = count(2)
 
     def write(self, name: str, mark: str, chunks: Iterable[bytes]) -> Path:
         """A new file, whole or not at all. Where `name` is taken, `mark` goes into it."""
@@ -38,10 +39,10 @@ class TargetFolder:
             folder.mkdir(exist_ok=True)
         stem, extension = os.path.splitext(last)
         path = folder / last
-        for attempt in count():
-            if not os.path.lexists(path):
-                break
-            path = folder / f"{stem}~{mark}{f'-{attempt}' * bool(attempt)}{extension}"
+        if os.path.lexists(path):
+            path = folder / f"{stem}~{mark}{extension}"
+        while os.path.lexists(path):
+            path = folder / f"{stem}~{mark}-{next(self._numbers)}{extension}"
         file = path.open("xb")
         try:
             with file:

@@ -148,6 +148,12 @@ def test_a_cluster_with_a_worker_killed_midway(names, tmp_path, monkeypatch, run
         assert (remote.returncode, remote.stdout) == (4, run_verify(*arguments).stdout)
 
 
+def test_a_malformed_address_is_a_usage_error(names, run_verify):
+    pytest.importorskip("distributed")
+    done = run_verify(names[0], "--scheduler", "127.0.0.1:port")
+    assert (done.returncode, "cannot reach" in done.stderr) == (2, True)
+
+
 def test_a_missing_dask_is_named(names, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(UsageError, match=r"owp-verify\[dask\]"):

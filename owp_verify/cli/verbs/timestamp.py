@@ -10,9 +10,8 @@ from bundle_format.errors import UsageError
 from owp_verify import timestamps
 from owp_verify.cli.verbs.inspect import BundleArgument, opened, print_lines
 from owp_verify.cli.verbs.pack import AllowSecret, Force, Limit, print_packed
-from owp_verify.producer.copying import refuse_to_launder
 from owp_verify.producer.files import new_file
-from owp_verify.producer.pack import refuse_to_replace, write_copies
+from owp_verify.producer.pack import refuse_to_replace, write_bundle
 from owp_verify.producer.stamping import request_for, with_reply
 from owp_verify.trust_file import read_trust_file
 
@@ -60,7 +59,7 @@ def attach_command(
     force: Force = False,
     limit: Limit = None,
 ) -> None:
-    """Write the bundle again, with the reply as one more part and so with a new id."""
+    """Add the reply to a copy of the bundle, which has a new id."""
     refuse_to_replace([source, reply_path], output)
     with reply_path.open("rb") as file:
         reply = file.read(timestamps.REPLY_BYTES + 1)
@@ -76,8 +75,8 @@ def attach_command(
                 said = f"It existed by {stamp.existed_by}, says {stamp.authority}."
         except timestamps.Unproven as reason:
             raise UsageError(f"cannot attach {reply_path}: {reason}") from None
-        with new_file(Path(output), overwrite=force) as written:
-            packed = write_copies({"": stamped}, written, allow_secrets=allow_secret or ())
-            refuse_to_launder("", bundle)
+        packed = write_bundle(
+            stamped, output, allow_secrets=allow_secret or (), overwrite=force, copied_from=bundle
+        )
     print_packed(packed, output)
     print_lines([said])
