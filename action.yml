@@ -6,7 +6,7 @@ branding:
 
 inputs:
   bundle:
-    description: A bundle file, or a folder to which the pull request adds exactly one.
+    description: A bundle file, or a folder to which the pull request adds exactly one NAME.owp.tar.
     default: .owp
   trust:
     description: >-

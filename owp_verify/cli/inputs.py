@@ -49,16 +49,16 @@ def protect(inputs: Iterable[str], options: Options, outputs: Sequence[str | Non
 
 
 def _inputs_in(folder: str) -> Iterator[str]:
-    names = []
-    if not is_one_input(folder):
-        with suppress(OSError):  # verifying the folder itself then says why it cannot be read
-            names = sorted(n for n in os.listdir(folder) if n[0] != "." and not is_litter([n]))
-    if not names:
-        yield folder
-    for path in (os.path.join(folder, name) for name in names):
-        if os.path.isdir(path) and not os.path.islink(path):
-            yield from _inputs_in(path)
-        elif os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path):
+    waiting = [folder]
+    while waiting:
+        path, names = waiting.pop(), []
+        is_folder = os.path.isdir(path)
+        if is_folder and (path == folder or not os.path.islink(path)) and not is_one_input(path):
+            with suppress(OSError):  # verifying the folder itself then says why it cannot be read
+                names = [n for n in os.listdir(path) if n[0] != "." and not is_litter([n])]
+        if names:
+            waiting += [os.path.join(path, name) for name in sorted(names, reverse=True)]
+        elif is_folder or os.path.isfile(path) or not os.path.exists(path):
             yield path  # but no pipe or device, which could keep the rest waiting
 
 

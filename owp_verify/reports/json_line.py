@@ -7,7 +7,7 @@ import msgspec
 from owp_verify.verdict import Report
 
 # Only inside strings: all but printable ASCII, and the `##` that starts a CI command.
-_ESCAPED = re.compile("[^ -~]|(?<=#)#")
+_ESCAPED = re.compile("[^ -~]+|(?<=#)#")
 
 
 def render(report: Report) -> str:
@@ -19,5 +19,4 @@ def line_of(value: object) -> str:
 
 
 def _escape(match: re.Match[str]) -> str:
-    units = match[0].encode("utf-16-be").hex(" ", 2).split()
-    return "".join(f"\\u{unit}" for unit in units)
+    return "\\u" + match[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")

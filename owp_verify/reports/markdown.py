@@ -45,11 +45,11 @@ def _within(budget: int, pieces: Iterable[str]) -> Iterator[str]:
 
 def _report(report: Report) -> Iterator[str]:
     yield f"## {report.verdict}: {_code(report.input)}\n\n{wording.headline(report)}\n\n"
-    yield "| Claim | Verdict | Says |\n|---|---|---|\n"
+    yield "| Claim | Verdict | Asks |\n|---|---|---|\n"
     for claim in Claim:
         optional = "" if claim in report.required else " (not required)"
         verdict = f"**{report.claims[claim]}**{optional}"
-        yield f"| {claim} | {verdict} | {wording.CLAIM_MEANINGS[claim]} |\n"
+        yield f"| {claim} | {verdict} | {wording.CLAIM_QUESTIONS[claim]} |\n"
     yield from _findings(report)
     if report.bundle_id:
         yield "\n### The work\n"

@@ -7,11 +7,11 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.reports.plain import clipped
 from owp_verify.verdict import Claim, Finding, Kind, Party, Report, Verdict
 
-CLAIM_MEANINGS = {
-    Claim.INTACT: "Digests and signatures hold, and rest on something that you trust",
-    Claim.AUTHORIZED: "Every action was within its grant, quota and causal order",
-    Claim.TESTED: "The required checks passed on this candidate",
-    Claim.ACCEPTED: "The Acceptor accepted just this history and candidate",
+CLAIM_QUESTIONS = {
+    Claim.INTACT: "Is it whole, and signed with keys that you trust?",
+    Claim.AUTHORIZED: "Was every action within its grant, quota and causal order?",
+    Claim.TESTED: "Did the required checks pass on this candidate?",
+    Claim.ACCEPTED: "Did the Acceptor accept just this history and candidate?",
 }
 NOT_VOUCHED_FOR = "The bundle is not shown to be intact, so nothing that it says is established."
 
@@ -55,7 +55,7 @@ def gist(report: Report) -> str:
     if not findings:
         return clipped(report.work_order.objective, 60) if report.work_order else headline(report)
     more = len(report.findings) + report.findings_omitted - 1
-    first = f"{findings[0].code} at {clipped(findings[0].where, 60)}"
+    first = f"{findings[0].code} ({clipped(findings[0].where, 60)})"
     return f"{first}, and {more:,} more" if more else first
 
 

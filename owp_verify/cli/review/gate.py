@@ -23,6 +23,7 @@ from owp_verify.verdict import Report
 from owp_verify.verify import report_fault
 
 DEFAULT_BUNDLE = ".owp"
+_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
 
 
 class Change(Struct, kw_only=True):
@@ -102,8 +103,10 @@ class _Review:
             return name, on_disk, entries
         if inside != [name]:
             inside = [path for path in inside if entries[path] != self._before.get(path)]
-        if len(inside) != 1:
-            raise _no_bundle(f"must gain exactly one file, and gains {some_of(inside) or 'none'}")
+            # This file is merged unseen, so its name must not make it code.
+            if len(inside) != 1 or not inside[0].endswith(_SUFFIXES):
+                gained = some_of(inside) or "none"
+                raise _no_bundle(f"must gain exactly one file, NAME.owp.tar, and gains {gained}")
         name = inside[0]
         if entries[name].mode not in (FILE_MODE, EXECUTABLE_MODE):
             raise _no_bundle(f"{name} is a link or a submodule")

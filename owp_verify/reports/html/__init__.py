@@ -18,7 +18,7 @@ __all__ = ["Observation", "article", "page"]
 
 _MARKS = {Verdict.VERIFIED: "✓", Verdict.UNKNOWN: "?", Verdict.REFUTED: "✕"}
 _SIGNS_FOR = {
-    "maintainer": "the work order, approvals",
+    "maintainer": "order, approvals",
     "manager": "grants",
     "developer": "its own requests",
     "verifier": "check results",
@@ -117,7 +117,7 @@ def _summary(report: Report) -> Iterator[Content]:
                     "h2", claim, None if claim in report.required else tag("small", "not required")
                 ),
                 _verdict(report.claims[claim]),
-                note(wording.CLAIM_MEANINGS[claim]),
+                note(wording.CLAIM_QUESTIONS[claim]),
             )
             for claim in Claim
         ],
@@ -170,7 +170,7 @@ def _parties(report: Report) -> Html:
             "tr",
             tag("td", party.role),
             tag("td", text(party.name, 200)),
-            tag("td", tag("code", party.key_id)),
+            tag("td", tag("code", f"{party.key_id[:40]}…", title=party.key_id)),
             tag("td", wording.counted(party.signed, "record")),
             tag("td.quiet", _SIGNS_FOR.get(party.role)),
             tag("td", tag("b" if party.trusted else "span", wording.key_source(party))),

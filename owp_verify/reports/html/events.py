@@ -20,11 +20,14 @@ def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
     """What happened, the particulars, and whether it stands out from routine work."""
     match receipt:
         case open_receipts.Called():
-            return action.tool or "", _paths(action), False
+            # For a call from a log, `what` has its line there.
+            return action.what or action.tool or "", _paths(action), False
         case open_receipts.Finished():
             return receipt.status, (receipt.reason or "")[:_LONGEST_DETAIL], False
         case open_receipts.DocumentRead():
             return "uses a document", receipt.name[:_LONGEST_DETAIL], False
+        case open_receipts.Started():
+            return "starts the job", "with the root grant", True
     if action.issues:
         return "issues a grant", grant_label(action.issues.id), True
     if action.revokes:

@@ -9,7 +9,7 @@ _NO_NEWLINE = "\\ No newline at end of file"
 
 
 class Differ(SequenceMatcher[str]):
-    """Once its steps are used up it finds no more common lines: the diff grows, but stays true."""
+    """Once its steps are used up it matches only the ends: the diff grows, but stays true."""
 
     def __init__(self, steps: int) -> None:
         super().__init__()
@@ -17,7 +17,7 @@ class Differ(SequenceMatcher[str]):
 
     def unified(self, before: str, after: str) -> Iterator[str]:
         old, new = (StringIO(content, newline="\n").readlines() for content in (before, after))
-        self._old, self._repeats = old, Counter(new)
+        self._old, self._new, self._repeats = old, new, Counter(new)
         self.set_seqs(old, new)
         for hunk in self.get_grouped_opcodes():
             first, last = hunk[0], hunk[-1]
@@ -36,7 +36,16 @@ class Differ(SequenceMatcher[str]):
             self._steps_left -= sum(1 + self._repeats[x] * (x not in popular) for x in lines)
         if self._steps_left > 0:
             return super().find_longest_match(alo, ahi, blo, bhi)
-        return Match(alo, blo, 0)
+        old, new = self._old[alo:ahi], self._new[blo:bhi]
+        if size := _common(old, new):
+            return Match(alo, blo, size)
+        size = _common(old[::-1], new[::-1])
+        return Match(alo + len(old) - size, blo + len(new) - size, size)
+
+
+def _common(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
 
 def _span(start: int, end: int) -> str:

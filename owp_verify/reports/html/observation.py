@@ -1,13 +1,15 @@
 """What the page shows beyond the report, gathered while the bundle is verified."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
 
 from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
 from bundle_format.limits import MIB
 from bundle_format.members import Member
 from owp_verify.replay.audit import Audit
@@ -102,8 +104,12 @@ class Observation:
             content = b"".join(seen)
             self.contents[sha256(content).hexdigest()] = content
 
-        # Without a digest from its source, the member is sure to be read.
-        return msgspec.structs.replace(member, chunks=chunks, sha256=None)
+        if member.sha256 and member.rereadable:
+            # Its source has hashed it, so verification may never read it.
+            with suppress(FormatError):
+                deque(chunks(), maxlen=0)
+            return member
+        return msgspec.structs.replace(member, chunks=chunks)
 
     def _see_receipt(self, receipt: Any, action: Action, ruling: Ruling) -> None:
         self.count = sequence = receipt.sequence
