@@ -14,18 +14,10 @@ from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
 from bundle_format.members import Intake, Member, in_memory, is_litter
-from owp_verify.sources import json_file
+from owp_verify.sources import json_file, package_layers
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
-_PACKAGE_MANIFESTS = (
-    "delivery-case-manifest.json",
-    "case.json",
-    "acceptance-manifest.json",
-    "surface-manifest.json",
-    "agency-manifest.json",
-    MANIFEST_NAME,
-)
 _MANIFEST = re.compile(rf"([^/]+/)?{re.escape(MANIFEST_NAME)}")
 
 
@@ -64,10 +56,14 @@ def is_one_input(folder: str) -> bool:
         names = [name for name in os.listdir(folder) if not is_litter([name])]
         top = os.path.join(folder, names[0]) if len(names) == 1 else ""
         if os.path.isdir(top) and not os.path.islink(top):
-            folder, names = top, os.listdir(top)
-        if any(name in names for name in _PACKAGE_MANIFESTS):
+            folder = top
+
+        def exists(name: str) -> bool:
+            return os.path.lexists(os.path.join(folder, name))
+
+        if exists(MANIFEST_NAME) or exists(BLOB_FOLDER) or package_layers.layer_of(exists):
             return True
-        return os.path.isdir(os.path.join(folder, BLOB_FOLDER)) or len(_ledgers_in(folder)) == 1
+        return len(_ledgers_in(folder)) == 1
     except OSError:
         return False
 
@@ -83,7 +79,7 @@ def _ledger_at(path: str) -> str | None:
         return None
     ledgers = _ledgers_in(path)
     if len(ledgers) > 1:
-        raise FormatError("not-a-bundle", "folder", "holds several ledgers; name one of them")
+        raise _several_ledgers()
     return ledgers[0] if ledgers else None
 
 
@@ -133,6 +129,8 @@ def _from_members(members: Iterable[Member], intake: Intake, depth: int) -> Bund
 
 def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
     """Files among which no manifest of ours was found."""
+    if foreign := _from_foreign_files(_without_top_folder(files), intake):
+        return foreign
     if any(BLOB_FOLDER in name for name in files):
         if any(map(_MANIFEST.fullmatch, files)):
             raise FormatError("manifest-invalid", MANIFEST_NAME, "is not a bundle's manifest")
@@ -143,3 +141,42 @@ def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
         raise intake.faults[0]
     problem = "holds files, but no bundle" if files else "holds no file"
     raise FormatError("not-a-bundle", "input", problem)
+
+
+def _without_top_folder(files: dict[str, Member]) -> dict[str, Member]:
+    """As an archiver leaves it, a folder's content can lie under the path that led to it."""
+    while not package_layers.layer_of(files.__contains__):
+        tops = {name.partition("/")[:2] for name in files}
+        if len(tops) != 1 or not tops.pop()[1]:
+            break
+        files = {name.partition("/")[2]: file for name, file in files.items()}
+    return files
+
+
+def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | None:
+    layer = package_layers.layer_of(files.__contains__)
+    manifest = files.get(MANIFEST_NAME)
+    if not layer and manifest and package_layers.DELIVERY_MARK in manifest.read(intake.limits):
+        layer = package_layers.DELIVERY
+    if layer:
+        from owp_verify.sources import package
+
+        return package.read(files, layer, intake)
+    ledgers = [
+        name
+        for name, file in files.items()
+        if "/" not in name
+        and _LEDGER_NAME.fullmatch(name)
+        and Stream.of_member(file).head.startswith(_SQLITE_MAGIC)
+    ]
+    if len(ledgers) > 1:
+        raise _several_ledgers()
+    if ledgers:
+        from owp_verify.sources.ledger import read_archived_ledger
+
+        return read_archived_ledger(files, ledgers[0], intake)
+    return None
+
+
+def _several_ledgers() -> FormatError:
+    return FormatError("not-a-bundle", "folder", "holds several ledgers; name one of them")

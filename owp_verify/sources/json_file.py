@@ -13,6 +13,11 @@ from bundle_format.members import Intake
 
 Members = dict[str, Raw]
 
+_ENVELOPES = (
+    *(f"openworkproof/delivery-package-envelope/{version}" for version in ("0.2", "0.3", "0.5")),
+    "openworkproof-evidence-bundle/0.4",
+)
+
 
 def looks_like_json(head: bytes) -> bool:
     text = head.decode(json.detect_encoding(head), errors="replace")
@@ -37,6 +42,13 @@ def read(content: bytes, intake: Intake) -> Bundle:
         from owp_verify.sources import reference_json
 
         return reference_json.read(raw, members, intake)
+    if version in _ENVELOPES:
+        from owp_verify.sources import package_envelope
+
+        return package_envelope.read(raw, intake)
+    if version.startswith("openworkproof-") and "files" not in members:
+        problem = f"is a single {version[:80]!r} object; give the package's folder or the ledger"
+        raise FormatError("not-a-bundle", "input", problem)
     if version.startswith("openworkproof"):
         raise FormatError("version-unsupported", "input", f"has the schema {version[:80]!r}")
     raise FormatError("not-a-bundle", "input", "is JSON, but not evidence in a known form")

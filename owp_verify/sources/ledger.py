@@ -4,18 +4,30 @@ import os
 import re
 import sqlite3
 import stat
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.members import Intake, Member, on_disk
+from bundle_format.members import Intake, Member, in_memory, on_disk
 from bundle_format.strict_json import canonical_or_verbatim
 from bundle_format.wire.v01_order import PATH_PATTERN
 from owp_verify.sources.v01_pieces import Objects, cited_paths, to_bundle
 
-_WITHDRAWAL_TABLES = "acceptance_transitions(_v[0-9]+)?"
+_FileAt = Callable[[str], Member | None]
+
+# Each role's table, without its version, and column.
+_LATER_TABLES = {
+    "subject-claim": ("subject_claims", "claim_json"),
+    "scope": ("evaluation_scopes", "scope_json"),
+    "verification-profile": ("verification_profiles", "profile_json"),
+    "arm-result": ("verification_arm_results", "arm_result_json"),
+    "verification-decision": ("verification_decisions", "decision_json"),
+    "anchor": ("external_anchors", "anchor_json"),
+    "retraction": ("retraction_receipts", "retraction_json"),
+    "binding": ("acceptance_decision_bindings", "binding_json"),
+}
 _COPY_ATTEMPTS = 5
 
 
@@ -23,6 +35,9 @@ class Tables:
     """One snapshot of a ledger. Only real tables are read, since a view could compute for ever."""
 
     def __init__(self, connection: sqlite3.Connection, intake: Intake) -> None:
+        connection.text_factory = bytes
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(intake.limits.part_bytes, 2**31 - 1))
+        connection.executescript("PRAGMA trusted_schema=OFF; PRAGMA temp_store=MEMORY; BEGIN")
         self._connection = connection
         self._intake = intake
         found = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type != 'index'")
@@ -43,23 +58,64 @@ class Tables:
             objects.append(canonical_or_verbatim(value or b""))
         return objects
 
+    def versions_of(self, table: str, column: str) -> list[bytes]:
+        """The objects of `table`, `table_v03`, `table_v05` and so on."""
+        names = [name for name in self.names if re.fullmatch(f"{table}(_v[0-9]+)?", name)]
+        return [one for name in names for one in self.objects(name, column)]
+
 
 def read_ledger(path: str, evidence_root: str | None, intake: Intake) -> Bundle:
     if evidence_root is not None and not os.path.isdir(evidence_root):
         raise UsageError(f"the evidence root {evidence_root!r} is not a folder")
+
+    def beside(name: str) -> Member | None:
+        return file_under(os.path.dirname(path) or ".", name, name, intake)
+
+    def evidence(name: str) -> Member | None:
+        if evidence_root is None:
+            return beside(name)
+        return file_under(evidence_root, name.removeprefix("evidence/"), name, intake)
+
+    return _read(_snapshot(path), evidence, beside, intake)
+
+
+def read_archived_ledger(files: dict[str, Member], name: str, intake: Intake) -> Bundle:
+    """A ledger's folder that came as a tar or zip."""
+
+    def beside(path: str) -> Member | None:
+        file = files.get(path)
+        return file and Member(path, file.size, file.chunks)
+
+    return _read(_loaded(files[name], files.get(f"{name}-wal"), intake), beside, beside, intake)
+
+
+def _read(
+    database: AbstractContextManager[sqlite3.Connection],
+    evidence: _FileAt,
+    beside: _FileAt,
+    intake: Intake,
+) -> Bundle:
     try:
-        with _snapshot(path, intake) as connection:
-            objects = _objects(Tables(connection, intake))
+        with database as connection:
+            tables = Tables(connection, intake)
+            objects = _objects(tables)
+            records = {role: tables.versions_of(*place) for role, place in _LATER_TABLES.items()}
     except sqlite3.Error as error:
         raise FormatError("archive-damaged", "ledger", f"cannot be read: {error}") from None
     for name in cited_paths(objects.receipts):
-        if evidence_root is None:
-            file = file_under(os.path.dirname(path) or ".", name, name, intake)
-        else:
-            file = file_under(evidence_root, name.removeprefix("evidence/"), name, intake)
-        if file and name.startswith("evidence/"):
+        if (file := evidence(name)) and name.startswith("evidence/"):
             objects.evidence.append(file)
-    return to_bundle(objects, intake)
+    if not any(records.values()):
+        return to_bundle(objects, intake)
+    from owp_verify.sources import later_pieces
+
+    later = later_pieces.Later(records=records)
+    for name, digests in sorted(later_pieces.cited_files(records).items()):
+        if file := beside(name):
+            # A row can name any file beside the ledger, a private key included. So another
+            # content than the cited one is packed as an empty file, which is just as `altered`.
+            later.evidence.append(file if file.digest() in digests else in_memory(name, b""))
+    return later_pieces.to_bundle(objects, later, intake)
 
 
 def file_under(root: str, relative_path: str, name: str, intake: Intake) -> Member | None:
@@ -92,31 +148,41 @@ def _objects(tables: Tables) -> Objects:
         receipts=tables.objects("receipts", "receipt_json", "sequence"),
         decisions=tables.objects("acceptance_receipts", "acceptance_json")
         + tables.objects("acceptance_rejection_receipts", "rejection_json"),
-        withdrawals=[
-            withdrawal
-            for table in tables.names
-            if re.fullmatch(_WITHDRAWAL_TABLES, table)
-            for withdrawal in tables.objects(table, "transition_json")
-        ],
+        withdrawals=tables.versions_of("acceptance_transitions", "transition_json"),
     )
 
 
 @contextmanager
-def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
+def _snapshot(path: str) -> Iterator[sqlite3.Connection]:
     """`immutable=1` would miss rows that are still in the log, and `mode=ro` writes beside it."""
     path = os.path.realpath(path)  # the log lies beside the file itself, not beside a link to it
     with ExitStack() as stack:
         uri = Path(path).as_uri() + "?immutable=1"
         if os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
-            import tempfile
+            uri = _copy_with_log(path, _scratch_file(stack)).as_uri()
+        yield stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
 
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            uri = _copy_with_log(path, Path(folder, "ledger")).as_uri()
-        connection = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
-        connection.text_factory = bytes
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(intake.limits.part_bytes, 2**31 - 1))
-        connection.executescript("PRAGMA trusted_schema=OFF; PRAGMA temp_store=MEMORY; BEGIN")
+
+@contextmanager
+def _loaded(ledger: Member, log: Member | None, intake: Intake) -> Iterator[sqlite3.Connection]:
+    content = ledger.read(intake.limits)
+    with ExitStack() as stack:
+        if log and log.size:
+            copy = _scratch_file(stack)
+            copy.write_bytes(content)
+            Path(f"{copy}-wal").write_bytes(log.read(intake.limits))
+            connection = stack.enter_context(closing(sqlite3.connect(copy)))
+        else:
+            connection = stack.enter_context(closing(sqlite3.connect(":memory:")))
+            # Bytes 18 and 19 name the journal mode, and a database in memory can have no log.
+            connection.deserialize(content[:18] + b"\1\1" + content[20:])
         yield connection
+
+
+def _scratch_file(stack: ExitStack) -> Path:
+    import tempfile
+
+    return Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
 
 
 def _copy_with_log(path: str, copy: Path) -> Path:

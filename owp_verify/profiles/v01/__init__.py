@@ -2,9 +2,11 @@
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.v01_order import domain
+from bundle_format.wire.v01_outcomes import Decision
 from bundle_format.wire.v01_receipts import Receipt
 from owp_verify.profiles.v01 import decision, delivery, ending
-from owp_verify.profiles.v01.order import read_order
+from owp_verify.profiles.v01.history import History
+from owp_verify.profiles.v01.order import Terms, read_order
 from owp_verify.profiles.v01.rules import Rules
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.evidence import report_uncited
@@ -28,9 +30,12 @@ RECEIPT = RecordKind[Receipt](
 
 
 def check(bundle: Bundle, audit: Audit) -> None:
-    terms = read_order(bundle, audit)
-    if terms is None:
-        return
+    if terms := read_order(bundle, audit):
+        replay(bundle, audit, terms)
+
+
+def replay(bundle: Bundle, audit: Audit, terms: Terms) -> tuple[History | None, list[Decision]]:
+    """Returns the history, if it was replayed whole, and the Acceptor's authentic decisions."""
     rules = Rules(bundle, audit, terms)
     whole = Replay(audit, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
     history = rules.history if whole else None
@@ -41,3 +46,4 @@ def check(bundle: Bundle, audit: Audit) -> None:
         ending.check(bundle, audit, history)
         report_uncited(audit, rules.uncited(), history_is_sealed=decided)
     delivery.check(bundle, audit, terms, history)
+    return history, decisions

@@ -1,0 +1,55 @@
+"""A package's unsigned files. They are listed, and compared with our result, but never believed."""
+
+import re
+
+from bundle_format.bundle import Bundle
+from bundle_format.limits import MIB
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.candidate import some_of
+from owp_verify.verdict import Claim, Verdict, worst
+
+_SUMMARY = re.compile(
+    r"(?:^|/)(?:(?:binding-|scope-coverage-)?report|(?:delivery-)?summary|delivery-result"
+    r"|settlement-readiness|settlement-status)\.(?:json|html|md)$"
+)
+_MONEY = re.compile(r"(?:^|/)(?:commercial/|settlement[/-])")
+# The words in which a summary states a verdict on each claim.
+_WORDS = {
+    Claim.TESTED: {verdict.value: verdict for verdict in Verdict},
+    Claim.ACCEPTED: {
+        **dict.fromkeys(("ACCEPTED", "ACCEPTED_FOR_SETTLEMENT", "ACTIVE"), Verdict.VERIFIED),
+        **dict.fromkeys(("REJECTED", "SUPERSEDED", "WITHDRAWN"), Verdict.REFUTED),
+    },
+}
+_WORD = re.compile(r"(?<![\w.-])[A-Z_]{6,30}(?![\w-])")
+
+
+def describe(bundle: Bundle, audit: Audit, uncited: list[str]) -> None:
+    parts = bundle.parts("decoration")
+    ours = {claim: _verdict_on(claim, bundle, audit) for claim in _WORDS}
+    differing: dict[tuple[Claim, str], list[str]] = {}
+    for part in parts:
+        if _SUMMARY.search(part.name) and part.size <= MIB:
+            words = _WORD.findall((bundle.read(part) or b"").decode(errors="replace"))
+            for claim, meanings in _WORDS.items():
+                stated = [word for word in words if word in meanings]
+                if stated and all(meanings[word] is not ours[claim] for word in stated):
+                    differing.setdefault((claim, stated[0]), []).append(part.name)
+    for (claim, word), names in differing.items():
+        audit.note(
+            f"The word {word} in {some_of(names, 4)}: "
+            f"the signed records give {ours[claim]} for `{claim}`."
+        )
+    if money := [part.name for part in parts if _MONEY.search(part.name)]:
+        audit.note(f"Any payment or settlement: anyone can write {some_of(money, 4)}.")
+    if names := [part.name for part in parts] + uncited:
+        names.sort(key=lambda name: (name.count("/"), name))
+        listed = some_of(names, 12)
+        audit.note(f"Anything in these unsigned files, which were not run or relied on: {listed}.")
+
+
+def _verdict_on(claim: Claim, bundle: Bundle, audit: Audit) -> Verdict:
+    """The verdict for a caller who trusts the Maintainer. A claim that is open has a finding."""
+    damaged = bundle.manifest.damage or any(Claim.INTACT in f.claims for f in audit.findings)
+    found = [finding.kind.verdict for finding in audit.findings if claim in finding.claims]
+    return worst([Verdict.UNKNOWN if damaged else Verdict.VERIFIED, *found])

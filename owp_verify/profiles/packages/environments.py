@@ -1,0 +1,76 @@
+"""A surface bundle's fingerprints: each verifier's own account of where the tests ran."""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from msgspec import structs
+
+from bundle_format.signing import holds
+from bundle_format.strict_json import encode
+from bundle_format.values import from_base64url
+from bundle_format.wire.later_companions import Fingerprint
+from bundle_format.wire.later_plan import Profile
+from owp_verify.profiles.packages.digests import members_of
+from owp_verify.profiles.packages.records import verifier_keys
+from owp_verify.profiles.v01.order import Terms
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.records import RecordKind, explain_unreadable
+
+_FINGERPRINT = RecordKind[Any](Fingerprint, [])
+_LATER_SCHEMA = re.compile(rb'"openworkproof-execution-environment/(?!0\.1")\d{1,9}\.\d{1,9}"')
+
+
+def check(audit: Audit, fingerprints: list[bytes | None], profile: Profile, terms: Terms) -> None:
+    if not fingerprints:
+        audit.note("Where the tests ran: the bundle holds no environment fingerprint.")
+        return
+    audit.note("That a fingerprint is of this very run: it names no candidate and no decision.")
+    subjects = {one.verifier_key_id: one.verifier_subject_id for one in profile.verifier_bindings}
+    heard: set[str | None] = set()
+    for number, raw in enumerate(fingerprints, 1):
+        where = f"environment {number}"
+        fingerprint = None if raw is None else _authentic(audit, raw, profile, where)
+        heard.add(fingerprint.collector_key_id if fingerprint else None)
+        if fingerprint is None:
+            continue
+        stated = fingerprint.payload
+        if stated.collector_actor_id != subjects[fingerprint.collector_key_id]:
+            problem = "names another collector than the profile has for its key"
+        elif stated.source_revision != terms.order.source_commit:
+            problem = f"is about commit {stated.source_revision}, not the work order's"
+        elif (
+            stated.collection_status != "complete"
+            or stated.missing_reason_codes
+            or None in structs.astuple(stated)
+        ):
+            problem = "is not complete"
+        else:
+            continue
+        audit.add("environment-unproven", where, problem)
+    if None not in heard and heard != subjects.keys():
+        problem = f"{len(subjects)} verifiers signed the decision, and {len(heard)} a fingerprint"
+        audit.add("environment-unproven", "environments", problem)
+
+
+def _authentic(audit: Audit, raw: bytes, profile: Profile, where: str) -> Fingerprint | None:
+    fingerprint: Fingerprint | str = _FINGERPRINT.decode(raw)
+    if isinstance(fingerprint, str):
+        if later := _LATER_SCHEMA.search(raw):
+            audit.add("version-unsupported", where, f"has the schema {later[0].decode()}")
+        else:
+            explain_unreadable(audit, raw, fingerprint, _FINGERPRINT, lambda _: {}, where)
+        return None
+    key = verifier_keys(profile).get(fingerprint.collector_key_id)
+    covered = members_of(fingerprint, without=("digest", "signature"))
+    signed_bytes = encode({"domain": fingerprint.domain(), **covered})
+    if key is None:
+        audit.add("environment-unproven", where, "is not from a verifier of the profile")
+    elif sha256(signed_bytes).hexdigest() != fingerprint.digest or not holds(
+        from_base64url(fingerprint.signature) + signed_bytes, key
+    ):
+        audit.add("signature-invalid", where, "does not match its digest and signature")
+    else:
+        audit.signed(fingerprint.collector_key_id, fingerprint.payload.collected_at)
+        return fingerprint
+    return None

@@ -1,0 +1,121 @@
+"""A plan: a valid profile with the claim and the scope that it rests on."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+
+from bundle_format.signing import Signed
+from bundle_format.wire import later_plan as wire
+from owp_verify.profiles.packages import plan_rules, populations
+from owp_verify.profiles.packages.files import Files
+from owp_verify.profiles.packages.records import VERSIONS, Records
+from owp_verify.profiles.v01.order import Terms
+from owp_verify.replay.audit import Audit
+
+_WHERE = "verification profile"
+
+
+class Plan(Struct):
+    claim: wire.SubjectClaim
+    scope: wire.Scope | None  # None in version 0.2
+    profile: wire.Profile
+    selected: dict[str, set[str]] = {}  # the members that each selector picks, once read
+
+
+class _Anchored(Struct):
+    work_order_digest: str
+    subject_claim_digest: str
+
+
+def valid_plans(audit: Audit, terms: Terms, records: Records) -> dict[str, Plan]:
+    """By the profile's digest. Every other claim, scope and profile gets a finding."""
+    order = terms.order
+
+    def is_valid(record: Signed, where: str, faults: Iterator[str]) -> bool:
+        found = list(dict.fromkeys(faults))
+        for fault in found:
+            audit.flag_for(where, record.signer_key_id)("plan-invalid", fault)
+        return not found
+
+    def is_at_hand(digest: str, among: dict[str, object], where: str, what: str) -> bool:
+        if digest not in among:
+            audit.add("record-missing", where, f"the {what} that it cites is not in the bundle")
+        return among.get(digest) is not None
+
+    # An invalid record stands here as None: it is not missing, and nothing can rest on it.
+    claims: dict[str, object] = {}
+    for digest, claim in records.claims.items():
+        valid = is_valid(claim, "subject claim", plan_rules.claim_faults(claim, order))
+        claims[digest] = claim if valid else None
+    scopes: dict[str, object] = dict.fromkeys(records.scopes)
+    for digest, scope in records.scopes.items():
+        if is_at_hand(scope.subject_claim_digest, claims, "scope", "claim"):
+            claim = records.claims[scope.subject_claim_digest]
+            if is_valid(scope, "scope", plan_rules.scope_faults(scope, claim, order)):
+                scopes[digest] = scope
+    plans = {}
+    for digest, profile in records.profiles.items():
+        if not is_at_hand(profile.subject_claim_digest, claims, _WHERE, "claim"):
+            continue
+        plan = Plan(records.claims[profile.subject_claim_digest], None, profile)
+        if isinstance(profile, wire.ProfileV03):
+            if not is_at_hand(profile.evaluation_scope_digest, scopes, _WHERE, "scope"):
+                continue
+            plan.scope = records.scopes[profile.evaluation_scope_digest]
+        faults = plan_rules.profile_faults(profile, plan.scope or plan.claim, order)
+        if is_valid(profile, _WHERE, faults):
+            plans[digest] = plan
+    return plans
+
+
+def complete(audit: Audit, plan: Plan, records: Records, files: Files) -> bool:
+    """Check the files that a decided plan cites. True if a decision can be derived under it."""
+    _check_anchors(audit, plan, records)
+    if plan.scope is None:
+        return True
+    flag = audit.flag_for("scope", plan.scope.signer_key_id)
+    specifications = {
+        rule.rule_id: raw
+        for rule in plan.scope.selector_rules
+        if (raw := files.specification(rule, flag)) is not None
+    }
+    if len(specifications) < len(plan.scope.selector_rules):
+        return False
+    if not isinstance(plan.profile, wire.ProfileV05):
+        return True
+    plan.selected = populations.selections(plan.scope, specifications)
+    fault = populations.contract_fault(plan.profile, plan.scope, plan.selected)
+    if fault:
+        audit.flag_for(_WHERE, plan.profile.signer_key_id)("plan-invalid", fault)
+    return not fault
+
+
+def _check_anchors(audit: Audit, plan: Plan, records: Records) -> None:
+    profile = plan.profile
+    cited = {"policy": profile.policy_anchor_digest, "commitment": profile.commitment_anchor_digest}
+    anchors = {_anchor_digest(raw, kind): raw for raw in records.anchors if raw for kind in cited}
+    flag = audit.flag_for(_WHERE, profile.signer_key_id)
+    for kind, digest in cited.items():
+        if digest is None:
+            continue
+        audit.note("What the profile's anchors point to: they were not looked up.")
+        if digest in anchors:
+            if kind == "commitment" and not _is_anchored(anchors[digest], plan):
+                flag("plan-invalid", "its commitment anchor is about another work order or claim")
+        elif VERSIONS[profile.VERSION].carries_anchors and None not in records.anchors:
+            flag("evidence-missing", f"the {kind} anchor that it cites is not in the bundle")
+
+
+def _anchor_digest(raw: bytes, kind: str) -> str:
+    domain = f"openworkproof/external-anchor/{kind}/v0.2"
+    return sha256(b'{"anchor":%b,"domain":"%b"}' % (raw, domain.encode())).hexdigest()
+
+
+def _is_anchored(raw: bytes, plan: Plan) -> bool:
+    due = _Anchored(plan.claim.work_order_digest, plan.claim.digest)
+    try:
+        return msgspec.json.decode(raw, type=_Anchored) == due
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False

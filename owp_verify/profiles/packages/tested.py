@@ -1,0 +1,169 @@
+"""The `tested` claim: what the standing decisions say, and whether that is about this work."""
+
+from bundle_format.wire.later_results import VerificationDecision
+from owp_verify.codes.code import TESTED
+from owp_verify.profiles.packages import arms, decisions, environments, plans
+from owp_verify.profiles.packages.decisions import WHERE
+from owp_verify.profiles.packages.derivation import RETRACTED, Derived
+from owp_verify.profiles.packages.files import Files
+from owp_verify.profiles.packages.history import Past
+from owp_verify.profiles.packages.plans import Plan
+from owp_verify.profiles.packages.records import Records
+from owp_verify.profiles.v01.order import Terms
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.candidate import Delivery, some_of
+from owp_verify.verdict import Claim
+
+_ORDERED_TEST = {
+    "command_digest": "command",
+    "container_image_digest": "container image",
+    "fixed_test_source_digest": "test file",
+}
+
+
+def check(audit: Audit, terms: Terms, records: Records, files: Files, past: Past) -> None:
+    valid = plans.valid_plans(audit, terms, records)
+    standing = decisions.standing(audit, records)
+    _check_retractions(audit, records, standing, past)
+    if not records.has_every_decision:
+        return  # the one that is not at hand may supersede the others
+    _check_undecided_results(audit, records, standing)
+    if not standing and past.replayed:
+        audit.note("Any verification under a profile: `tested` rests on the history alone.")
+    elif not past.replayed:
+        _name_candidate(audit, records, standing)
+    for decision in standing:
+        plan = valid.get(decision.profile_digest)
+        if plan is None:
+            continue
+        derived = decisions.rederive(audit, decision, plan, records, files)
+        _check_receipts(audit, decision, past)
+        environments.check(audit, records.fingerprints, plan.profile, terms)
+        if derived and _is_about_the_work(audit, terms, decision, plan):
+            _conclude(audit, terms.verifier, decision, derived, past)
+            _note_limits(audit, terms, plan)
+
+
+def _name_candidate(audit: Audit, records: Records, standing: list[VerificationDecision]) -> None:
+    """Without a replayed history, only the decisions say which commit is delivered."""
+    profiles = [records.profiles[decision.profile_digest] for decision in standing]
+    commits = sorted({profile.positive_arm.candidate_commit for profile in profiles})
+    if len(commits) == 1:
+        audit.delivery = Delivery(commit=commits[0], manifest_digest=None)
+    elif commits:
+        audit.add("other-candidate-tested", WHERE, f"there is one for each of {some_of(commits)}")
+    else:
+        audit.add("record-missing", WHERE, "is not in the bundle")
+
+
+def _check_receipts(audit: Audit, decision: VerificationDecision, past: Past) -> None:
+    if past.receipt_ids is not None:
+        absent = [
+            one[:12] for one in decision.causal_parent_receipt_ids if one not in past.receipt_ids
+        ]
+        if absent:
+            problem = f"rests on receipts that are not in the bundle: {some_of(absent, 3)}"
+            audit.add("record-missing", WHERE, problem)
+
+
+def _is_about_the_work(
+    audit: Audit, terms: Terms, decision: VerificationDecision, plan: Plan
+) -> bool:
+    """The Manager alone writes a plan, so it counts only as far as the work order backs it."""
+    arm, base, says = plan.profile.positive_arm, terms.order.source_commit, decision.decision
+    objections = {}
+    if all(one.verifier_key_id != terms.verifier for one in decision.verifier_signatures):
+        objections["verifier-not-ordered"] = (
+            "only verifiers of the Manager's choosing signed it, and not the work order's"
+        )
+    if others := sorted({arm.source_commit, plan.claim.source_revision} - {base}):
+        objections["other-base-tested"] = (
+            f"about work that starts from commit {others[0]}; the work order starts from {base}"
+        )
+    if audit.delivery and audit.delivery.commit != arm.candidate_commit:
+        objections["other-candidate-tested"] = (
+            f"about commit {arm.candidate_commit}; the candidate is {audit.delivery.commit}"
+        )
+    for code, objection in objections.items():
+        audit.add(code, WHERE, f"says {says}, but {objection}")
+    # A history that names no candidate has its own finding, and may yet name another one.
+    return not objections and audit.delivery is not None
+
+
+def _conclude(
+    audit: Audit, verifier: str, decision: VerificationDecision, derived: Derived, past: Past
+) -> None:
+    reasons = [code for code in decision.reason_codes if not code.startswith("MUTATION_")]
+    problem = f"is {derived.verdict}: {derived.why}" + f" ({some_of(reasons)})" * bool(reasons)
+    if derived.verdict == "REFUTED":
+        audit.add("tests-failed", WHERE, problem, signer=verifier)
+    elif derived.verdict == "UNKNOWN":
+        audit.add("tests-inconclusive", WHERE, problem)
+    elif not past.replayed:  # otherwise the history must establish it as well, and does so itself
+        audit.establish(Claim.TESTED)
+
+
+def _note_limits(audit: Audit, terms: Terms, plan: Plan) -> None:
+    audit.note(
+        "That the arms ran as their results say: that is the verifiers' word. "
+        "No selector was run again, and no mutant applied."
+    )
+    audit.note("That no retraction or later decision was left out: nothing signed lists them.")
+    arm, ordered = plan.profile.positive_arm, terms.tests["verifier"]
+    differing = [
+        what for name, what in _ORDERED_TEST.items() if getattr(arm, name) != getattr(ordered, name)
+    ]
+    if differing:
+        audit.note(
+            "That the profile ran the work order's own test: "
+            f"it names another {' and another '.join(differing)}."
+        )
+    if audit.delivery and audit.delivery.manifest_digest not in (
+        None,
+        arm.workspace_manifest_digest,
+    ):
+        audit.note(
+            "That the verified workspace is the delivered one: "
+            "they name the same commit, but different workspace digests."
+        )
+    if len(plan.profile.verifier_bindings) > 1:
+        audit.note("That the two verifiers are independent: the Manager chose and described them.")
+
+
+def _check_retractions(
+    audit: Audit, records: Records, standing: list[VerificationDecision], past: Past
+) -> None:
+    """Whatever its date, a retraction only takes ground away. It is nobody's fault."""
+    relied_on = set(past.tested_by)
+    for decision in standing:
+        relied_on.update(decision.causal_parent_receipt_ids, [decision.decision_id])
+    for retraction in records.retractions:
+        if not relied_on.isdisjoint([retraction.target_receipt_id, retraction.refutes_decision_id]):
+            problem = (
+                f"on {retraction.retracted_at} the receipt {retraction.target_receipt_id[:12]}, "
+                f"on which the tests rest, was retracted: {retraction.retraction_effect}, "
+                f"{retraction.retraction_reason}"
+            )
+            audit.add("receipt-retracted", "retraction", problem)
+        else:
+            receipt = retraction.target_receipt_id[:12]
+            audit.note(f"What the receipt {receipt} says: it was retracted.")
+    if not records.retractions and any(RETRACTED in one.reason_codes for one in standing):
+        problem = "speaks of a retraction that is not in the bundle"
+        audit.add("record-missing", WHERE, problem, claims=TESTED)
+
+
+def _check_undecided_results(
+    audit: Audit, records: Records, standing: list[VerificationDecision]
+) -> None:
+    """A bad result counts until a decision rests on it or on a later run of the same arm."""
+    cited = {ref.arm_result_digest for decision in standing for ref in decision.arm_results}
+    overtaken = set()
+    by_time = sorted(records.results.values(), key=lambda one: (one.created_at, one.arm_result_id))
+    for result in reversed(by_time):
+        arm = (result.profile_digest, result.arm_id)
+        if result.digest in cited:
+            overtaken.add(arm)
+        elif arm not in overtaken and result.expectation_status != "satisfied":
+            problem = f"is {result.expectation_status}, and no decision takes it into account"
+            audit.add("result-undecided", f"result of the {arms.name_of(result)}", problem)

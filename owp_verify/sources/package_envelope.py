@@ -1,0 +1,50 @@
+"""The JSON file in which OpenWorkProof publishes a sample package. Its metadata is dropped."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from bundle_format import strict_json
+from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
+from bundle_format.members import Intake, Member, Names, in_memory
+from owp_verify.sources import package
+from owp_verify.sources.package_layers import DELIVERY, layer_of
+
+_Path = Annotated[str, Meta(max_length=4096)]
+
+
+class _File(Struct):
+    path: _Path
+    payload_b64: bytes
+    sha256: str | None = None
+
+
+class _Envelope(Struct):
+    files: list[_File] | dict[_Path, bytes]
+
+
+def read(raw: bytes, intake: Intake) -> Bundle:
+    try:
+        listed = msgspec.json.decode(raw, type=_Envelope).files
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
+    try:
+        strict_json.parse(raw, "input", intake.limits)
+    except FormatError as fault:
+        if fault.code != "duplicate-key":
+            raise
+        intake.faults.append(fault)
+    if isinstance(listed, dict):
+        listed = [_File(path, content) for path, content in listed.items()]
+    names = Names(intake)
+    files: dict[str, Member] = {}
+    for file in listed:
+        intake.count(file.path, len(file.payload_b64))
+        if name := names.admit(file.path):
+            files[name] = in_memory(name, file.payload_b64)
+            if file.sha256 not in (None, files[name].digest()):
+                problem = "does not have the digest that the envelope lists for it"
+                intake.faults.append(FormatError("part-altered", name, problem))
+    return package.read(files, layer_of(files.__contains__) or DELIVERY, intake)

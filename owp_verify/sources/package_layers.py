@@ -1,0 +1,36 @@
+"""Which package a set of files is. Packages nest, and most layers have a manifest."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Layer(NamedTuple):
+    manifest: str
+    marks: tuple[str, ...]  # any one of these files gives the layer away
+
+
+def _layer(manifest: str, sign: str) -> Layer:
+    return Layer(manifest, (manifest, sign))
+
+
+EXPORT = _layer("delivery-case-manifest.json", "case/case.json")
+ACCEPTANCE = _layer("acceptance-manifest.json", "acceptance/decision-binding.json")
+SURFACE = _layer("surface-manifest.json", "delivery-package/manifest.json")
+AGENCY = _layer("agency-manifest.json", "agency/work-order.json")
+# Many programs write a case.json or a manifest.json, so these two are known by other files.
+CASE = Layer("case.json", ("commercial/sow-reference.json", "commercial/payer-status.json"))
+DELIVERY = Layer(
+    "manifest.json",
+    (
+        "binding-report.json",
+        "execution-ledger/receipts.json",
+        "scope-coverage-report.json",
+        "verification-decision.json",
+    ),
+)
+DELIVERY_MARK = b'"openworkproof-delivery-manifest/'
+
+
+def layer_of(exists: Callable[[str], bool]) -> Layer | None:
+    layers = (EXPORT, CASE, ACCEPTANCE, SURFACE, AGENCY, DELIVERY)
+    return next((layer for layer in layers if any(map(exists, layer.marks))), None)

@@ -1,0 +1,134 @@
+"""Holding a package's files to its own manifests. These are unsigned, so faults blame nobody."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from bundle_format import strict_json
+from bundle_format.errors import FormatError
+from bundle_format.members import Intake, Member
+from bundle_format.wire import later_manifests as wire
+from owp_verify.sources.json_file import Members, text_of
+
+M = TypeVar("M", bound=wire.PackageManifest)
+
+_INNER = "surface/delivery-package/"
+# What a manifest states beside its entries: the file, and its member (None for its SHA-256).
+_STATEMENTS: dict[type, dict[str, tuple[str, str | None]]] = {
+    wire.DeliveryManifest: {
+        "work_order_digest": ("work-order.json", "digest"),
+        "subject_claim_digest": ("subject-claim.json", "digest"),
+        "scope_manifest_digest": ("evaluation-scope.json", "digest"),
+        "verification_decision_digest": ("verification-decision.json", "digest"),
+    },
+    wire.SurfaceManifest: {
+        "delivery_manifest_digest": ("delivery-package/manifest.json", None),
+        "report_digest": ("report.json", None),
+    },
+    wire.AcceptanceManifest: {
+        "surface_manifest_digest": ("surface/surface-manifest.json", None),
+        "delivery_manifest_digest": (_INNER + "manifest.json", None),
+        "work_order_digest": (_INNER + "work-order.json", "digest"),
+        "verification_decision_digest": (_INNER + "verification-decision.json", "digest"),
+        "composition_report_digest": (
+            "acceptance/terminal-receipt.json",
+            "composition_report_digest",
+        ),
+        "terminal_decision": ("acceptance/terminal-receipt.json", "decision"),
+        "terminal_receipt_digest": ("acceptance/terminal-receipt.json", "digest"),
+        "acceptance_decision_binding_digest": ("acceptance/decision-binding.json", "digest"),
+    },
+    wire.CaseManifest: {"case_id": ("case/case.json", "case_id")},
+}
+
+
+class Folder:
+    """One layer of a package: its files by their paths within it."""
+
+    def __init__(self, files: dict[str, Member], intake: Intake, prefix: str = "") -> None:
+        self.files = files
+        self.intake = intake
+        self.prefix = prefix
+
+    def under(self, name: str) -> "Folder":
+        files = {
+            path.removeprefix(name): file
+            for path, file in self.files.items()
+            if path.startswith(name)
+        }
+        return Folder(files, self.intake, self.prefix + name)
+
+    def fault(self, code: str, path: str, problem: str) -> None:
+        self.intake.faults.append(FormatError(code, self.prefix + path, problem))
+
+    def require(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if path not in self.files:
+                self.fault("part-missing", path, "belongs in this package, but is not there")
+
+    def read(self, path: str) -> bytes | None:
+        file = self.files.get(path)
+        return file.read(self.intake.limits) if file else None
+
+    def check(self, name: str, manifest_type: type[M]) -> M | None:
+        """Compare the files with the manifest `name`, and return it if it can be read."""
+        self.require([name])
+        raw = self.read(name)
+        manifest = None if raw is None else self._parse(name, raw, manifest_type)
+        if manifest is None:
+            return None
+        for entry in manifest.entries:
+            file = self.files.get(entry.path)
+            if file is None:
+                self.fault("part-missing", entry.path, f"is listed in {name}, but is not there")
+            elif file.size != entry.size_bytes or file.digest() != entry.sha256:
+                problem = f"does not have the size and digest that {name} lists for it"
+                self.fault("part-altered", entry.path, problem)
+        for path in self.files.keys() - {entry.path for entry in manifest.entries} - {name}:
+            self.fault("member-unlisted", path, f"is in the package, but {name} does not list it")
+        if not self.intake.faults:  # otherwise a changed file, already named, explains it
+            self._check_statements(name, manifest)
+        return manifest
+
+    def _parse(self, name: str, raw: bytes, manifest_type: type[M]) -> M | None:
+        try:
+            manifest = msgspec.json.decode(raw, type=manifest_type)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            version = _member_of(raw, "schema_version")
+            if re.fullmatch(r"openworkproof-[a-z-]+/(?!0\.1$)\d+\.\d+", version):
+                problem = f"has the schema {version[:80]!r}"
+                raise FormatError("version-unsupported", self.prefix + name, problem) from None
+            self.fault("manifest-invalid", name, f"cannot be read: {error}")
+            return None
+        paths = [entry.path for entry in manifest.entries]
+        if strict_json.encode(msgspec.json.decode(raw)) != raw or paths != sorted(set(paths)):
+            self.fault("manifest-invalid", name, "is not in its sorted RFC 8785 form")
+        return manifest
+
+    def _check_statements(self, name: str, manifest: Any) -> None:
+        for stated, (path, member) in _STATEMENTS[type(manifest)].items():
+            if (raw := self.read(path)) is not None:
+                actual = _member_of(raw, member) if member else self.files[path].digest()
+                if actual != getattr(manifest, stated):
+                    self.fault("manifest-invalid", name, f"its {stated} is not that of {path}")
+
+
+def items_of(folder: Folder, path: str) -> list[bytes]:
+    """The objects in a file that holds a JSON array."""
+    try:
+        items = msgspec.json.decode(folder.read(path) or b"", type=list[Raw])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        folder.fault("archive-damaged", path, "is not a JSON array")
+        return []
+    folder.intake.count(path, 0, members=len(items))
+    return [strict_json.canonical_or_verbatim(bytes(item)) for item in items]
+
+
+def _member_of(raw: bytes, name: str) -> str:
+    try:
+        return text_of(msgspec.json.decode(raw, type=Members), name)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return ""
