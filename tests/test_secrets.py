@@ -162,6 +162,7 @@ def test_no_comment_hides_a_finding(comment):
         '{"max_tokens": 4096, "password": 12345678, "token": "short", "password": "Password"}',
         "PASSWORD: ${{ secrets.PASSWORD }}\nTOKEN=/run/secrets/github_token\nPWD=/home/me/src",
         "HEADER = '-----BEGIN PRIVATE" + " KEY-----'\nsha = '" + hexes(64) + "'",
+        "OMEGAMUSICALASIA" + "NHORIZONTALLYAGGRAVATED; this.passphrase = options.passphrase;",
         "ghp_" + "x" * 36 + " task-" + hexes(32),
         f'{{"digest":"{hexes(64)}","signer_key_id":"ed25519:{hexes(64)}","d":"{hexes(64)}"}}',
     ],

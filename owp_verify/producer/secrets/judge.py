@@ -18,6 +18,7 @@ _PUBLIC_KEY = re.compile(rb"[\w-]{42}[AEIMQUYcgkosw048]")
 _PUBLIC_MEMBER = re.compile(rb"(?:public_?key|salt|nonce|ed25519)\w*[\\\": =]+\Z", re.IGNORECASE)
 # Chance puts a prefix of up to five characters into any large run of base64.
 _SHORT_PREFIX = re.compile(rb"(?:\w{2,5}[_-]|[A-Z]{2}[A-Za-z]{2})[\w-]+")
+_CAPITALS = re.compile(rb"[A-Z0-9]{8,}")
 _PLACEHOLDER = re.compile(
     rb"\A(?:\[?redacted|\$[{(]|%[(s]|\.\.\.|your[_-]|example[_-]|[{<]+[\w .!()-]*(?:[}>]|\Z))"
     rb"|\A(?:\$[a-z_]+|(?-i:\$[A-Z_0-9]+)|%\w+%|\*+|x+)\Z"
@@ -29,7 +30,7 @@ _PLACEHOLDER = re.compile(
 _PROSE = re.compile(rb"\A[A-Z][a-z]* |(?i:password)[^0-9]*\Z")
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPEAKABLE = re.compile(rb"(?=.{3,14}\Z)[^aeiouy]{0,3}(?:[aeiouy]{1,3}+[^aeiouy]{0,4}+)++", re.I)
-_CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*+(?:[(\[<].*|[)\]}:]+)|[(\[].*")
+_CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*+(?:[(\[<].*|[)\]}:]+)|[(\[].*|[a-z_]+(?:\.[a-z_]+)+")
 _IDENTIFIER = re.compile(rb"[A-Za-z_./~-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
 _DIGEST = re.compile(rb"sha(?:1|256|384|512)[:=-]")
 _KEY_END = re.compile(rb"-----END[ A-Z0-9]*PRIVATE KEY(?: BLOCK)?-----|Private-MAC")
@@ -95,6 +96,8 @@ def _is_token(text: bytes, start: int, end: int) -> bool:
     if token.startswith(b"sk-") and left.endswith((b"ta", b"ma", b"la", b"di", b"ri", b"de")):
         return False  # the end of `task-`, `disk-` and their like
     left, right = _run_beside(before, after, _BASE64)
+    if token.isupper() and _CAPITALS.fullmatch(near := left[-8:] + right[:8]):
+        return len(set(near)) < 4  # or else it is base32, or words such as ASIA run together
     is_glued = left[-1:].isalnum() or right[:1].isalnum() or (left and right)
     return not (is_glued and _SHORT_PREFIX.fullmatch(token) and _is_noise(left + right, 16))
 

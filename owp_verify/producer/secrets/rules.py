@@ -142,7 +142,8 @@ RULES = (
     Rule(
         "authorization-header",
         "key",
-        rf"(?:(?i:authorization)(?:{_QUOTE}\]?)?{_ASSIGN}(?:{_QUOTE})?|Bearer +)({_KEY_TEXT}{{16,}})",
+        rf"(?:(?i:authorization)(?:{_QUOTE}\]?)?{_ASSIGN}(?:{_QUOTE})?|Bearer +)"
+        rf"({_KEY_TEXT}{{16,}})",
     ),
     Rule(
         "cookie",

@@ -12,6 +12,8 @@ from owp_verify.producer.secrets.rules import RULES
 BLOCK_BYTES = 512 * 1024
 _AHEAD_BYTES = 32 * 1024  # the longest credential that is found whole across a block's end
 _BEHIND_BYTES = 512
+_STRETCH_BYTES = 8 * 1024
+_NEXT_LINE_BYTES = 256  # the few rules that can match a line feed go no further past it
 _UTF16_TEXT = r"(?:[ -~]\x00){6}"
 _UTF16 = len(RULES)
 
@@ -45,6 +47,15 @@ class Block(NamedTuple):
     @property
     def masked_to(self) -> int:
         return self.spans[-1].end if self.spans else 0
+
+
+class _Suspect(NamedTuple):
+    """These rules may have a match that begins before `end`, and that ends before `reach`."""
+
+    rules: list[int]
+    start: int
+    end: int
+    reach: int
 
 
 def is_plainly_clean(content: bytes) -> bool:
@@ -92,31 +103,42 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
 
 def _spans_in(window: bytes, start: int, end: int) -> list[Span]:
     """The credentials whose match begins between `start` and `end`."""
-    candidates = _sieve().Match(window) or ()
-    spans = list(_matches(window, candidates, start, end))
-    if _UTF16 in candidates:
+    suspects = list(_suspects(window, start, end))
+    spans = list(_matches(window, suspects))
+    if any(_UTF16 in suspect.rules for suspect in suspects):
         # Every other byte of UTF-16 is the ASCII text, whichever the byte order.
         for parity in (0, 1):
             text = window[parity::2]
             bounds = (start + 1 - parity) // 2, (end + 1 - parity) // 2
-            for span in _matches(text, _sieve().Match(text) or (), *bounds):
+            for span in _matches(text, _suspects(text, *bounds)):
                 first, last = 2 * span.start + parity, 2 * span.end + parity - 1
                 if 0 in window[first + 1 : last : 2]:
                     spans.append(span._replace(start=first, end=last, utf16=True))
     return spans
 
 
-def _matches(text: bytes, candidates: Iterable[int], start: int, end: int) -> Iterator[Span]:
-    for index in sorted(set(candidates) - {_UTF16}):
+def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
+    """Sieving a few lines at a time keeps one near miss from costing a pass over the block."""
+    while start < end:
+        stop = text.find(b"\n", min(start + _STRETCH_BYTES, end)) + 1 or len(text)
+        reach = stop + _NEXT_LINE_BYTES
+        if rules := _sieve().Match(text[start:reach]):
+            yield _Suspect(rules, start, min(stop, end), reach)
+        start = stop
+
+
+def _matches(text: bytes, suspects: Iterable[_Suspect]) -> Iterator[Span]:
+    for suspect in suspects:
         from owp_verify.producer.secrets.judge import extents
 
-        rule, pattern = RULES[index], _exact(index)
-        group = pattern.groups
-        for match in pattern.finditer(text, start):
-            if match.start() >= end:
-                break
-            for number, (first, last) in enumerate(extents(rule, text, *match.span(group))):
-                yield Span(first, last, rule.kind, continues=number > 0)
+        for index in sorted(set(suspect.rules) - {_UTF16}):
+            rule, pattern = RULES[index], _exact(index)
+            group = pattern.groups
+            for match in pattern.finditer(text, suspect.start, suspect.reach):
+                if match.start() >= suspect.end:
+                    break
+                for number, (first, last) in enumerate(extents(rule, text, *match.span(group))):
+                    yield Span(first, last, rule.kind, continues=number > 0)
 
 
 @cache
