@@ -10,6 +10,7 @@ import re
 
 from bundle_format.errors import UsageError
 
+_PATH_CHARACTERS = 4096  # the most that a receipt holds
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _GIT_BASH_DRIVE = re.compile(r"/([A-Za-z])(?:/|\Z)")
 # Stands in for a folder that a log does not name. No path holds a NUL.
@@ -56,6 +57,8 @@ def logged_path(given: str, cwd: str | None, workspace: str | None) -> str:
 
 
 def _expanded(given: str) -> str:
+    if len(given) > _PATH_CHARACTERS:
+        raise UsageError(f"the path {given[:80]!r}... has over {_PATH_CHARACTERS} characters")
     if "\0" in given:
         raise UsageError(f"the path {given[:200]!r} holds a NUL")
     return os.path.expanduser(given)

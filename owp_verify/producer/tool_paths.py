@@ -31,7 +31,7 @@ _BUILT_IN = {
 }
 _SHELLS = {"Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command"}
 _NAME_NO_PATH = {"TodoWrite", "ExitPlanMode", "AskUserQuestion", "StructuredOutput"}
-# Tools that only read: those of MCP's reference filesystem server, of Codex, and the usual names.
+# Tools that only read: those of MCP's reference filesystem server, of agents, and the usual names.
 _READERS = {
     "read_file",
     "read_text_file",
@@ -42,7 +42,7 @@ _READERS = {
     "directory_tree",
     "search_files",
     "get_file_info",
-    *("view_image", "list_dir", "grep_files"),
+    *("view_image", "list_dir", "grep_files", "readmcpresourcetool"),
     *("read", "view", "cat", "ls", "grep", "glob", "list_files"),
 }
 # Both apply to names in lower case without separators, since servers differ in what they accept.

@@ -132,6 +132,12 @@ def test_every_failure_of_the_job_blocks(made, hook, run_bundle):
     assert calls(made) == []
 
 
+def test_a_call_past_the_limits_blocks(made, hook):
+    for paths in (["a/" * 300_000], [f"src/{n}" for n in range(5000)]):
+        done = hook(made, "mcp__files__touch", {"paths": paths})
+        assert done.returncode == 2 and "4096" in done.stderr
+
+
 def test_input_that_never_ends_blocks(made):
     command = [BIN / "owp-bundle", "hook", *made.options, "--deadline=0.2"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -170,6 +171,24 @@ def test_terminating_the_proxy_ends_the_server_and_the_open_calls(made):
         proxy.terminate()
         assert proxy.wait(30) == 128 + 15
     assert calls(made) == [("t", "failed")]
+
+
+def test_a_slow_client_gets_every_answer_of_a_server_that_has_ended(made):
+    answer = {"result": {"content": [{"type": "text", "text": "x" * 30_000}]}}
+    with connected(made) as proxy:
+        proxy.stdin.write(b"".join(request(n, "tools/call", answer, name="t") for n in range(4)))
+        proxy.stdin.close()
+        time.sleep(2.5)
+        assert [json.loads(text)["result"] for text in proxy.stdout] == [answer["result"]] * 4
+    assert calls(made) == [("t", "succeeded")] * 4
+
+
+def test_a_child_that_keeps_the_servers_output_open_is_not_waited_for(made):
+    # The child ends when its input does, which is after the proxy.
+    server = ["sh", "-c", "exec 3<&0; cat <&3 & exit 3"]
+    command = [BIN / "owp-bundle", "proxy", *made.options, "--", *server]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as proxy:
+        assert proxy.wait(30) == 3
 
 
 def test_a_server_that_cannot_start(made, run_bundle):

@@ -42,7 +42,7 @@ def task(tmp_path, job):
     return tmp_path / "task"
 
 
-def answer(task, encoding="utf-8", **changes):
+def answer(task, /, encoding="utf-8", **changes):
     result = {
         "task": json.loads((task / "task.json").read_text())["id"],
         "status": "succeeded",
@@ -182,6 +182,12 @@ def test_a_result_as_windows_writes_it(task, job, encoding):
     answer(task, encoding, status="Succeeded", evidence=[{"path": ".\\output\\report.md"}])
     accepted = worker.accept(job, task)
     assert [file.name for file in accepted.evidence] == ["output/result.json", "output/report.md"]
+
+
+def test_a_result_in_a_code_fence_is_refused_by_name(task, job):
+    (task / "output/result.json").write_text("```json\n{}\n```")
+    with pytest.raises(UsageError, match=r"'```json.* at line 1"):
+        worker.accept(job, task)
 
 
 def test_a_credential_in_evidence_is_masked_and_is_no_drift(task, made, job):

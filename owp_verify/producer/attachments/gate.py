@@ -18,6 +18,8 @@ from owp_verify.producer.tool_paths import ToolPaths
 from owp_verify.profiles.open.documents import rules_for
 from owp_verify.replay.grants import Action, Grant, covers, decide
 
+_MOST_PATHS = 4096  # that a receipt holds
+
 
 class Admission(NamedTuple):
     call: int  # its receipt
@@ -89,6 +91,8 @@ class Gate:
         return not (state.closing or self.trespass(paths) or decide(state.grants, action, 0).denial)
 
     def resolve(self, named: ToolPaths, cwd: StrPath) -> ToolPaths:
+        if max(map(len, named)) > _MOST_PATHS:
+            raise UsageError(f"a call may read or write at most {_MOST_PATHS} paths")
         reads, writes = (
             [path for given in paths for path in resolved_paths(given, cwd, self.workspace)]
             for paths in named

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from threading import Lock, Thread, Timer
@@ -32,6 +33,7 @@ class Proxy:
         self._session_lock, self._output_lock = Lock(), Lock()
         self._fault: Exception | None = None
         self._has_ended = False
+        self._quiet_since: float | None = None  # while the next answer is being waited for
 
     def run(self) -> int:
         """Serve until the server ends, and return its exit code."""
@@ -40,7 +42,7 @@ class Proxy:
         self._start(self._relay_requests)
         answers = self._start(self._relay_answers)
         code = self._server.wait()
-        answers.join(_GRACE_SECONDS)  # a child of the server may keep its output open
+        self._drain(answers)
         with self._session_lock:
             self._has_ended = True
             replies = self._session.end("the server ended before the call did")
@@ -48,6 +50,14 @@ class Proxy:
         if self._fault:
             raise self._fault
         return code if code >= 0 else 128 - code
+
+    def _drain(self, answers: Thread) -> None:
+        """Pass on all that the server wrote, but wait for no child that keeps its output open."""
+        while answers.is_alive():
+            answers.join(_GRACE_SECONDS)
+            since = self._quiet_since
+            if since is not None and time.monotonic() - since >= _GRACE_SECONDS:
+                return
 
     def _start(self, relay: Callable[[], None]) -> Thread:
         def guarded() -> None:
@@ -78,12 +88,15 @@ class Proxy:
 
     def _relay_answers(self) -> None:
         assert self._server.stdout
+        self._quiet_since = time.monotonic()
         for line in _lines(self._server.stdout, "server"):
+            self._quiet_since = None
             with self._session_lock:
                 if self._has_ended:
                     return
                 passed = self._session.from_server(line)
             self._send(passed)
+            self._quiet_since = time.monotonic()
         _later(self._stop_server)  # it can answer nothing any more
 
     def _send(self, data: bytes) -> None:

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, get_args
 
 import msgspec
 from msgspec import Meta
@@ -22,6 +22,8 @@ TOOL = "worker"
 TASK, CONTEXT, OUTPUT = "task.json", "context", "output"
 RESULT = f"{OUTPUT}/result.json"
 TASK_DOCUMENT = "worker:task"  # the name under which the ledger has the digest of the task
+
+_Paths = Annotated[list[Label], Meta(max_length=4096)]
 
 
 class Item(Wire):
@@ -48,8 +50,8 @@ class Exhibit(Wire):
 
 class Used(Wire):
     tools: Items[Label] = []
-    reads: list[Label] = []
-    writes: list[Label] = []
+    reads: _Paths = []
+    writes: _Paths = []
 
 
 class Result(Wire, kw_only=True):
@@ -104,8 +106,16 @@ def read_result(folder: Path) -> Result:
         strict_json.refuse_repeated_members(raw, where)
         if isinstance(value, dict) and isinstance(value.get("status"), str):
             value["status"] = value["status"].strip().lower()
+            if value["status"] not in get_args(Status):
+                raise ValueError(f"its `status` has to be one of {', '.join(get_args(Status))}")
         result = msgspec.convert(value, Result)
         strict_json.encode(result)
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos : error.pos + 20]
+        raise UsageError(
+            f"{where} has {repr(found) if found else 'nothing more'} at line {error.lineno}; it "
+            "has to be one JSON object, with no code fence, comment or trailing comma"
+        ) from None
     except FormatError as error:
         raise UsageError(str(error)) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
