@@ -87,10 +87,13 @@ def staged(reading: LogReading, workspace: str | None, show: Progress) -> Iterat
     where = shown(reading.source.location)
     with scratch_database() as sql:
         stage = Stage(sql, log_format, Places(workspace, reading.root, reading.rules))
-        stage.fill(ledger.records(reading.source), os.path.basename(where), show)
+        try:
+            stage.fill(ledger.records(reading.source), os.path.basename(where), show)
+        except RecursionError:
+            raise UsageError(f"{where} has arguments or output nested too deeply") from None
         if not stage.size and not any(log.files for log in stage.logs):
             count = sum(log.records for log in stage.logs)
-            raise UsageError(f"{where} holds no tool call: read as {log_format}, {count} record(s)")
+            raise UsageError(f"{where} holds no tool call in its {count} {log_format} record(s)")
         yield stage
 
 

@@ -22,8 +22,8 @@ SIGNED = False
 _MARK = re.compile(
     r'"(?:parentUuid|leafUuid|isSidechain|isSnapshotUpdate|parent_tool_use_id)"\s*:'
     r'|"type"\s*:\s*"queue-operation"'
-    r'|"message"\s*:\s*\{[^\n]{0,2000}?"type"\s*:\s*"tool_use"'
 )
+_ASSISTANT = re.compile(r'"type"\s*:\s*"assistant"')
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([\w-]+)"')
 _AGENT_FILES = "agent-*.jsonl*"
 _AGENT_ID = re.compile(r"agent-(.*?)\.jsonl(?:\.(?:gz|xz|bz2|zst))?")
@@ -31,7 +31,9 @@ _NO_CALL = Skipped("a message or note that is no tool call")
 
 
 def recognises(source: Source) -> bool:
-    return _MARK.search(source.head) is not None
+    """Other agents' logs have `tool_use` blocks too, but not in lines of the type `assistant`."""
+    head = source.head
+    return bool(_MARK.search(head) or (_ASSISTANT.search(head) and '"tool_use"' in head))
 
 
 def records(source: Source) -> Iterator[Record]:

@@ -46,12 +46,14 @@ def parse(file: TextFile, number: int, text: str) -> Any:
     try:
         return _loads(text)
     except json.JSONDecodeError as error:
-        if error.msg.startswith("Unterminated") or not text.endswith(("\n", "\r")):
-            problem = "is cut short or is no JSON; if its writer is done, delete it"
+        if error.pos >= len(text.rstrip()) or not text.endswith(("\n", "\r")):
+            problem = "is cut short, or is no JSON; if nothing is still writing it, delete it"
         else:
             problem = "is not valid JSON"
         line = number + min(error.lineno - 1, text.rstrip().count("\n"))
-        raise file.fault(line, f"{problem} ({error.msg}: column {error.colno})") from None
+        raise file.fault(
+            line, f"{problem} ({error.msg.removesuffix(' at')}, column {error.colno})"
+        ) from None
     except (RecursionError, ValueError):
         raise file.fault(number, "is nested too deeply, or has too long a number") from None
 

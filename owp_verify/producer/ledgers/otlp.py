@@ -12,7 +12,9 @@ from owp_verify.producer.ledgers.protocol import Call, EndOfLog, Outcome, Record
 from owp_verify.producer.ledgers.text import TextFile
 
 SIGNED = False
-_MARK = re.compile(r'"resource(?:Spans|_spans|Logs|Metrics)"\s*:')
+_MARK = re.compile(
+    r'"resource(?:Spans|_spans|Logs|Metrics)"\s*:|"(?:scope|instrumentationLibrary)Spans"\s*:'
+)
 _OPERATION = "execute_tool"
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
 _OTHER_SPAN = Skipped(f"a span that is no {_OPERATION}")
@@ -25,10 +27,12 @@ class _Scope(Struct):
 
 class _Resource(Struct, rename="camel"):
     scope_spans: list[_Scope] = []
+    instrumentation_library_spans: list[_Scope] = []  # their name in early OTLP
 
 
 class _Request(Struct, rename="camel"):
     resource_spans: list[_Resource] = []
+    batches: list[_Resource] = []  # Grafana Tempo's name for them
 
 
 def recognises(source: Source) -> bool:
@@ -58,8 +62,12 @@ def _spans(file: TextFile, number: int, text: str) -> list[Raw]:
         raise file.fault(number, f"is not in the form of OTLP: {error}") from None
     if not request.resource_spans and re.search(r'"resource_spans"\s*:', text):
         raise file.fault(number, "has names like resource_spans, where OTLP has resourceSpans")
-    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
-    return [span for scope in scopes for span in scope.spans]
+    return [
+        span
+        for resource in request.resource_spans or request.batches
+        for scope in resource.scope_spans or resource.instrumentation_library_spans
+        for span in scope.spans
+    ]
 
 
 def _record(span: dict[str, Any], source: Source, where: str, number: int) -> Record:

@@ -2,6 +2,7 @@
 
 import os
 from importlib import import_module
+from typing import cast
 
 from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.protocol import Ledger, Source
@@ -77,14 +78,12 @@ def _named(name: str) -> Ledger:
 
 
 def _load(name: str, reference: str) -> Ledger:
-    ledger: Ledger
     if name in _BUILT_IN:
-        ledger = import_module(reference)
-        return ledger
+        return cast(Ledger, import_module(reference))
     from importlib.metadata import EntryPoint
 
     try:
-        ledger = EntryPoint(name, reference, GROUP).load()
+        ledger: Ledger = EntryPoint(name, reference, GROUP).load()
         _ = ledger.SIGNED, ledger.recognises, ledger.records
     except Exception as error:
         raise UsageError(f"the plug-in {name} cannot be loaded: {error!r}") from None

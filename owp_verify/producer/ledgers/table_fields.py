@@ -1,6 +1,7 @@
 """From a row of any table to a call, through a small mapping of fields to columns."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal
@@ -37,6 +38,7 @@ _UNFINISHED = {"started", "running", "pending"}
 _NO = {"false", "f", "no", "n", "0"}
 _YES = {"true", "t", "yes", "y", "1"}
 _SEPARATORS = re.compile(r"[\r\n;,|]")
+_OPEN_CALLS = 1000
 _NO_TOOL = Skipped("a row that names no tool")
 
 
@@ -66,6 +68,7 @@ class Fields:
         self._layout = lru_cache(maxsize=256)(self._find_layout)
         self._used: dict[str, str] = {}
         self._seen: dict[str, None] = {}
+        self._started: OrderedDict[str, Call] = OrderedDict()  # the latest without an outcome
 
     def among(self, names: Iterable[str]) -> set[str]:
         """The fields that columns with these names stand for."""
@@ -88,7 +91,7 @@ class Fields:
             reads, writes = _paths(values.get("reads")), _paths(values.get("writes"))
         except ValueError as error:
             raise UsageError(f"{self._table} line {line}: {error}") from None
-        return Call(
+        call = Call(
             line=line,
             tool=str(values["tool"]).strip(),
             arguments=_arguments(values),
@@ -100,6 +103,7 @@ class Fields:
             writes=writes,
             outcome=outcome,
         )
+        return self._end_of_earlier(call) or call
 
     def summary(self) -> str:
         """How the columns were taken. Raises if one that is needed never came."""
@@ -110,6 +114,23 @@ class Fields:
         taken = {name.split(".")[0] for name in self._used.values()} | set(self._used.values())
         unused = ", ".join(name for name in self._seen if name and name not in taken)
         return f"Columns: {', '.join(used)}." + (f" Not used: {unused[:500]}." if unused else "")
+
+    def _end_of_earlier(self, call: Call) -> Result | None:
+        """Some logs have one row for the start of a call, and one like it for the end."""
+        if call.id is None:
+            return None
+        if call.outcome is None:
+            self._started[call.id] = call
+            if len(self._started) > _OPEN_CALLS:
+                self._started.popitem(last=False)
+            return None
+        start = self._started.pop(call.id, None)
+        if start is None or any(
+            getattr(call, name) not in (None, [], getattr(start, name))
+            for name in ("tool", "arguments", "agent", "reads", "writes")
+        ):
+            return None
+        return Result(call.id, call.outcome)
 
     def _hint(self, field: str = "tool") -> str:
         return f"; say --map {field}=COLUMN with one of: {', '.join(self._seen)[:500]}"

@@ -21,9 +21,10 @@ def shown(location: str) -> str:
 
 def without_password(message: str, location: str) -> str:
     passwords = {
-        password
-        for spelling in (location, unquote(location), unquote_plus(location))
-        for password in _PASSWORD.findall(spelling) + _SETTING.findall(spelling)
+        spelling
+        for url in (location, unquote(location))  # a setting may hold a whole ODBC string
+        for password in _PASSWORD.findall(url) + _SETTING.findall(url)
+        for spelling in (password, unquote(password), unquote_plus(password))
     }
     for password in sorted(filter(None, passwords), key=len, reverse=True):
         message = message.replace(password, "***")
