@@ -4,6 +4,7 @@ from hashlib import sha256
 
 import msgspec
 
+from bundle_format.wire.readproof import STATEMENT_TYPE
 from owp_verify import __version__
 from owp_verify.demands import Demands
 from owp_verify.reports.json_line import line_of
@@ -11,8 +12,6 @@ from owp_verify.verdict import Report, Verdict
 
 PREDICATE_TYPE = "urn:owp-verify:verdict:v1"
 SIMPLE_RESULT_TYPE = "https://in-toto.io/attestation/svr/v0.2"
-PAYLOAD_TYPE = "application/vnd.in-toto+json"
-_STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 _VERIFIER = f"urn:owp-verify:verifier:{__version__}"
 
 
@@ -58,7 +57,7 @@ def simple_result(report: Report, demands: Demands, now: str) -> str | None:
 def _statement(report: Report, predicate_type: str, predicate: object) -> str:
     return line_of(
         {
-            "_type": _STATEMENT_TYPE,
+            "_type": STATEMENT_TYPE,
             "subject": _subjects(report),
             "predicateType": predicate_type,
             "predicate": predicate,

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from bundle_format.values import to_time
+from bundle_format.wire.readproof import PAYLOAD_TYPE
 from owp_verify.cli import verify as shared
 from owp_verify.cli.inputs import protect
 from owp_verify.cli.reporting import source_of
@@ -67,6 +68,6 @@ def attest_command(
         say("Wrote nothing: only VERIFIED has a simple result. Without --simple, any verdict has.")
     else:
         with new_file(Path(output), overwrite=force) as file:
-            file.write(envelope(in_toto.PAYLOAD_TYPE, statement.rstrip().encode(), signer))
+            file.write(envelope(PAYLOAD_TYPE, statement.rstrip().encode(), signer))
         say(f"Wrote {output}, signed by {signer.key_id}")
     raise typer.Exit(report.verdict.exit_code)
