@@ -96,7 +96,11 @@ class Signer:
 
     def sign(self, record: Signed) -> bytes:
         """Fill in the record's digest and signature, and return its canonical form."""
-        signed_bytes = message_of(record, encode(record))
+        record.digest = record.signature = ""
+        blank = encode(record)
+        signed_bytes = message_of(record, blank)
         record.digest = sha256(signed_bytes).hexdigest()
         record.signature = to_base64url(self.signature(signed_bytes))
-        return encode(record)
+        return blank.replace(b'"digest":""', b'"digest":"%b"' % record.digest.encode(), 1).replace(
+            b'"signature":""', b'"signature":"%b"' % record.signature.encode(), 1
+        )

@@ -54,8 +54,8 @@ class Rules(Protocol[R_contra]):
         """The remaining rules, and the profile's own state."""
 
 
-def step(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
-    """Replay one receipt of an unbroken chain."""
+def derive(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
+    """What a receipt of an unbroken chain asks for, and the answer that is due."""
     action = rules.action(receipt, flag)
     if action.grant is not None and action.grant not in rules.grants:
         flag("cause-absent", f"acts under the grant {action.grant}, which was never issued")
@@ -63,8 +63,12 @@ def step(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
     if action.issues and action.issues.id in rules.grants:
         flag("grant-invalid", f"uses the grant id {action.issues.id} a second time")
         raise Unreplayable
+    return action, decide(rules.grants, action, receipt.sequence)
+
+
+def settle(rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: Flag) -> Ruling:
+    """Hold the receipt to what was derived for it, enter it, and return what it recorded."""
     recorded = rules.recorded(receipt)
-    derived = decide(rules.grants, action, receipt.sequence)
     went_ahead = recorded.denial is None
     if went_ahead and derived.denial is not None:
         what = action.what or action.tool or "the action"
@@ -86,7 +90,7 @@ def step(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
             flag("not-authorized", "uses a single-use grant a second time", action.actor)
         carry_out(rules.grants, action, receipt.sequence, derived.remaining)
     rules.advance(receipt, action, flag)
-    return action, recorded
+    return recorded
 
 
 class _Line(Struct, Generic[R], gc=False):
@@ -171,10 +175,11 @@ class Replay(Generic[R]):
         self._link(receipt)
         if self._unbroken:
             try:
-                action, recorded = step(self._rules, receipt, self._flag)
+                action, derived = derive(self._rules, receipt, self._flag)
             except Unreplayable:
                 self._unbroken = False
                 return
+            recorded = settle(self._rules, receipt, action, derived, self._flag)
             audit.history.denied += recorded.denial is not None
             if audit.watcher:
                 audit.watcher(receipt, action, recorded)

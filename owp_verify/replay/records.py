@@ -36,14 +36,14 @@ class RecordKind(Generic[R]):
     def decode(self, raw: bytes) -> R | str:
         """The record, or what is wrong with its shape."""
         try:
-            record: R = self._decode(raw)
+            record: R = self.parse(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             return shape_problem(error)
         # This also rules out repeated members, which the decoder would pass over.
         return record if strict_json.encode(record) == raw else "it is not in its RFC 8785 form"
 
     @cached_property
-    def _decode(self) -> Callable[[bytes], Any]:
+    def parse(self) -> Callable[[bytes], Any]:
         # Building a decoder takes milliseconds, so only the kinds that occur get one.
         return msgspec.json.Decoder(self.wire_type).decode
 

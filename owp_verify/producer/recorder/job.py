@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from hashlib import blake2b, sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Content = bytes | Path | Iterable[bytes]
 _REASON_CHARACTERS = 2000
+_masked_name = lru_cache(maxsize=1024)(secrets.mask_text)  # tools and paths recur
 
 
 class Contents(NamedTuple):
@@ -178,9 +180,9 @@ class Job:
             fields: dict[str, Any] = {
                 "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
                 "grant": acting.id,
-                "tool": secrets.mask_text(tool),
-                "reads": [secrets.mask_text(path) for path in reads],
-                "writes": [secrets.mask_text(path) for path in writes],
+                "tool": _masked_name(tool),
+                "reads": [_masked_name(path) for path in reads],
+                "writes": [_masked_name(path) for path in writes],
                 "arguments": digest,
             }
             link = self._journal.link()

@@ -3,23 +3,23 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import RLock
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import Lock, get_ident
 from typing import NamedTuple
 
 import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.signing import Signer, Unsigned
-from bundle_format.values import to_time
+from bundle_format.values import shape_problem, to_time
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.recorder.store import Store
 from owp_verify.profiles.open.consistency import evidence_in
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.rules import RECEIPT, Rules, evidence_part_name
 from owp_verify.profiles.open.state import State
-from owp_verify.replay.fold import Unreplayable, step
-from owp_verify.replay.grants import allowance, decide
+from owp_verify.replay.fold import Unreplayable, derive, settle
+from owp_verify.replay.grants import allowance
 
 # What an agent did is recorded as it happened. Any other finding would be the recorder's own.
 _AGENTS_BREACHES = {
@@ -29,6 +29,7 @@ _AGENTS_BREACHES = {
     "read-not-admitted",
     "read-undated",
 }
+_INSIDE = nullcontext()
 
 
 class Answer(NamedTuple):
@@ -73,20 +74,22 @@ class Journal:
         self._store = store
         self._terms = terms
         self._sidecar = sidecar
-        self._lock = RLock()
+        self._lock = Lock()
+        self._owner: int | None = None
         self._stored_tip: bytes | None = None
         self._is_spoiled = False
         self._findings: list[tuple[str, str]] = []
         self._use(Tip(State()))
 
-    @contextmanager
-    def transaction(self, *, writes: bool = True) -> Iterator[None]:
+    def transaction(self, *, writes: bool = True) -> AbstractContextManager[None]:
         """All that is appended inside reaches the disk together, or not at all. Nests."""
+        return _INSIDE if self._owner == get_ident() else self._outermost(writes)
+
+    @contextmanager
+    def _outermost(self, writes: bool) -> Iterator[None]:
         sql = self._store.sql
         with self._lock:
-            if sql.in_transaction:
-                yield
-                return
+            self._owner = get_ident()
             try:
                 sql.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 self._load()
@@ -96,7 +99,7 @@ class Journal:
                 sql.execute("COMMIT")
             except BaseException as error:
                 self._stored_tip, self._is_spoiled = b"", False
-                self._store.open_calls.forget_unsaved()
+                self._store.forget_unsaved()
                 if sql.in_transaction:
                     sql.execute("ROLLBACK")
                 if isinstance(error, sqlite3.Error):
@@ -104,6 +107,8 @@ class Journal:
                         f"the job's ledger failed, and is unchanged: {error}"
                     ) from None
                 raise
+            finally:
+                self._owner = None
 
     def now(self) -> str:
         """Never before the tip, whatever the clock does."""
@@ -125,57 +130,52 @@ class Journal:
 
     def append(self, receipt: wire.Receipt, *, has_happened: bool = False) -> Answer:
         """Rule on a receipt made with `link()`, sign it, and replay it as a verifier would."""
-        assert self._sidecar is not None
         self._findings.clear()
-        reason = self._rule_on(receipt, has_happened)
         try:
-            line = self._sidecar.sign(receipt)
-        except (UnicodeEncodeError, TypeError) as error:
-            raise UsageError(f"this cannot be recorded: {error}") from None
-        if isinstance(problem := RECEIPT.decode(line), str):
-            raise UsageError(f"this cannot be recorded: {problem}")
-        self.rules.check_alone(receipt, self._flag)
-        self._refuse_own_faults()
-        was_spoiled, self._is_spoiled = self._is_spoiled, True
-        try:
-            step(self.rules, receipt, self._flag)
-        finally:
-            self._refuse_own_faults()
-        self._store.append(receipt.sequence, line)
-        for file in evidence_in(receipt):
-            self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
-        self._is_spoiled, tip = was_spoiled, self.tip
-        tip.sequence, tip.digest, tip.occurred_at = (
-            receipt.sequence,
-            receipt.digest,
-            receipt.occurred_at,
-        )
-        breaches = tuple(message for _, message in self._findings)
-        return Answer(receipt.sequence, getattr(receipt, "denial", None), reason, breaches)
-
-    def _rule_on(self, receipt: wire.Receipt, has_happened: bool) -> str:
-        grants = self.rules.grants
-        try:
-            action = self.rules.action(receipt, self._flag)
+            action, due = derive(self.rules, receipt, self._flag)
         except Unreplayable:
             self._refuse_own_faults()
             raise
-        ruling = decide(grants, action, receipt.sequence)
-        if has_happened and ruling.denial:
-            ruling = allowance(grants, action)
+        except (ValueError, IndexError, TypeError):
+            self._signed(receipt)  # names the member that the rules could not read
+            raise
+        ruling = allowance(self.rules.grants, action) if has_happened and due.denial else due
         receipt.parents = list(ruling.parents)
         if isinstance(receipt, wire.Ruled):
             receipt.denial = ruling.denial  # type: ignore[assignment]
             receipt.remaining = dict(ruling.remaining)
-        return ruling.reason
+        line = self._signed(receipt)
+        self.rules.check_alone(receipt, self._flag)
+        self._refuse_own_faults()
+        was_spoiled, self._is_spoiled = self._is_spoiled, True
+        settle(self.rules, receipt, action, due, self._flag)
+        breaches = self._refuse_own_faults()
+        self._store.append(receipt.sequence, line)
+        for file in evidence_in(receipt):
+            self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
+        self._is_spoiled, tip = was_spoiled, self.tip
+        tip.sequence, tip.digest = receipt.sequence, receipt.digest
+        tip.occurred_at = receipt.occurred_at
+        return Answer(receipt.sequence, ruling.denial, ruling.reason, breaches)
+
+    def _signed(self, receipt: wire.Receipt) -> bytes:
+        assert self._sidecar is not None
+        try:
+            line = self._sidecar.sign(receipt)
+            RECEIPT.parse(line)
+        except (UnicodeEncodeError, TypeError, msgspec.DecodeError) as error:
+            raise UsageError(f"this cannot be recorded: {shape_problem(error)}") from None
+        return line
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         self._findings.append((code, message))
 
-    def _refuse_own_faults(self) -> None:
+    def _refuse_own_faults(self) -> tuple[str, ...]:
+        """Returns the agent's."""
         for code, message in self._findings:
             if code not in _AGENTS_BREACHES:
                 raise UsageError(f"not recorded, as it would be {code}: the receipt {message}")
+        return tuple(message for _, message in self._findings) if self._findings else ()
 
     def _load(self) -> None:
         stored = self._store.setting("tip")
@@ -191,6 +191,6 @@ class Journal:
         if self._is_spoiled:
             raise UsageError("a receipt of this batch was refused, so none of it was recorded")
         if self.tip.sequence != start:
-            self._store.open_calls.save()
+            self._store.save()
             self._stored_tip = msgspec.json.encode(self.tip)
             self._store.set("tip", self._stored_tip)

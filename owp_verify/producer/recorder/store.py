@@ -14,6 +14,7 @@ LEDGER_NAME = "job.sqlite3"
 FORMAT_VERSION = 1
 _APPLICATION_ID = 0x4F57504A  # "OWPJ"
 _WAIT_SECONDS = 30
+_ROWS_AT_ONCE = 256
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -51,6 +52,7 @@ class Store:
             raise UsageError(f"{path} is no job ledger that this release can read")
         # A receipt is acknowledged only once it is on the disk.
         self.sql.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        self._unsaved: list[tuple[int, bytes]] = []
         self.open_calls = OpenCalls(self.sql)
         self.seen_claims = SeenClaims(self.sql)
 
@@ -66,9 +68,26 @@ class Store:
         self.sql.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
     def append(self, sequence: int, line: bytes) -> None:
-        self.sql.execute("INSERT INTO receipts VALUES (?, ?)", (sequence, line))
+        self._unsaved.append((sequence, line))
+        if len(self._unsaved) >= _ROWS_AT_ONCE:
+            self._save_receipts()
+
+    def save(self) -> None:
+        """Call before each commit."""
+        self._save_receipts()
+        self.open_calls.save()
+
+    def forget_unsaved(self) -> None:
+        self._unsaved.clear()
+        self.open_calls.forget_unsaved()
+
+    def _save_receipts(self) -> None:
+        self.sql.executemany("INSERT INTO receipts VALUES (?, ?)", self._unsaved)
+        self._unsaved.clear()
 
     def lines(self, first: int = 1, last: int = 2**62) -> Iterator[bytes]:
+        if self._unsaved:
+            self._save_receipts()
         query = "SELECT line FROM receipts WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
         return (line for (line,) in self.sql.execute(query, (first, last)))
 
