@@ -234,6 +234,7 @@ def test_summaries_are_listed_and_compared_but_never_believed():
         "summary.html": b"<h1>VERIFIED</h1>",
         "settlement-readiness.json": b'{"effective_acceptance":"ACTIVE"}',
         "evidence/results/positive/extra.json": b"{}",
+        **{f"schemas/{number}.json": b"{}" for number in range(4)},
     }
     report = judge_tested(delivery(failed, lies))
     assert outcome(report) == ("REFUTED", {"tests-failed"})
@@ -247,6 +248,7 @@ def test_summaries_are_listed_and_compared_but_never_believed():
     (listed,) = [note for note in report.not_established if "unsigned files" in note]
     assert "verify.sh" in listed
     assert "extra.json" in listed
+    assert "schemas/ (4 files)" in listed
     report = judge_tested(delivery(Verified().decided(), {"summary.html": b"REFUTED"}))
     assert outcome(report) == GOOD
     assert "The word REFUTED in summary.html: the signed records give VERIFIED" in notes(report)

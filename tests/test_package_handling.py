@@ -30,6 +30,7 @@ from fixtures.builder.verification import Verified
 from owp_verify import verify
 from owp_verify.producer.pack import pack
 from owp_verify.sources import is_one_input
+from tests.doc_commands import ROOT, run_page
 from tests.package_checks import COMMIT, KEYS, TWO, ZERO, judge, judge_tested, notes, outcome
 
 WORK = Verified().accepted()
@@ -379,3 +380,22 @@ def test_a_plain_history_imports_nothing_of_the_later_versions():
     (database,) = (FIXTURES / "accepted-ledger").rglob("ledger.sqlite3")
     done = subprocess.run([sys.executable, "-c", program, database, *KEYS], capture_output=True)
     assert done.stdout.strip() == b"[]", done.stderr
+
+
+def test_the_commands_on_the_page_for_openworkproof_users():
+    (printed,) = run_page("docs/openworkproof.md", ROOT)
+    verdicts = [line.split()[0] for line in printed.splitlines() if line.endswith("package.tar.gz")]
+    assert verdicts == ["VERIFIED", "UNKNOWN", "VERIFIED"]
+
+
+@pytest.mark.parametrize("junk", [b"", b"[]", b"\xff", b'{"a":1,"a":1}', b"[" * 5000])
+def test_junk_in_place_of_a_record_is_reported_and_blames_nobody(junk, tmp_path):
+    records = [path for path in PACKAGES["delivery"] if path.startswith("evidence/arms/")]
+    for path in ("verification-decision.json", "evaluation-scope.json", records[0]):
+        report = judge_tested(delivery(WORK, {path: junk}))
+        assert report.verdict.name != "VERIFIED"
+        assert not any(finding.signer for finding in report.findings)
+    folder = write_files(tmp_path, PACKAGES["ledger"])
+    with closing(sqlite3.connect(folder / "ledger.sqlite3")) as connection, connection:
+        connection.execute("INSERT INTO verification_arm_results_v05 VALUES (?)", [junk])
+    assert verify(folder, keys=KEYS).verdict.name != "VERIFIED"

@@ -477,3 +477,23 @@ def test_a_file_that_is_not_in_its_canonical_form_shows_nothing():
     result |= Key("verifier").sign("verification-arm-result", result, "0.5")
     work.decide()
     assert_blames(judge_tested(delivery(work)), "arm-result-invalid", WRONG_SCOPE, "verifier")
+
+
+@pytest.mark.parametrize("extra", [[], [ZERO]])
+def test_selectors_that_pick_a_whole_kind_see_the_same_eligible_members(extra):
+    closure = {"selector_kind": "git_diff_closure"}
+    changes = {
+        "member#2": {"member_kind": "source_file", "locator": "src/other.py"},
+        "selector": closure,
+        "selector#2": closure,
+    }
+    ids = [member["member_id"] for member in Verified(changes).members]
+    for arm in ("positive", "negative"):
+        changes |= {f"{arm}.eligible": listing(*ids), f"{arm}.eligible#2": listing(*ids, *extra)}
+    work = Verified(changes).run()
+    if extra:
+        work.decide("UNKNOWN", "POPULATION_RULE_DRIFT", population="drifted")
+    else:
+        work.decide()
+    expected = ("UNKNOWN", {"tests-inconclusive"}) if extra else ("VERIFIED", set())
+    assert outcome(judge_tested(delivery(work))) == expected

@@ -27,7 +27,7 @@ CODES = {
         Kind.MISSING,
         AUTHORIZED + ACCEPTED,
         "Ask the sender for the acceptance bundle (`owp acceptance-bundle-build`) or the ledger. "
-        "`--require tested` is the claim that this package can support.",
+        "`--require tested` is the most that a package of this kind can support.",
     ),
     "record-missing": Code(Kind.MISSING, INTACT, ASK_FOR_REST),
     "plan-invalid": Code(Kind.VIOLATION, TESTED, ASK_SIGNER),

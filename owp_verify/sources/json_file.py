@@ -27,6 +27,7 @@ def looks_like_json(head: bytes) -> bool:
 def read(content: bytes, intake: Intake) -> Bundle:
     try:
         raw = content.decode(json.detect_encoding(content)).encode()
+        raw = msgspec.json.format(raw, indent=-1)  # every later pass is over fewer bytes
         members = msgspec.json.decode(raw, type=Members)
     except (msgspec.DecodeError, UnicodeError) as error:
         code = "archive-truncated" if "truncated" in str(error) else "json-invalid"

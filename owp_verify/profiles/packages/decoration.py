@@ -43,9 +43,20 @@ def describe(bundle: Bundle, audit: Audit, uncited: list[str]) -> None:
     if money := [part.name for part in parts if _MONEY.search(part.name)]:
         audit.note(f"Any payment or settlement: anyone can write {some_of(money, 4)}.")
     if names := [part.name for part in parts] + uncited:
-        names.sort(key=lambda name: (name.count("/"), name))
-        listed = some_of(names, 12)
+        listed = some_of(_by_folder(names), 16)
         audit.note(f"Anything in these unsigned files, which were not run or relied on: {listed}.")
+
+
+def _by_folder(names: list[str]) -> list[str]:
+    """Nearest to the root first, and a crowded folder in place of its files."""
+    folders: dict[str, list[str]] = {}
+    for name in sorted(names, key=lambda name: (name.count("/"), name)):
+        folders.setdefault(name.rpartition("/")[0], []).append(name)
+    listed = []
+    for folder, files in folders.items():
+        is_crowded = folder and len(files) > 3 and not any(map(_SUMMARY.search, files))
+        listed += [f"{folder}/ ({len(files)} files)"] if is_crowded else files
+    return listed
 
 
 def _verdict_on(claim: Claim, bundle: Bundle, audit: Audit) -> Verdict:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
-from bundle_format.signing import Signed, holds, is_sound_key, key_id, message
+from bundle_format.signing import Signed, holds, is_weak_key, key_id, message
 from bundle_format.strict_json import encode
 from bundle_format.values import from_base64url
 from bundle_format.wire import later_plan as plan
@@ -124,7 +124,7 @@ def verifier_keys(profile: plan.Profile) -> dict[str, bytes]:
 def _admit(audit: Audit, profile: plan.Profile) -> Keys | None:
     """The keys of a profile's verifiers, who become parties. None if one of them is weak."""
     keys = verifier_keys(profile)
-    if weak := [name for name, key in keys.items() if not is_sound_key(key)]:
+    if weak := [name for name, key in keys.items() if is_weak_key(key)]:
         flag = audit.flag_for("verification profile", profile.signer_key_id)
         flag("weak-key", f"names {weak[0]}, which is no sound Ed25519 key")
         return None
