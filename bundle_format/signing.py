@@ -16,6 +16,10 @@ from bundle_format.values import Digest, KeyId, Positive, Signature, Time, Wire,
 
 SIGNATURE_BYTES = 64
 
+_FIELD = 2**255 - 19
+_ORDER_EIGHT_Y = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
+_SMALL_ORDER_YS = (0, 1, _FIELD - 1, _ORDER_EIGHT_Y, _FIELD - _ORDER_EIGHT_Y)
+
 
 class Signed(Wire, kw_only=True):
     digest: Digest
@@ -46,8 +50,14 @@ def key_id(public_key: bytes) -> str:
     return "ed25519:" + sha256(public_key).hexdigest()
 
 
+def is_weak_key(public_key: bytes) -> bool:
+    """Non-canonical, or of small order, so that anyone could sign for it."""
+    y = int.from_bytes(public_key, "little") & (2**255 - 1)
+    return y >= _FIELD or y in _SMALL_ORDER_YS
+
+
 def is_sound_key(public_key: bytes) -> bool:
-    """False for a non-canonical encoding and for a point outside the prime-order group."""
+    """A point of prime order, as every generated key is. This costs as much as a signature."""
     return crypto_core_ed25519_is_valid_point(public_key)
 
 

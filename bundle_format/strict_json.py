@@ -35,7 +35,8 @@ def parse(raw: bytes, where: str, limits: Limits = DEFAULT_LIMITS) -> Any:
     """Parse UTF-8 JSON, refusing repeated members and deep nesting."""
     try:
         value = _any_json.decode(raw)
-        _limit_depth(value, where, limits)
+        if raw.count(b"{") + raw.count(b"[") > limits.json_depth:
+            _limit_depth(value, where, limits)
         refuse_repeated_members(raw, where)
     except RecursionError:
         raise too_deep(where, limits) from None

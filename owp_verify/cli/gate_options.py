@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from owp_verify.cli.job_options import open_job, signer_for
-from owp_verify.producer.attachments.gate import Gate, acting_grant
+from owp_verify.producer.attachments.gate import Gate
 
 GrantOption = Annotated[
     str | None, Option(metavar="ID", help="The grant that acts. Default: the only developer's.")
@@ -23,7 +23,7 @@ PathRulesOption = Annotated[
 def open_gate(job: str, keys: str, grant: str | None) -> Gate:
     """Requests are signed where the work order asks for that."""
     opened, agent = open_job(job, keys), None
-    acting = acting_grant(opened, grant)
+    acting = opened.acting_grant(grant)
     if opened.order.level == "signed":
         agent = signer_for(opened, keys, opened.terms.name_of[acting.holder])
     return Gate(opened, grant=acting.id, agent=agent, keys=keys)

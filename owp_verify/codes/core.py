@@ -44,7 +44,7 @@ CODES = {
     "record-repeated": _ALTERED,
     "record-malformed": Code(Kind.VIOLATION, EVERY_CLAIM, ASK_SIGNER),
     "work-order-missing": _MISSING,
-    "work-order-invalid": Code(Kind.VIOLATION, WORK, ASK_SIGNER),
+    "work-order-invalid": Code(Kind.VIOLATION, EVERY_CLAIM, ASK_SIGNER),
     "weak-key": Code(Kind.VIOLATION, EVERY_CLAIM, "Anyone can sign for this key. " + NEW_ORDER),
     "no-anchor": Code(Kind.UNTRUSTED, INTACT, _CHECK_KEY),
     "key-untrusted": Code(Kind.UNTRUSTED, INTACT, _CHECK_KEY),

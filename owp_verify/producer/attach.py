@@ -14,7 +14,6 @@ from bundle_format.wire import readproof
 from bundle_format.wire.open_receipts import Origin
 from owp_verify.demands import PathName
 from owp_verify.producer import secrets
-from owp_verify.producer.attachments.gate import acting_grant
 from owp_verify.producer.recorder import Job
 from owp_verify.profiles.open.documents import rules_for
 from owp_verify.profiles.readproof import read_statement
@@ -49,7 +48,7 @@ def attach_readproof(
             digest.encode() in line and b'"event":"import"' in line for line in job.store.lines()
         ):
             raise UsageError(f"{source} is attached to this job already")
-        acting = acting_grant(job, grant)
+        acting = job.acting_grant(grant)
         for entry, line in zip(run.entries, _lines(raw, run.entries), strict=True):
             used_at = _proven_use(job, entry, run)
             answer = job.record_read(

@@ -11,7 +11,7 @@ import msgspec
 from bundle_format import strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.signing import Signed, holds, is_sound_key, message, message_of
+from bundle_format.signing import Signed, holds, is_weak_key, message, message_of
 from bundle_format.values import from_base64url, shape_problem
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.signatures import SignatureCheck
@@ -89,7 +89,7 @@ def read_work_order(
         explain_unreadable(audit, raw, order, kind, keys_in, where)
         return None
     keys = keys_in(msgspec.json.decode(raw))
-    weak = [key_id for key_id, public_key in keys.items() if not is_sound_key(public_key)]
+    weak = [key_id for key_id, public_key in keys.items() if is_weak_key(public_key)]
     signer = None if order.signer_key_id in weak else order.signer_key_id
     if signer and not is_authentic(order, raw, keys):
         explain_unsigned(audit, order, keys, where)

@@ -3,8 +3,8 @@
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, cycle, islice
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _MOST_WORKERS = 6  # replay cannot keep more of them busy
 _FEWEST_BATCHES = 4  # with fewer, starting workers costs more than it saves
+_FEWEST_CHECKS = 12  # and with fewer of these, so does starting a thread
 
 
 class SignatureCheck(msgspec.Struct, array_like=True, gc=False):
@@ -46,7 +47,8 @@ def checked_ahead(
     remaining = iter(batches)
     first = list(islice(remaining, _FEWEST_BATCHES if cores > 1 else 0))
     if len(first) < _FEWEST_BATCHES:
-        yield from (batch for batch, _ in chain(first, remaining))
+        with _helped([check for _, checks in first for check in checks]):
+            yield from (batch for batch, _ in chain(first, remaining))
         return
     workers = min(cores, _MOST_WORKERS)
     with ExitStack() as stack:
@@ -67,6 +69,20 @@ def checked_ahead(
 
 def _results(checks: Checks) -> bytes:
     return bytes([check.holds() for check in checks])
+
+
+@contextmanager
+def _helped(checks: Checks) -> Iterator[None]:
+    """For a short history: replay checks from the front, and one thread from the back."""
+    if len(checks) < _FEWEST_CHECKS:
+        yield
+        return
+    helper = threading.Thread(target=_results, args=(checks[::-1],))
+    helper.start()
+    try:
+        yield
+    finally:
+        helper.join()
 
 
 def _threads(workers: int, stack: ExitStack) -> Submit:

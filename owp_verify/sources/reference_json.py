@@ -73,9 +73,7 @@ def _refuse_repeats_around_objects(raw: bytes, members: Members, intake: Intake)
     }
     try:
         strict_json.parse(strict_json.encode(unsigned), "input", intake.limits)
-        # Around its members' own text, the file has the quotation marks of each name once.
-        marks = sum(bytes(value).count(b'"') + 2 for value in members.values())
-        if raw.count(b'"') != marks:
+        if len(strict_json.encode(members)) != len(raw):
             strict_json.parse(raw, "input", intake.limits)
     except FormatError as fault:
         if fault.code != "duplicate-key":

@@ -16,7 +16,7 @@ from owp_verify.producer.paths import StrPath, logged_path, resolved_paths
 from owp_verify.producer.recorder import Answer, Job
 from owp_verify.producer.tool_paths import ToolPaths
 from owp_verify.profiles.open.documents import rules_for
-from owp_verify.replay.grants import Action, Grant, covers, decide
+from owp_verify.replay.grants import Action, covers, decide
 
 _MOST_PATHS = 4096  # that a receipt holds
 
@@ -48,7 +48,7 @@ class Gate:
     ) -> None:
         self.job = job
         self.workspace = workspace_of(job)
-        self.grant_id = acting_grant(job, grant, agent).id
+        self.grant_id = job.acting_grant(grant, agent).id
         self.reserved = [Reserved(job.folder, "the job folder")]
         if keys is not None:
             self.reserved.append(Reserved(keys, "the key folder", may_search_above=False))
@@ -166,11 +166,6 @@ def workspace_of(job: Job) -> str:
     if workspace is None:
         raise UsageError(f"the job {job.folder} has no workspace to judge paths against")
     return os.path.realpath(os.fsdecode(workspace))
-
-
-def acting_grant(job: Job, grant: str | None, agent: Signer | None = None) -> Grant:
-    with job.snapshot():
-        return job._acting_grant(grant, agent)
 
 
 def refusal_text(answer: Answer) -> str:

@@ -175,7 +175,7 @@ class Job:
         denied. `label` lets `call_labelled` find the call again.
         """
         with self.batch():
-            acting = self._acting_grant(grant, agent)
+            acting = self.acting_grant(grant, agent)
             digest, evidence = self._seal("arguments", arguments)
             fields: dict[str, Any] = {
                 "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
@@ -263,7 +263,7 @@ class Job:
         which defaults to the work order's `record_content`, unless they hold a credential.
         """
         with self.batch():
-            acting, link, evidence = self._acting_grant(grant, None), self._journal.link(), []
+            acting, link, evidence = self.acting_grant(grant), self._journal.link(), []
             if isinstance(content, bytes):
                 wanted = self.order.record_content if keep is None else keep
                 if wanted and secrets.mask(content) == content:
@@ -390,12 +390,12 @@ class Job:
         return self._journal.link()
 
     def _grant(self, grant: str) -> Grant:
-        grants = self._journal.tip.state.grants
+        grants = self.state.grants
         if grant not in grants:
             raise UsageError(f"the job has no grant {grant}; it has {', '.join(list(grants)[:20])}")
         return grants[grant]
 
-    def _acting_grant(self, grant: str | None, agent: Signer | None) -> Grant:
+    def acting_grant(self, grant: str | None = None, agent: Signer | None = None) -> Grant:
         """By default, the grant that is named after the agent, or after the only developer."""
         developers = self.terms.developers
         if agent and agent.key_id not in self.terms.name_of:
