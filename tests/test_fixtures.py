@@ -27,7 +27,8 @@ def test_fixture_gives_its_expected_result(name, run_verify):
 
 def test_every_code_has_a_fixture():
     shown = {code for expected in EXPECTED.values() for code in expected["codes"]}
-    assert shown == set(CODES)
+    # Git cannot hold a file that is unreadable.
+    assert shown == set(CODES) - {"input-unreadable"}
 
 
 def comparable(content):

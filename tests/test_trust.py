@@ -57,6 +57,7 @@ def test_pinned_work_order_anchors_everything_and_pinned_id_only_intact():
     assert verdicts(judge(BUNDLE, keys=[], work_order=JOB.order["digest"])) == "VVVV"
     pinned = judge(BUNDLE).bundle_id
     assert verdicts(judge(BUNDLE, keys=[], bundle_id=pinned)) == "VUUU"
+    assert judge(BUNDLE, keys=[]).findings[0].claims == ("intact",)
     assert judge(BUNDLE, keys=[], bundle_id=pinned, require=["intact"]).verdict.name == "VERIFIED"
     assert verdicts(judge(BUNDLE, keys=[STRANGER.id], bundle_id=pinned)) == "UUUU"
     assert verdicts(judge(BUNDLE, keys=[STRANGER.id], work_order=JOB.order["digest"])) == "UUUU"
@@ -75,7 +76,7 @@ def test_weak_key_is_refused_from_the_caller_and_in_a_work_order(point):
     weak = {"key_id": f"ed25519:{sha(point)}", "public_key_b64url": base64url(point)}
     job = Job({"order": {"key_bindings.5": lambda binding: binding | weak}}).accepted()
     assert_finding(judge(job), "weak-key", weak["key_id"], signer="maintainer", actor="maintainer")
-    assert verdicts(judge(job)) == "RRRR"
+    assert (verdicts(judge(job)), judge(job).parties) == ("RRRR", [])
 
 
 def test_work_order_under_a_weak_signer_is_refuted_and_blames_nobody():
@@ -104,6 +105,13 @@ def test_key_as_a_file_or_spelled_out(tmp_path, content):
     (tmp_path / "key.pub").write_bytes(content)
     for given in (tmp_path / "key.pub", content.decode("utf-8-sig")):
         assert outcome(judge(BUNDLE, keys=[given])) == ("VERIFIED", set())
+
+
+@pytest.mark.parametrize("name", ["key-1=new.pub", "a" * 20 + "=new.pub", "key=", "acceptor"])
+def test_file_name_is_not_taken_for_a_role(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_bytes(MAINTAINER.pem)
+    assert outcome(judge(BUNDLE, keys=[name])) == ("VERIFIED", set())
 
 
 def test_file_named_like_a_key_does_not_replace_it(tmp_path, monkeypatch):

@@ -76,6 +76,9 @@ def no_developer_profile():
 
 
 GRANTS = [
+    Breach(
+        "record-malformed: unknown field", {"grant#2": {"protocol_version": "9"}}, signer="manager"
+    ),
     bad_grant("read roots are not", {"allowed_read_roots": ["tests", "src"]}),
     bad_grant("signer is not its issuer", {"issuer_key_id": KEYS["maintainer"].id}),
     bad_grant("times are out of order", {"issued_at": LATER}),

@@ -279,8 +279,29 @@ def test_record_past_its_limit_is_unknown(name):
             job.decisions[0] | {"warnings": [{"code": "x" * 4096, "subject_ref": "x" * 4096}]},
         )
     longest = len(canonical(job.order if name == "order" else getattr(job, name)[-1]))
-    assert "limit-exceeded" not in codes(judge(job, limits=Limits(record_bytes=longest)))
+    assert judge(job, limits=Limits(record_bytes=longest)) == judge(job)
     assert outcome(judge(job, limits=Limits(record_bytes=longest - 1))) == (
         "UNKNOWN",
         {"limit-exceeded"},
     )
+
+
+@pytest.mark.parametrize(
+    ("edits", "message"),
+    [
+        ({"objective": "Something else."}, "does not match its digest"),
+        ({"signer_key_id": f"ed25519:{OTHER}"}, "may not sign"),
+    ],
+)
+def test_edited_work_order_vouches_for_nothing(edits, message):
+    job = Job().accepted()
+    job.order |= edits
+    report = judge(job, work_order=job.order["digest"])
+    assert_finding(report, "signature-invalid", message, where="work order")
+    assert (verdicts(report), report.work_order, report.parties) == ("RUUU", None, [])
+
+
+def test_reports_out_of_order_are_altered():
+    job = HONEST["independent"]()
+    job.reports.reverse()
+    assert outcome(judge(job)) == ("REFUTED", {"chain-broken"})

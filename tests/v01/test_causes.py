@@ -33,6 +33,12 @@ def rolled_back(job):
     return failed(job).rollback()
 
 
+def rolled_back_twice(job):
+    patch = failed(job).active_patch
+    job.rollback().active_patch = patch
+    return job.rollback()
+
+
 def retested(job):
     return composed(job).tests()
 
@@ -90,6 +96,8 @@ PARENTS = [
     ),
 ]
 CAUSES = [
+    absent("not in force", rolled_back_twice),
+    absent("failed no test run", lambda job: patched(job).tests(failed="TIMEOUT").rollback()),
     absent("no standing child", lambda job: job.start().revoke("unknown")),
     absent("no standing child", lambda job: job.start().revoke("root")),
     absent("no standing child", lambda job: job.start().revoke("developer").revoke("developer")),
@@ -137,6 +145,31 @@ CAUSES = [
     absent("stands between", lambda job: job.tested().compose(None).terminate()),
 ]
 INDEPENDENT_RUNS = [
+    Sound("a run that passes at once", {}, lambda job: retested(job).finish(), True),
+    Breach(
+        "receipt-inconsistent: only there",
+        {"tests#2": {"correlation_factors": None}},
+        retested,
+        True,
+    ),
+    Breach(
+        "not-authorized: state evidence_incomplete",
+        {"tests": {"state_after": "evidence_incomplete"}},
+        lambda job: job.tested().tests(),
+        True,
+        actor="verifier",
+    ),
+    absent(
+        "wrong previous report",
+        lambda job: composed(job).compose(None),
+        {
+            "proof": {
+                "system_event_name": "security_violation",
+                "state_after": "evidence_incomplete",
+            }
+        },
+        True,
+    ),
     absent(
         "used before",
         retested,

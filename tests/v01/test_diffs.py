@@ -38,6 +38,7 @@ FORMS = {
     "after an overlong hunk and text": "@@ -1,2 +1,2 @@\n--- a/{0}\n+++ b/{0}\ntext\n \n",
     "in a hunk with too many removals": "@@ -0,0 +1 @@\n--- a/{0}\n+a\n",
     "in a hunk with too many additions": "@@ -1 +0,0 @@\n+++ b/{0}\n-a\n",
+    "in a hunk that counts the file's end": "@@ -1,2 +1,2 @@\n--- a/{0}\n+++ b/{0}\n",
     "after a full hunk": "@@ -1,2 +1,2 @@\n a\n\n--- a/{0}\n",
 }
 
@@ -104,6 +105,23 @@ def test_text_that_names_no_other_file_passes(text):
 def test_header_that_cannot_be_read_is_unknown(text):
     report = judged(OWN + text)
     assert (report.verdict.name, codes(report)) == ("UNKNOWN", {"patch-header-unreadable"})
+
+
+def test_declared_path_may_end_in_another_declared_path():
+    job = Job().start().patch(diff=b"+++ src/src/a\n", targets=["src/a", "src/src/a"])
+    assert codes(judge(job.tests().finish())) == set()
+
+
+def test_long_list_of_files_is_cut():
+    headers = [f"+++ b/{number}\n" for number in range(12)]
+    assert_finding(
+        judged("".join(headers)),
+        "patch-outside-targets",
+        "9 and 2 more, but",
+        signer="sidecar",
+        actor="developer",
+    )
+    assert_touches(judged("".join(headers[:10])), "0, 1, 2, 3, 4, 5, 6, 7, 8, 9")
 
 
 LINES = "".join(f"{number}\n" for number in range(1, 21)).encode()

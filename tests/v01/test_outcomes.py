@@ -113,7 +113,7 @@ EVIDENCE = [
     ),
     Sound("a diff that fills its slot", {"order": {SLOTS + ".0.max_size_bytes": len(PATCH)}}),
     Breach(
-        "patch-outside-targets: touches src/legacy.txt, src/notes.txt, but it declares only src/slug.py",
+        "patch-outside-targets: src/legacy.txt, src/notes.txt, but it declares only src/slug.py",
         {"order": {SLOTS + ".0.max_size_bytes": len(PATCH)}},
         lambda job: job.start().patch(targets=["src/slug.py"]),
         actor="developer",
@@ -417,3 +417,42 @@ def test_checking_goes_on_after_the_first_fault():
         ("decision", None),
     ]
     assert verdicts(report) == "VRRR"
+
+
+def test_nothing_is_derived_without_both_the_patch_result_and_the_report():
+    job = Job().accepted()
+    del job.evidence["evidence/patch-result/01.json"], job.reports[0]
+    assert outcome(judge(job)) == ("UNKNOWN", {"evidence-missing", "report-missing"})
+
+
+def test_report_on_failed_tests_is_never_proof_ready():
+    report = judge(failed(Job()).compose())
+    assert "report-not-derived" not in codes(report)
+    assert verdicts(report) == "VRRR"
+
+
+def test_denied_termination_ends_nothing_and_may_come_late():
+    denied = {
+        "policy_decision": "deny",
+        "policy_error_code": "STATE_DENIED",
+        "execution_status": "denied",
+        "state_after": "running",
+    }
+    job = Job({"terminate": denied}).start().wait(48 * 3600).terminate()
+    assert outcome(judge(job)) == ("UNKNOWN", {"history-open", "not-accepted"})
+
+
+def test_withdrawal_counts_as_the_acceptors_signature():
+    assert judge(Job().accepted().withdraw()).parties[-1].signed == 2
+
+
+def test_open_history_says_where_it_stops():
+    assert_finding(judge(Job().start()), "history-open", "running", where="after receipt 3")
+    assert_finding(judge(Job()), "history-open", "issued", where="history")
+
+
+def test_limit_that_applies_twice_is_listed_once():
+    job = Job().accepted()
+    job.changes.unused["decision#2"] = {"accepted_at": job.now(1)}
+    limits = judge(job.accept()).not_established
+    assert sum("withdrawn since" in limit for limit in limits) == 1

@@ -20,7 +20,7 @@ def history_of(job):
             name: tuple(map(models.CapabilityGrant.model_validate, file[name]))
             for name in ("effective_grants", "grant_attempts")
         },
-        "receipts": tuple(map(models.ACTION_RECEIPT_ADAPTER.validate_python, file["receipts"])),
+        "receipts": tuple(map(models.parse_action_receipt, file["receipts"])),
         "public_keys": keys,
     }
 

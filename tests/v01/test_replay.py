@@ -206,3 +206,16 @@ def test_largest_source_replays():
     source = {**SOURCE, **{f"src.d/{n}/a-b": b"" for n in range(121)}}
     job = Job(source=source).start().patch({**source, "src/slug.py": b"pass\n"}).tests().finish()
     assert outcome(judge(shapes.parts(job, source=True), replay=True)) == ("VERIFIED", set())
+
+
+def test_replay_of_a_rolled_back_patch_does_not_stand_in_for_the_candidate(tmp_path):
+    job = stories.reworked(Job())
+    del job.evidence["evidence/patch-input/02.diff"]
+    folder = write_files(tmp_path, STILL_BROKEN)
+    report = judge(shapes.parts(job, source=True), candidate=folder, replay=True)
+    assert codes(report) == {"evidence-missing", "replay-unavailable", "candidate-mismatch"}
+
+
+def test_candidate_manifest_without_the_patch_result_is_only_unknown():
+    listed = [part for part in WHOLE if part.name != "evidence/patch-result/01.json"]
+    assert outcome(judge(listed)) == ("UNKNOWN", {"evidence-missing"})

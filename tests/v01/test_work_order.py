@@ -221,6 +221,7 @@ EVIDENCE_SLOTS = [
     invalid("fit its purpose", {SLOTS + ".0.max_size_bytes": 65537}),
 ]
 VALUES = [
+    malformed("unknown field", {"work_order_digest": OTHER}),
     malformed("unknown field", {"Objective": "a case variant"}),
     malformed("missing required", {"branch": DROP}),
     malformed("255 bytes", {"branch": "é" * 128}),
