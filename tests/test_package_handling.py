@@ -399,3 +399,11 @@ def test_junk_in_place_of_a_record_is_reported_and_blames_nobody(junk, tmp_path)
     with closing(sqlite3.connect(folder / "ledger.sqlite3")) as connection, connection:
         connection.execute("INSERT INTO verification_arm_results_v05 VALUES (?)", [junk])
     assert verify(folder, keys=KEYS).verdict.name != "VERIFIED"
+
+
+def test_a_timestamp_does_not_make_a_view_signed(tmp_path):
+    stamp = shapes.Part("timestamp", "timestamps/1.tsr", b"stamp")
+    view = repacked(package_shapes.public_view(WORK), tmp_path, lambda parts: [*parts, stamp])
+    codes = outcome(judge(view))[1]
+    assert "package-unsigned" in codes
+    assert "work-order-missing" not in codes

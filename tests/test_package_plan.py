@@ -3,7 +3,7 @@
 import pytest
 
 from fixtures.builder.package_shapes import delivery
-from fixtures.builder.signing import Key, base64url, canonical, sha
+from fixtures.builder.signing import Key, base64url, canonical, derived, sha
 from fixtures.builder.verification import Verified
 from fixtures.builder.verification_plan import SOURCE_FILE, TEST_CASE
 from tests.package_checks import (
@@ -271,3 +271,21 @@ def test_anchors_are_hashed_and_never_resolved():
 def test_an_anchor_is_about_the_profiles_own_claim(edits):
     report = judge_tested(delivery(Verified({"anchor": edits}, "0.2").decided()))
     assert_blames(report, "plan-invalid", "anchor is about another", "manager")
+
+
+def test_a_policy_anchor_names_no_claim():
+    anchor = {"schema_version": "openworkproof-policy-anchor/0.1", "policy_digest": ZERO}
+    cited = {"policy_anchor_digest": derived("external-anchor/policy/v0.2", anchor=anchor)}
+    work = Verified({"profile": cited | {"delivery_trust_level": 3}}, "0.2", TWO).decided()
+    files = delivery(work, {"anchors/policy-anchor.json": canonical(anchor)})
+    assert outcome(judge_tested(files)) == ("VERIFIED", set())
+    assert outcome(judge_tested(delivery(work))) == ("UNKNOWN", {"evidence-missing"})
+
+
+def test_a_selector_of_a_whole_kind_cannot_pick_by_a_list():
+    changes = {
+        "member#2": {"member_kind": "source_file", "locator": "src/other.py"},
+        "scope": {"selector_rules.1.selector_kind": "git_diff_closure"},
+    }
+    report = judge_tested(delivery(Verified(changes).decided()))
+    assert_blames(report, "plan-invalid", OTHER_MEMBERS, "manager")

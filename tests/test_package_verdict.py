@@ -140,6 +140,7 @@ OUTCOMES = [
     scope_doubt({"selector_engine_digests": []}, "indeterminate", "SCOPE_SELECTOR_MISMATCH"),
     scope_doubt({"required_target_ids": []}, "indeterminate", "SCOPE_REQUIRED_TARGET_MISSING"),
     scope_doubt(listing(SOURCE, ZERO), "indeterminate", "SCOPE_REQUIRED_TARGET_MISSING"),
+    scope_doubt(listing(SOURCE, TEST, TEST), "indeterminate", "SCOPE_EVIDENCE_MISSING"),
     scope_doubt(listing(SOURCE, TEST, ZERO), "indeterminate", "SCOPE_EVIDENCE_MISSING"),
     scope_doubt(
         {"member_ids": [], "member_count": 0},
@@ -184,6 +185,13 @@ OUTCOMES = [
     population("drifted", "POPULATION_CROSS_ARM_MISMATCH", positive_eligible=listing(SOURCE, ZERO)),
     population(
         "drifted", "POPULATION_CROSS_ARM_MISMATCH", **both(population={"contract_id": ZERO})
+    ),
+    population(
+        *("drifted", "POPULATION_CROSS_ARM_MISMATCH"),
+        **{
+            arm: {"population_observations": lambda all: all[:1]}
+            for arm in ("positive", "negative")
+        },
     ),
     population("empty", "NO_ELIGIBLE_POPULATION", **both(eligible=listing(), selected=listing())),
     population(*UNCAPTURED, positive=FAILED, **both(eligible=listing(SOURCE, *OTHERS[:2]))),
@@ -497,3 +505,10 @@ def test_selectors_that_pick_a_whole_kind_see_the_same_eligible_members(extra):
         work.decide()
     expected = ("UNKNOWN", {"tests-inconclusive"}) if extra else ("VERIFIED", set())
     assert outcome(judge_tested(delivery(work))) == expected
+
+
+def test_a_member_that_is_counted_twice_is_no_evidence():
+    changes = {"positive.scope": listing(SOURCE, TEST, TEST) | {"member_count": 3}}
+    changes["positive"] = {"scope_expectation_status": "satisfied"}
+    report = judge_tested(delivery(Verified(changes).decided()))
+    assert_blames(report, "arm-result-invalid", WRONG_SCOPE, "verifier")

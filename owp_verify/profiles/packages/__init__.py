@@ -9,6 +9,7 @@ from owp_verify.profiles.packages.history import read_history
 from owp_verify.profiles.packages.records import read_records
 from owp_verify.profiles.v01.order import read_order
 from owp_verify.replay.audit import Audit
+from owp_verify.verdict import TIMESTAMP_ROLE
 
 _UNSIGNED_ROLES = ("layout", "decoration")
 ROLES = (
@@ -33,7 +34,7 @@ def check(bundle: Bundle, audit: Audit) -> None:
     if AGENCY in layouts:
         problem = "is an agency bundle: it says who may decide what, and holds no record of work"
         audit.add("agency-bundle", "package", problem)
-    elif all(part.role in _UNSIGNED_ROLES for part in bundle.manifest.parts):
+    elif all(part.role in (*_UNSIGNED_ROLES, TIMESTAMP_ROLE) for part in bundle.manifest.parts):
         problem = "holds nothing that is signed, so anyone could have written all that it says"
         audit.add("package-unsigned", "package", problem)
     elif terms := read_order(bundle, audit):
