@@ -40,6 +40,11 @@ def read_and_hash(paths):
             hashlib.sha256(file.read()).digest()
 
 
+def copy_and_remove(folder, copy):
+    subprocess.run(["cp", "-R", folder, copy], check=True)
+    subprocess.run(["rm", "-r", copy], check=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=100_000)
@@ -67,6 +72,8 @@ def main():
             Path(path).write_text("changed")
         git(repo, "commit", "--quiet", "-am", "Change")
         timed("check, on a fresh copy", BUNDLE, "check", *options)
+        copying = seconds_of(copy_and_remove, f"{repo}/src", f"{scratch}/copy")
+        print(f"  cp -R and rm -r of the same files: {copying:.2f} s")
         timed("close", BUNDLE, "close", *options)
         timed("accept", BUNDLE, "accept", *options, "-o", bundle)
         trust = ("--trust", f"{keys}/trust.toml")

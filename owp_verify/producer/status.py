@@ -65,9 +65,12 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
         runs = list(state.runs.get(status.candidate.tree, {}).values())
         status.objections = [found[2] for c in job.order.checks for found in shortfalls(c, runs)]
     elif tree and job.store.setting(WORKSPACE_SETTING):
-        with open_change(job) as change:
-            status.candidate, status.changed_paths = change.candidate.ref, change.paths
-            status.objections = objections(job, change)
+        try:
+            with open_change(job) as change:
+                status.candidate, status.changed_paths = change.candidate.ref, change.paths
+                status.objections = objections(job, change)
+        except UsageError as unreadable:
+            status.objections = [str(unreadable)]
     return status
 
 

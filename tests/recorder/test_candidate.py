@@ -118,6 +118,17 @@ def test_a_missing_object_is_never_fetched(tmp_path):
     assert changed(made) == [] and not ran.exists()
 
 
+@pytest.mark.parametrize("path", ["docs", "docs/guide.md"])
+def test_an_object_that_was_swapped_does_not_pass_for_the_base(tmp_path, path):
+    commit(repo := new_repository(tmp_path / "repo"), {"docs/guide.md": "changed"})
+    ids = git(repo, "rev-parse", f"HEAD~1:{path}", f"HEAD:{path}").split()
+    old, new = (repo / ".git/objects" / found[:2] / found[2:] for found in ids)
+    old.unlink()
+    shutil.copy(new, old)
+    with pytest.raises(UsageError, match="is damaged"):
+        new_job(tmp_path, base="HEAD~1")
+
+
 def test_a_replaced_commit_is_not_named(tmp_path):
     made = new_job(tmp_path)
     good, bad = git(made.repo, "rev-parse", "HEAD"), commit(made.repo, {"README.md": "bad"})
@@ -214,14 +225,17 @@ def test_the_changed_files_can_be_left_out(tmp_path, run_bundle):
 
 
 def test_trees_that_cannot_be_listed(tmp_path):
+    def assert_refused(cause):
+        with made.open() as job, pytest.raises(UsageError, match=cause):
+            close_job(job, anyway=True)
+        with made.open() as job:
+            assert cause in job_status(job).objections[0]
+
     made = new_job(tmp_path)
     (odd := made.repo / os.fsdecode(b"src/\xff")).write_text("")
-    with pytest.raises(UsageError, match="is not UTF-8"):
-        changed(made)
+    assert_refused("is not UTF-8")
     odd.unlink()
     git(made.repo, "init", "src/inner")
-    with pytest.raises(UsageError, match="src/inner is a repository without"):
-        changed(made)
+    assert_refused("src/inner is a repository without")
     shutil.rmtree(made.repo / ".git")
-    with pytest.raises(UsageError, match="was a git repository"):
-        changed(made)
+    assert_refused("was a git repository")

@@ -22,8 +22,6 @@ class Copy:
         self._folders = {""}
 
     def put(self, path: str, mode: str, chunks: Iterable[bytes]) -> None:
-        if not {"", ".", ".."}.isdisjoint(path.split("/")):
-            raise UsageError(f"a tree has the invalid path {path}")
         self.make_folder(path.rpartition("/")[0])
         target = f"{self.root}/{path}"
         if mode == SYMLINK_MODE:
@@ -105,8 +103,6 @@ def _export_submodule(copy: Copy, root: str, prefix: str, commit: str) -> None:
         return
     with open_repository(folder) as git:
         for path, (mode, entry_id) in git.files_of(commit).items():
-            if ".." in path.split("/"):
-                raise UsageError(f"the submodule {prefix} has the invalid path {path}")
             if mode == SUBMODULE_MODE:
                 _export_submodule(copy, root, f"{prefix}/{path}", entry_id)
             elif (content := git.content(entry_id)) is not None:

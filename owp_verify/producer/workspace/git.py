@@ -4,7 +4,10 @@ Only refs and the index are read through the repository itself. Everything else 
 empty repository of ours that borrows its objects, so that none of its settings apply.
 """
 
+import hashlib
 import os
+import re
+import stat
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,12 +17,13 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import object_id
+from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE
 from bundle_format.limits import CHUNK_BYTES
 
 Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
+_NO_NAMES = frozenset(("", ".", "..", ".git"))
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
@@ -63,12 +67,12 @@ class Repository:
         """The paths that `git add -A` would look at. A nested repository ends in a slash."""
         staged = self._theirs("ls-files", "--stage", "-z")
         tracked = {}
-        for (mode, entry_id, stage), path in _rows(staged):
+        for row in _fields(staged):
+            columns, _, path = row.partition("\t")
+            mode, entry_id, stage = columns.split()
             if stage != "0":
                 raise UsageError(f"{self.root} has a merge conflict in {path}; resolve it first")
-            if not {"", ".", "..", ".git"}.isdisjoint(path.split("/")):
-                raise UsageError(f"the git index of {self.root} has the invalid path {path}")
-            tracked[path] = (mode, entry_id)
+            tracked[self._valid(path)] = (mode, entry_id)
         self._ours("read-tree", "--empty")
         self._ours("update-index", "-z", "--index-info", given=staged)
         (rules := self._scratch / "excludes").write_bytes(excludes)
@@ -76,8 +80,19 @@ class Repository:
         return tracked, _fields(self._ours("ls-files", "--others", "-z", *ignoring))
 
     def files_of(self, commit: str) -> Listing:
-        rows = _rows(self._ours("ls-tree", "-r", "-z", "--full-tree", commit))
-        return {path: (mode, entry_id) for (mode, _, entry_id), path in rows}
+        """Unlike `git ls-tree`, this holds each tree to its id."""
+        row = re.compile(rb"(?s)([0-7]+) ([^\0]+)\0(.{%d})" % (len(commit) // 2))
+        files, folders = {}, [("", self.whole(commit)[5 : 5 + len(commit)].decode())]
+        for prefix, tree in folders:
+            for octal, name, entry_id in row.findall(self.whole(tree)):
+                path, mode = self._valid(prefix + os.fsdecode(name)), int(octal, 8)
+                if stat.S_ISDIR(mode):
+                    folders.append((f"{path}/", entry_id.hex()))
+                elif stat.S_ISREG(mode):
+                    files[path] = (EXECUTABLE_MODE if mode & 0o100 else FILE_MODE, entry_id.hex())
+                else:
+                    files[path] = (f"{mode:o}", entry_id.hex())
+        return files
 
     def conversions(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
         """What the commit's own attributes do to a file at checkout: "crlf" or "lfs"."""
@@ -88,11 +103,10 @@ class Repository:
         found = zip(fields[::3], fields[2::3], strict=True)
         return {path: value for path, value in found if value in ("crlf", "lfs")}
 
-    def commit_object(self, commit: str) -> bytes:
-        raw = b"".join(self.content(commit) or ())
-        if object_id("commit", raw, self.object_format) != commit:
-            raise UsageError(f"{self.root} does not hold the commit {commit} intact")
-        return raw
+    def whole(self, entry_id: str) -> bytes:
+        if (chunks := self.content(entry_id)) is None:
+            raise UsageError(f"{self.root} lacks the git object {entry_id}")
+        return b"".join(chunks)
 
     def content(self, entry_id: str) -> Iterator[bytes] | None:
         """None if the object is absent. Read it to its end before asking for another."""
@@ -107,15 +121,36 @@ class Repository:
         assert self._reader.stdin and self._reader.stdout
         os.write(self._reader.stdin.fileno(), f"{entry_id}\n".encode())
         header = self._reader.stdout.readline().split()
-        if not header:
-            raise UsageError(f"the git object {entry_id} in {self.root} is damaged")
-        return _body(self._reader.stdout, int(header[2])) if len(header) == 3 else None
+        if header[1:] == [b"missing"]:
+            return None
+        if len(header) != 3:
+            raise self._damaged(entry_id)
+        return self._body(self._reader.stdout, entry_id, header[1], int(header[2]))
 
     def stop_reading(self) -> None:
         if self._reader:
             with self._reader as reader:
                 reader.kill()
             self._reader = None
+
+    def _body(self, stream: IO[bytes], entry_id: str, kind: bytes, size: int) -> Iterator[bytes]:
+        """Git hands out whatever is stored under an id, without hashing it."""
+        hasher = hashlib.new(self.object_format, b"%b %d\0" % (kind, size))
+        while size and (chunk := stream.read(min(size, CHUNK_BYTES))):
+            size -= len(chunk)
+            hasher.update(chunk)
+            yield chunk
+        stream.read(1)
+        if hasher.hexdigest() != entry_id:
+            raise self._damaged(entry_id)
+
+    def _damaged(self, entry_id: str) -> UsageError:
+        return UsageError(f"the git object {entry_id} in {self.root} is damaged; see `git fsck`")
+
+    def _valid(self, path: str) -> str:
+        if not _NO_NAMES.isdisjoint(path.split("/")):
+            raise UsageError(f"git lists the invalid path {path} in {self.root}")
+        return path
 
     @cached_property
     def _git_dir(self) -> Path:
@@ -165,16 +200,3 @@ def _environment() -> dict[str, str]:
 
 def _fields(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
-
-
-def _rows(output: bytes) -> Iterator[tuple[list[str], str]]:
-    for row in _fields(output):
-        columns, _, path = row.partition("\t")
-        yield columns.split(), path
-
-
-def _body(stream: IO[bytes], size: int) -> Iterator[bytes]:
-    while size and (chunk := stream.read(min(size, CHUNK_BYTES))):
-        size -= len(chunk)
-        yield chunk
-    stream.read(1)

@@ -92,7 +92,7 @@ class Workspace:
         except UnicodeEncodeError as error:
             name = printable(error.object)
             raise UsageError(f"the name {name} is not UTF-8; rename or ignore it") from None
-        raw = self.git.commit_object(commit) if self.git and commit else None
+        raw = self.git.whole(commit) if self.git and commit else None
         listed = ((entry.path, entry.mode, entry.object_id) for entry in files)
         if not (raw and commit_names_tree(raw, tree_id(listed, self.object_format))):
             commit = raw = None
@@ -146,6 +146,8 @@ class Workspace:
         """A file that is just what checking out the commit gives has the id of its blob."""
         assert self.git
         suspects = [p for p in differing if p in committed and entries[p].mode != SUBMODULE_MODE]
+        if not suspects:
+            return
         for path, conversion in self.git.conversions(commit, suspects).items():
             stored = id_when_committed(self.root, entries[path], conversion, self.object_format)
             if (entries[path].mode, stored) == committed[path]:
@@ -159,11 +161,8 @@ class Workspace:
             return on_disk
         if mode == SUBMODULE_MODE:
             return submodule_entry(path, entry_id)
-        content = b"".join(self.git.content(entry_id) or ())
-        entry = entry_of(path, mode, len(content), [content], self.object_format)
-        if entry.object_id != entry_id:
-            raise UsageError(f"{self.root} does not hold the base's {path} intact")
-        return entry
+        content = self.git.whole(entry_id)
+        return entry_of(path, mode, len(content), [content], self.object_format)
 
 
 def _every_file(root: str) -> Iterator[str]:
