@@ -71,7 +71,9 @@ RESULT_FAULTS = [
     ("positive", {"observed_required_target_ids": []}, WRONG_SCOPE),
     ("positive", {"scope_expectation_status": "contradicted"}, WRONG_SCOPE),
     ("positive", {"reason_codes": ["SCOPE_EMPTY"]}, WRONG_SCOPE),
-    ("positive.scope", {"remark": "all is well"}, WRONG_SCOPE),
+    ("positive.scope", {"remark": "all is well"}, "form that is due"),
+    ("positive.scope", {"member_ids": twice}, "form that is due"),
+    ("positive.scope", {"selector_engine_digests": twice}, "form that is due"),
     ("negative", {"control_observation": None}, "does not observe the control"),
     ("observation", {"control_id": ZERO}, "does not observe the control"),
     ("observation", {"observed_failure_signature_digest": ZERO}, "stated digest"),
@@ -140,7 +142,6 @@ OUTCOMES = [
     scope_doubt({"selector_engine_digests": []}, "indeterminate", "SCOPE_SELECTOR_MISMATCH"),
     scope_doubt({"required_target_ids": []}, "indeterminate", "SCOPE_REQUIRED_TARGET_MISSING"),
     scope_doubt(listing(SOURCE, ZERO), "indeterminate", "SCOPE_REQUIRED_TARGET_MISSING"),
-    scope_doubt(listing(SOURCE, TEST, TEST), "indeterminate", "SCOPE_EVIDENCE_MISSING"),
     scope_doubt(listing(SOURCE, TEST, ZERO), "indeterminate", "SCOPE_EVIDENCE_MISSING"),
     scope_doubt(
         {"member_ids": [], "member_count": 0},
@@ -505,10 +506,3 @@ def test_selectors_that_pick_a_whole_kind_see_the_same_eligible_members(extra):
         work.decide()
     expected = ("UNKNOWN", {"tests-inconclusive"}) if extra else ("VERIFIED", set())
     assert outcome(judge_tested(delivery(work))) == expected
-
-
-def test_a_member_that_is_counted_twice_is_no_evidence():
-    changes = {"positive.scope": listing(SOURCE, TEST, TEST) | {"member_count": 3}}
-    changes["positive"] = {"scope_expectation_status": "satisfied"}
-    report = judge_tested(delivery(Verified(changes).decided()))
-    assert_blames(report, "arm-result-invalid", WRONG_SCOPE, "verifier")

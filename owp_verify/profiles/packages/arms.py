@@ -124,7 +124,9 @@ def _evidence_faults(result: ArmResult, plan: Plan, files: Files) -> Iterator[st
             result.scope_expectation_status,
             [reason for reason in result.reason_codes if reason.startswith("SCOPE_")],
         )
-        if observed is None or stated != (
+        if observed is None or _has_repeats(observed):
+            yield f"{ref.path} does not show the scope in the form that is due"
+        elif stated != (
             observed.member_count,
             observed.population_digest,
             observed.required_target_ids,
@@ -135,13 +137,18 @@ def _evidence_faults(result: ArmResult, plan: Plan, files: Files) -> Iterator[st
         yield from controls.observation_faults(result, plan.profile, files)
 
 
+def _has_repeats(observed: ObservedScope) -> bool:
+    lists = (observed.member_ids, observed.required_target_ids, observed.selector_engine_digests)
+    return any(len(set(ids)) < len(ids) for ids in lists)
+
+
 def _compare(observed: ObservedScope, scope: Scope) -> tuple[Status, list[str]]:
     seen, required = set(observed.member_ids), set(scope.required_target_ids)
     engines = sorted(rule.selector_engine_digest for rule in scope.selector_rules)
     doubts = {
         "SCOPE_EMPTY": not seen,
         "SCOPE_EVIDENCE_MISSING": not observed.evidence_complete
-        or not observed.member_count == len(observed.member_ids) == len(seen),
+        or observed.member_count != len(seen),
         "SCOPE_REQUIRED_TARGET_MISSING": not required <= seen
         or set(observed.required_target_ids) != required,
         "SCOPE_SELECTOR_MISMATCH": observed.selector_engine_digests != engines,
