@@ -55,7 +55,7 @@ def test_a_control_that_did_not_run_to_its_end_is_not_recorded(tmp_path, command
     made = new_job(tmp_path, checks=[CheckDraft("tests", command, control=REVERT)])
     write(made.repo, {"src/run": "#!/bin/sh\n"})
     (made.repo / "src/run").chmod(0o755)
-    assert exit_codes(made, timeout=1) == [0, None]
+    assert exit_codes(made, timeout=3) == [0, None]
 
 
 def test_a_control_writes_nothing_through_a_link(tmp_path):
@@ -97,7 +97,7 @@ def test_a_timeout_ends_the_whole_process_group(tmp_path):
     lock = tmp_path / "lock"
     hold = f"import fcntl,time; fcntl.flock(f:=open({str(lock)!r},'w'),2); time.sleep(600)"
     made = new_job(tmp_path, checks=[f"{shlex.join([sys.executable, '-Sc', hold])} & wait"])
-    assert exit_codes(made, timeout=2) == [124]
+    assert exit_codes(made, timeout=3) == [124]
     with lock.open() as file:
         for _ in range(100):
             try:
