@@ -74,7 +74,7 @@ def test_weak_key_is_refused_from_the_caller_and_in_a_work_order(point):
     with pytest.raises(UsageError, match="weak"):
         judge(BUNDLE, keys=[base64url(point)])
     weak = {"key_id": f"ed25519:{sha(point)}", "public_key_b64url": base64url(point)}
-    job = Job({"order": {"key_bindings.5": lambda binding: binding | weak}}).accepted()
+    job = Job({"order": {"key_bindings.2": lambda binding: binding | weak}}).accepted()
     assert_finding(judge(job), "weak-key", weak["key_id"], signer="maintainer", actor="maintainer")
     assert (verdicts(judge(job)), judge(job).parties) == ("RRRR", [])
 

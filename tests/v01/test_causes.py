@@ -96,6 +96,7 @@ PARENTS = [
     ),
 ]
 CAUSES = [
+    absent("failed no test run", lambda job: patched(job).tests(1, mode="developer").rollback()),
     absent("not in force", rolled_back_twice),
     absent("failed no test run", lambda job: patched(job).tests(failed="TIMEOUT").rollback()),
     absent("no standing child", lambda job: job.start().revoke("unknown")),

@@ -456,3 +456,11 @@ def test_limit_that_applies_twice_is_listed_once():
     job.changes.unused["decision#2"] = {"accepted_at": job.now(1)}
     limits = judge(job.accept()).not_established
     assert sum("withdrawn since" in limit for limit in limits) == 1
+
+
+def test_missing_grant_stops_replay_and_blames_nobody():
+    job = Job().accepted()
+    del job.grants[1]
+    report = judge(job)
+    assert (verdicts(report), codes(report)) == ("UUUU", {"grant-missing"})
+    assert_finding(report, "grant-missing", where="receipt 2")

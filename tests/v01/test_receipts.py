@@ -59,6 +59,9 @@ def at_deadline(job, late=0):
 
 
 CLAIMS = [
+    claim("did not sign", "terminate.final", {"nested_claim.signature": "A" * 86}, ended),
+    claim("did not sign", "approve.final", {"nested_claim.signature": "A" * 86}, proposed),
+    claim("did not sign", "read.final", {"nested_claim.signature": "A" * 86}),
     claim("did not sign", "read.final", {"nested_claim.model_id": "another"}),
     claim("in signer_key_id", "read.claim", {"signed_by": "manager"}),
     claim("in work_order_digest", "read.claim", {"work_order_digest": OTHER}),
