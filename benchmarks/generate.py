@@ -1,7 +1,8 @@
 """Write an accepted open-profile job of any size: OUT/bundle.owp.tar and OUT/trust.toml.
 
 The work is made up, the keys are thrown away, and the check is never run. Each call is signed
-by one of three agents and is followed by its outcome, except one in fifty, which is denied.
+by one of three agents. One in fifty is denied; the others are recorded as the Claude Code hook
+records them, with the document that a read gives and with their outcome.
 """
 
 import argparse
@@ -106,13 +107,16 @@ def record_calls(job, keys, last, evidence_bytes):
             stop = min(last, sequence + BATCH)
             while sequence < stop:
                 calls += 1
-                agent, path = keys[chance.choice(AGENTS)], f"src/module_{chance.randrange(500)}.py"
+                name, path = chance.choice(AGENTS), f"src/module_{chance.randrange(500)}.py"
+                agent = keys[name]
                 if calls % 50 == 2 or sequence + 1 == last:
                     sequence = job.ask("Edit", path, writes=["setup.py"], agent=agent).sequence
                     continue
                 tool = chance.choice(["Read", "Read", "Edit", "Bash", "mcp__docs__search"])
                 paths = {"Read": {"reads": [path]}, "Edit": {"writes": [path]}}.get(tool, {})
                 call = job.ask(tool, b"%d" % calls, agent=agent, **paths)
+                if tool == "Read" and call.sequence + 1 < last:
+                    job.record_read(path, BASE, path=path, grant=name, call=call.sequence)
                 sequence = job.record_outcome(
                     call.sequence, output=b"ok", evidence=evidence
                 ).sequence
