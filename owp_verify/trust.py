@@ -1,6 +1,7 @@
 """Whose word the caller takes. A key is trusted for a role, and only the caller can say so."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -31,10 +32,26 @@ class Authority(Struct, frozen=True):
     roots: bytes  # certificates as PEM
 
 
-class Trust(Struct, frozen=True):
+class Trust(Struct, frozen=True, dict=True):
     keys: tuple[TrustedKey, ...] = ()
     at: str | None = None  # the caller's present; no clock is read in its place
     authorities: tuple[Authority, ...] = ()
+
+    # An auditor's file may list thousands of keys, for as many bundles.
+    @cached_property
+    def roles(self) -> set[str | None]:
+        return {key.role for key in self.keys}
+
+    @cached_property
+    def public_keys(self) -> dict[str, bytes]:
+        return {key.key_id: key.public_key for key in self.keys if key.public_key}
+
+    @cached_property
+    def entries_by_id(self) -> dict[str, list[TrustedKey]]:
+        entries: dict[str, list[TrustedKey]] = {}
+        for key in self.keys:
+            entries.setdefault(key.key_id, []).append(key)
+        return entries
 
 
 def parse_key(given: str) -> TrustedKey:
@@ -51,9 +68,12 @@ def parse_key(given: str) -> TrustedKey:
 
 def weigh(audit: Audit, trust: Trust, *, order_is_pinned: bool, id_is_pinned: bool) -> None:
     """Establish `intact` if the signatures rest on something that the caller trusts."""
+    if audit.order is None:
+        # An envelope's signers stand each for itself, so one that counts is enough.
+        audit.parties = [p for p in audit.parties if _counts(audit, trust, p)] or audit.parties
     for party in audit.parties:
         _weigh_party(audit, trust, party)
-    named = {key.role for key in trust.keys}
+    named = trust.roles
     for role in ROLES:
         if audit.parties and role in named and all(party.role != role for party in audit.parties):
             audit.add(
@@ -79,28 +99,38 @@ def _weigh_party(audit: Audit, trust: Trust, party: Party) -> None:
     where = f"{party.role} key"
     signing = audit.signings.get(party.key_id)
     party.signed = signing.count if signing else 0
-    for_role = [key for key in trust.keys if key.role == party.role]
-    entries = [key for key in for_role if key.key_id == party.key_id]
-    if entries:
+    if entries := _entries_for(trust, party.role, party.key_id):
         party.trusted, party.trusted_as = True, entries[0].name
-    elif for_role:
+    elif party.role in trust.roles:
         audit.add("key-untrusted", where, f"{party.key_id} is not a {party.role} key that you gave")
-    if signing:
+    for code, problem in _faults_of(audit, trust, party):
+        audit.add(code, where, f"{party.key_id} {problem}")
+
+
+def _counts(audit: Audit, trust: Trust, party: Party) -> bool:
+    is_named = bool(_entries_for(trust, party.role, party.key_id))
+    return is_named and not any(_faults_of(audit, trust, party))
+
+
+def _faults_of(audit: Audit, trust: Trust, party: Party) -> Iterator[tuple[str, str]]:
+    if signing := audit.signings.get(party.key_id):
         times = (signing.first, signing.last, audit.existed_by)
-        for code, problem in key_faults(trust, party.role, party.key_id, *times):
-            audit.add(code, where, f"{party.key_id} {problem}")
+        yield from key_faults(trust, party.role, party.key_id, *times)
+
+
+def _entries_for(trust: Trust, role: str, key_id: str) -> list[TrustedKey]:
+    return [key for key in trust.entries_by_id.get(key_id, ()) if key.role == role]
 
 
 def key_faults(
     trust: Trust, role: str, key_id: str, first: str, last: str, proven: str | None
 ) -> Iterator[tuple[str, str]]:
     """Why records dated `first` to `last`, and timestamped at `proven`, do not count for a key."""
-    entries = [key for key in trust.keys if key.key_id == key_id]
-    periods = [key for key in entries if key.role == role]
+    periods = _entries_for(trust, role, key_id)
     faults = [_period_fault(key, first, last, proven, trust.at) for key in periods]
     if faults and all(faults):
         yield "key-out-of-period", str(faults[0])
-    revoked_at = _earliest(key.revoked_at for key in entries)
+    revoked_at = _earliest(key.revoked_at for key in trust.entries_by_id.get(key_id, ()))
     # Whoever stole a key can write any date with it, so only a timestamp counts here.
     if revoked_at and not (proven and proven < revoked_at):
         yield "key-revoked", f"was revoked at {revoked_at}, {_NO_TIMESTAMP}"

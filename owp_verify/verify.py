@@ -71,13 +71,12 @@ def report_fault(name: str, fault: FormatError, demands: Demands) -> Report:
 
 
 def new_audit(demands: Demands) -> Audit:
-    keys = {key.key_id: key.public_key for key in demands.trust.keys if key.public_key}
     return Audit(
         demands.limits,
         threads=demands.jobs,
         may_fork=demands.processes,
         replay=demands.replay,
-        caller_keys=keys,
+        caller_keys=demands.trust.public_keys,
     )
 
 

@@ -152,6 +152,13 @@ def test_only_a_trusted_signature_anchors_an_envelope():
         assert verify(envelope, keys=keys).verdict.name == "UNKNOWN"
 
 
+def test_one_signer_who_counts_is_enough(tmp_path):
+    envelope, trust = enveloped(evidence(), STRANGER, EXPORTER), tmp_path / "trust.toml"
+    trust.write_text(f'[[keys]]\nrole="maintainer"\nkey="{STRANGER.text}"\nrevoked_at=2020-01-01')
+    assert outcome(verify(envelope, trust=trust)) == ("UNKNOWN", "key-revoked")
+    assert outcome(verify(envelope, trust=trust, keys=[EXPORTER.text])) == ("VERIFIED",)
+
+
 def test_an_envelope_that_does_not_hold_is_unknown():
     envelope = enveloped(evidence(), EXPORTER)
     other = b64encode(saved(edited("predicate.run_id", "another"))).decode()
