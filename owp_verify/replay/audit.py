@@ -54,6 +54,9 @@ class Audit:
         self.history = History()
         self.delivery: Delivery | None = None
         self.existed_by: str | None = None  # the time of the earliest trusted timestamp
+        # The Sidecar's key id, once it has misstated a claim or its chain. From then on, what its
+        # receipts say is held against nobody else.
+        self.discredited: str | None = None
         self.findings: list[Finding] = []
         self.findings_omitted = 0
         self.not_established: list[str] = []

@@ -27,6 +27,7 @@ R_contra = TypeVar("R_contra", bound=Chained, contravariant=True)
 REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
 _BATCH_BYTES = 256 * 1024  # of receipts whose signatures go to one worker together
 _LINE_OVERHEAD = 256
+_DISCREDITING = ("claim-invalid", "receipt-inconsistent", "chain-invalid")
 
 
 class Unreplayable(Exception):
@@ -118,7 +119,6 @@ class Replay(Generic[R]):
         self._unbroken = True
         self._refused = 0
         self._sequence = 0
-        self._discredited = False
 
     def run(self, bundle: Bundle) -> bool:
         """True if every receipt was there, authentic and in its place, and was replayed."""
@@ -162,7 +162,7 @@ class Replay(Generic[R]):
         if receipt is None:
             self._unbroken = self._follows_previous = False
             return
-        self._sequence, self._discredited = receipt.sequence, False
+        self._sequence = receipt.sequence
         audit.signed(self._sidecar, receipt.occurred_at)
         audit.history.receipts += 1
         audit.history.head = receipt.digest
@@ -170,8 +170,8 @@ class Replay(Generic[R]):
             if line.claim_signature.holds():
                 audit.signed(line.claim[0].signer_key_id, line.claim[1])
             else:
-                self._flag_alone("claim-invalid", "holds a claim that its actor did not sign")
-        self._rules.check_alone(receipt, self._flag_alone)
+                self._flag("claim-invalid", "holds a claim that its actor did not sign")
+        self._rules.check_alone(receipt, self._flag)
         self._link(receipt)
         if self._unbroken:
             try:
@@ -219,14 +219,11 @@ class Replay(Generic[R]):
         elif previous and receipt.occurred_at < previous.occurred_at:
             self._flag("chain-invalid", "is dated earlier than the receipt before it")
 
-    def _flag_alone(self, code: str, message: str, actor: str | None = None) -> None:
-        self._flag(code, message, actor)
-        # A receipt that misstates its claim is no evidence against whoever made the claim.
-        self._discredited |= code in ("claim-invalid", "receipt-inconsistent")
-
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         flag = self._audit.flag_for(f"receipt {self._sequence}", self._sidecar, self._sequence)
-        flag(code, message, None if self._discredited else actor)
+        flag(code, message, self._audit.discredited or actor)
+        if code in _DISCREDITING:
+            self._audit.discredited = self._sidecar
 
 
 def _raw_receipts(bundle: Bundle) -> Iterator[bytes | None]:

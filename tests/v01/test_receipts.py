@@ -121,7 +121,6 @@ CLAIMS = [
         "outside-roots: README.md",
         {"read": {"output_digest": None}},
         lambda job: job.start().read().read("README.md"),
-        actor="developer",
     ),
 ]
 ENVELOPES = [

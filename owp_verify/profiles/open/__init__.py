@@ -35,11 +35,11 @@ def check(bundle: Bundle, audit: Audit) -> None:
     evidence = Citations(bundle, audit, "evidence")
     rules = Rules(terms, State(), set(), {}, evidence)
     whole = Replay(audit, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
-    closing = rules.state.closing if whole else None
     audit.history.level = rules.state.level
     decision.check(bundle, audit, terms, rules.state if whole else None)
     if not whole:
         return
+    closing = rules.state.closing
     uncited = trees.check(bundle, audit, terms, closing) + evidence.uncited()
     report_uncited(audit, uncited, history_is_sealed=closing is not None)
     if closing is None:

@@ -44,7 +44,7 @@ def check(audit: Audit, terms: Terms, state: State, closing: Closed) -> None:
     for required in terms.checks.values():
         for code, run, problem in shortfalls(required, runs):
             sequence = run.sequence if run else closing.sequence
-            signer = run.verifier if run else terms.sidecar
+            signer = (audit.discredited or run.verifier) if run else terms.sidecar
             audit.flag_for(f"receipt {sequence}", signer, sequence)(code, problem)
     for run in runs:
         if run.follows_failure and not run.control and run.exit_code == 0:

@@ -60,7 +60,7 @@ class Rules:
             raise Unreplayable
         match receipt:
             case wire.Called():
-                return self._call(receipt)
+                return self._call(receipt, flag)
             case wire.Finished():
                 return Action(actor=sidecar, causes=(receipt.call,))
             case wire.DocumentRead():
@@ -70,6 +70,7 @@ class Rules:
             case wire.Revoked():
                 return self._revocation(receipt.revocation, flag)
             case wire.Approved(approval=claim) | wire.Checked(result=claim):
+                self._check_unused(claim.digest, flag)
                 return Action(actor=claim.signer_key_id)
             case wire.Started():
                 return Action(actor=sidecar, issues=self.terms.root_grant())
@@ -87,17 +88,17 @@ class Rules:
         state = self.state
         match receipt:
             case wire.Called():
-                self._note_call(receipt, action, flag)
+                self._note_call(receipt, action)
             case wire.Finished():
                 self._note_outcome(receipt, flag)
             case wire.DocumentRead():
                 self._note_read(receipt, flag)
             case wire.Approved(approval=approval):
-                self._use_once(approval.digest, flag)
+                self._seen_claims.add(_shortened(approval.digest))
                 standing = StandingApproval(receipt.sequence, approval.expires_at)
                 state.approvals[_approval_key(approval)] = standing
             case wire.Checked():
-                self._use_once(receipt.result.digest, flag)
+                self._seen_claims.add(_shortened(receipt.result.digest))
                 checks.note_run(receipt, self.terms, state)
             case wire.Imported():
                 state.unsealed_logs.discard(receipt.source)
@@ -111,7 +112,7 @@ class Rules:
                     log = min(state.unsealed_logs)
                     flag("cause-absent", f"closes without the digest of the log {log}")
 
-    def _call(self, call: wire.Called) -> Action:
+    def _call(self, call: wire.Called, flag: Flag) -> Action:
         request, now = call.request, call.occurred_at
         cost, needs_approval = self.terms.price_of(request.tool)
         action = Action(
@@ -125,7 +126,9 @@ class Rules:
         )
         if request.actor not in self.terms.developers:
             action.role_objection = "only a developer acts"
-        if isinstance(request, wire.ImportedRequest):
+        if isinstance(request, wire.SignedRequest):
+            self._check_unused(request.digest, flag)
+        elif isinstance(request, wire.ImportedRequest):
             _date_from_log(action, request.origin)
         if needs_approval:
             approval = self.state.approvals.get(_approval_key(request))
@@ -190,10 +193,10 @@ class Rules:
             role_objection=None if is_above else "only its parent or the root revokes a grant",
         )
 
-    def _note_call(self, call: wire.Called, action: Action, flag: Flag) -> None:
+    def _note_call(self, call: wire.Called, action: Action) -> None:
         request, state = call.request, self.state
         if isinstance(request, wire.SignedRequest):
-            self._use_once(request.digest, flag)
+            self._seen_claims.add(_shortened(request.digest))
         elif isinstance(request, wire.ImportedRequest):
             self._note_origin(request.origin)
         level = consistency.level_of(request)
@@ -232,12 +235,15 @@ class Rules:
         if origin.logged_at and origin.logged_at < self.terms.order.issued_at:
             self.state.logged_before_order = True
 
-    def _use_once(self, digest: str, flag: Flag) -> None:
-        # 120 bits tell honest claims apart, in far less memory than their digests would take.
-        claim = int(digest[:30], 16)
-        if claim in self._seen_claims:
+    def _check_unused(self, digest: str, flag: Flag) -> None:
+        """Before the ruling, so that what a repeated request brings about is not the agent's."""
+        if _shortened(digest) in self._seen_claims:
             flag("claim-invalid", "holds a claim that an earlier receipt has used up")
-        self._seen_claims.add(claim)
+
+
+def _shortened(digest: str) -> int:
+    """120 bits tell honest claims apart, in far less memory than their digests would take."""
+    return int(digest[:30], 16)
 
 
 def _approval_key(call: wire.Request | wire.Approval) -> str:

@@ -20,7 +20,8 @@ def check(bundle: Bundle, audit: Audit, history: History) -> None:
         audit.establish(Claim.TESTED)
         audit.note("That the tests are any good, or really ran: that is the Verifier's word.")
     if run := history.sealed_by:
-        flag = audit.flag_for(f"receipt {run.sequence}", run.actor_key_id, run.sequence)
+        signer = audit.discredited or run.actor_key_id
+        flag = audit.flag_for(f"receipt {run.sequence}", signer, run.sequence)
         flag("tests-failed", "the Verifier's independent run did not pass")
     if is_over(history):
         audit.establish(Claim.AUTHORIZED)
@@ -47,7 +48,7 @@ def _report_endings(audit: Audit, history: History) -> bool:
             code,
             f"receipt {receipt.sequence}",
             message,
-            signer=receipt.actor_key_id,
+            signer=audit.discredited or receipt.actor_key_id,
             receipt=receipt.sequence,
             claims=ACCEPTED if history.proof_ready else TESTED + ACCEPTED,
         )
