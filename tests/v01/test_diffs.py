@@ -80,6 +80,7 @@ def test_name_is_read_exactly(text, path):
     "text",
     [
         "0123456789",
+        OWN + "@@ -5,2 +5 @@\n same\n--- a/the last line removed\n",
         OWN + "@@ -5 +5 @@\n--- a/a removed line\n+++ b/an added line\n",
         OWN
         + "@@ -5,3 +5,3 @@\n--- a/removed\n\\ No newline\n\r\n+++ b/added\n diff --git a/x b/x\n",
