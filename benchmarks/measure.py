@@ -1,8 +1,11 @@
 """What the benchmarks share: timing a function or a whole process, and printing a goal."""
 
+import compileall
 import subprocess
 import sys
 import time
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,8 +30,16 @@ def command(name):
     return str(Path(sys.executable).with_name(name))
 
 
+@cache
+def _compile_bytecode():
+    """As an install from a wheel does. An editable one may have none, or none that is current."""
+    for package in ("bundle_format", "owp_verify"):
+        compileall.compile_dir(Path(find_spec(package).origin).parent, quiet=1)
+
+
 def process_cost(*arguments, stdin=None):
     """Wall time and peak memory of a command, which has to succeed."""
+    _compile_bytecode()
     meter = [sys.executable, "-S", "-c", _METER, *map(str, arguments)]
     done = subprocess.run(meter, stdin=stdin, stdout=subprocess.PIPE, check=True)
     seconds, peak, status = done.stdout.split()

@@ -1,23 +1,17 @@
 """What the hook, the proxy and the worker verbs share: whose grant acts, and with which keys."""
 
-from typing import Annotated
-
-from typer import Option
-
 from owp_verify.cli.job_options import open_job, signer_for
+from owp_verify.cli.running import option, repeated
 from owp_verify.producer.attachments.gate import Gate
 
-GrantOption = Annotated[
-    str | None, Option(metavar="ID", help="The grant that acts. Default: the only developer's.")
-]
-PathRulesOption = Annotated[
-    list[str] | None,
-    Option(
-        "--path",
-        metavar="TOOL:ARGUMENT=read|write|none",
-        help="What an MCP tool does with an argument. TOOL may end in *. Repeatable.",
-    ),
-]
+grant_option = option(
+    "--grant", metavar="ID", help="The grant that acts. Default: the only developer's."
+)
+path_rules_option = repeated(
+    "--path",
+    metavar="TOOL:ARGUMENT=read|write|none",
+    help="What an MCP tool does with an argument. TOOL may end in *. Repeatable.",
+)
 
 
 def open_gate(job: str, keys: str, grant: str | None) -> Gate:

@@ -1,25 +1,28 @@
 """What the verbs that work on a job share. A hook call imports this, so it stays light."""
 
 import sys
-from typing import Annotated
-
-from typer import Option
 
 from bundle_format.errors import UsageError
 from bundle_format.signing import Signer
+from owp_verify.cli.running import PATH, Many, flag, option, repeated
 from owp_verify.producer.private_keys import party_signer
 from owp_verify.producer.recorder import Job
 
-JobOption = Annotated[str, Option("--job", envvar="OWP_JOB", metavar="JOB", help="The job folder.")]
-KeysOption = Annotated[
-    str, Option("--keys", envvar="OWP_KEYS", metavar="KEYS", help="The folder of keys.")
-]
-ForceOption = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
-YesOption = Annotated[bool, Option("--yes", help="Sign without asking.")]
-KeyOption = Annotated[
-    list[str] | None, Option("--key", metavar="[ROLE=]KEY", help="A public key that you trust.")
-]
-TrustOption = Annotated[str | None, Option("--trust", metavar="FILE", help="A trust file.")]
+job_option = option(
+    "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", required=True, help="The job folder."
+)
+optional_job_option = option("--job", metavar="JOB", type=PATH, envvar="OWP_JOB")
+keys_option = option(
+    "--keys",
+    metavar="KEYS",
+    type=PATH,
+    envvar="OWP_KEYS",
+    required=True,
+    help="The folder of keys.",
+)
+yes_option = flag("--yes", help="Sign without asking.")
+key_option = repeated("--key", metavar="[ROLE=]KEY", type=PATH, help="A public key that you trust.")
+trust_option = option("--trust", metavar="FILE", type=PATH, help="A trust file.")
 
 
 def open_job(job: str, keys: str) -> Job:
@@ -38,7 +41,7 @@ def signer_for(job: Job, keys: str, party_name: str) -> Signer:
     return party_signer(keys, names[0], terms.key_of[names[0]])
 
 
-def amounts(settings: list[str] | None) -> dict[str, int]:
+def amounts(settings: Many) -> dict[str, int]:
     """What the --quota options say."""
     pairs = [setting.partition("=")[::2] for setting in settings or ()]
     if not all(name.strip() and value.strip().isdecimal() for name, value in pairs):

@@ -52,7 +52,7 @@ def report_on(paths: list[str], options: Options, targets: list[Target], *, full
     )
     judged: Iterable[Judged]
     if forms.isdisjoint([Format.HTML, Format.IN_TOTO]):
-        reports = verify_many(sources, **options | {"processes": True})
+        reports = verify_many(sources, **options)
         judged = ((report, None) for report in reports)
     elif options.get("scheduler"):
         raise UsageError("html and in-toto reports are made on this machine; leave out --scheduler")

@@ -3,19 +3,29 @@
 import os
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
 
 from owp_verify import __version__
-from owp_verify.cli.running import new_app, only, parse_limits, run
+from owp_verify.cli.running import (
+    PATH,
+    Many,
+    arguments,
+    completion_option,
+    flag,
+    limit_option,
+    only,
+    option,
+    output_option,
+    parse_limits,
+    repeated,
+    run,
+    together,
+)
 from owp_verify.demands import Options
 from owp_verify.reports import json_line
 from owp_verify.verify import verify
-
-app = new_app()
-Texts = list[str] | None
 
 
 class Format(StrEnum):
@@ -28,101 +38,80 @@ class Format(StrEnum):
     IN_TOTO = "in-toto"
 
 
-def _formats(incomplete: str) -> list[str]:
-    return [name.value for name in Format if name.startswith(incomplete)]
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"owp-verify {__version__}")
-        raise typer.Exit
-
-
-# The verbs of owp-bundle that verify take these too.
-Keys = Annotated[
-    Texts,
-    Option(
-        "--key",
-        metavar="[ROLE=]KEY",
-        help="A public key that you trust: a PEM or OpenSSH file, base64url, or a key id. "
-        "The role defaults to maintainer. Repeatable.",
+# The verbs of owp-bundle that verify take these too. Each collects every value that it is given,
+# so that `options_of` can refuse two where one is meant.
+key_option = repeated(
+    "--key",
+    metavar="[ROLE=]KEY",
+    type=PATH,
+    help="A public key that you trust: a PEM or OpenSSH file, base64url, or a key id. "
+    "The role defaults to maintainer. Repeatable.",
+)
+demand_options = together(
+    repeated(
+        "--at", metavar="TIME", help="The present, for keys with an end date: a time or `now`."
     ),
-]
-Trust = Annotated[Texts, Option("--trust", metavar="FILE", help="Your keys as TOML.")]
-At = Annotated[
-    Texts,
-    Option("--at", metavar="TIME", help="The present, for keys with an end date: a time or `now`."),
-]
-Require = Annotated[
-    Texts,
-    Option(
+    repeated(
         "--require",
         metavar="CLAIM,...",
         help="Of intact, authorized, tested, accepted. Default: all.",
     ),
-]
-WorkOrder = Annotated[
-    Texts, Option("--work-order", metavar="DIGEST", help="It must be this order.")
-]
-BundleId = Annotated[Texts, Option("--id", metavar="ID", help="It must be this bundle.")]
-Commit = Annotated[Texts, Option("--commit", metavar="SHA", help="It must deliver this commit.")]
-Candidate = Annotated[
-    Texts, Option("--candidate", metavar="FOLDER", help="It must deliver these files.")
-]
-Replay = Annotated[bool, Option("--replay", help="Also rebuild the candidate.")]
-Against = Annotated[
-    Texts,
-    Option(
+    repeated("--work-order", metavar="DIGEST", help="It must be this order."),
+)
+replay_option = flag("--replay", help="Also rebuild the candidate.")
+verdict_options = together(
+    key_option,
+    repeated("--trust", metavar="FILE", type=PATH, help="Your keys as TOML."),
+    demand_options,
+    repeated("--id", "bundle_id", metavar="ID", help="It must be this bundle."),
+    repeated("--commit", metavar="SHA", help="It must deliver this commit."),
+    repeated("--candidate", metavar="FOLDER", type=PATH, help="It must deliver these files."),
+    replay_option,
+    repeated(
         "--against",
         metavar="OTHER",
+        type=PATH,
         help="Another party's bundle, whose forks and withdrawals count. Repeatable.",
     ),
-]
-Limit = Annotated[Texts, Option("--limit", metavar="NAME=NUMBER", help="Change a limit on input.")]
-Also = Annotated[
-    Texts,
-    Option("--also", metavar="FORMAT=FILE", help="Write this report as well. Repeatable."),
-]
+)
+also_option = repeated(
+    "--also", metavar="FORMAT=FILE", help="Write this report as well. Repeatable."
+)
 
 
-@app.command()
+@click.command()
+@arguments(
+    "inputs",
+    metavar="INPUT...",
+    type=PATH,
+    required=True,
+    help="A bundle, evidence file or ledger, or a folder of them; - for standard input.",
+)
+@verdict_options
+@option(
+    "--format",
+    "report_format",
+    type=click.Choice([form.value for form in Format], case_sensitive=False),
+    default="text",
+    help="Of the report.",
+)
+@output_option(help="Write it here; print nothing.")
+@also_option
+@flag("--full", help="The whole text for each of several inputs, not one line.")
+@option("--jobs", metavar="N", type=int, help="Cores to use. Default: all.")
+@option("--scheduler", metavar="ADDRESS", help="Spread the inputs over this Dask cluster.")
+@limit_option
+@click.version_option(__version__, message="owp-verify %(version)s", help="Print it and exit.")
+@completion_option
 def verify_command(
-    inputs: Annotated[
-        list[str],
-        Argument(
-            metavar="INPUT...",
-            help="A bundle, evidence file or ledger, or a folder of them; - for standard input.",
-        ),
-    ],
-    key: Keys = None,
-    trust: Trust = None,
-    at: At = None,
-    require: Require = None,
-    work_order: WorkOrder = None,
-    bundle_id: BundleId = None,
-    commit: Commit = None,
-    candidate: Candidate = None,
-    replay: Replay = False,
-    against: Against = None,
-    report_format: Annotated[
-        Format,
-        Option("--format", case_sensitive=False, autocompletion=_formats, help="Of the report."),
-    ] = Format.TEXT,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Write it here; print nothing.")
-    ] = None,
-    also: Also = None,
-    full: Annotated[
-        bool, Option("--full", help="The whole text for each of several inputs, not one line.")
-    ] = False,
-    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use. Default: all.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Spread the inputs over this Dask cluster.")
-    ] = None,
-    limit: Limit = None,
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print it and exit.")
-    ] = False,
+    inputs: list[str],
+    report_format: str,
+    output: str | None,
+    also: Many,
+    full: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    **given: Any,
 ) -> None:
     """Check, offline, that an agent's work was authorized, tested and accepted.
 
@@ -136,50 +125,49 @@ def verify_command(
       owp-verify bundles/ --trust trust.toml --also html=audit.html --also json=audit.jsonl
       owp-verify mine.owp.tar --trust trust.toml --against theirs.owp.tar
     """
-    options = options_of(key, trust, at, require, work_order, limit, replay)
-    options |= expectations_of(bundle_id, commit, candidate, against)
-    options |= {"jobs": jobs, "scheduler": scheduler}
-    first = inputs[0]
+    options = options_of(**given) | Options(jobs=jobs, scheduler=scheduler)
+    first, form = inputs[0], Format(report_format)
     is_one = len(inputs) == 1 and not os.path.isdir(first)
-    if is_one and report_format is Format.JSON and not (output or also or scheduler):
+    if is_one and form is Format.JSON and not (output or also or scheduler):
         # Programs make this call, often: it loads nothing that it does not need.
         report = verify(sys.stdin.buffer if first == "-" else first, **options)
         sys.stdout.write(json_line.render(report))
-        raise typer.Exit(report.verdict.exit_code)
+        sys.exit(report.verdict.exit_code)
     from owp_verify.cli.reporting import parse_targets, report_on
 
-    targets = [(report_format, output), *parse_targets(also)]
-    raise typer.Exit(report_on(inputs, options, targets, full=full).exit_code)
+    targets = [(form, output), *parse_targets(also)]
+    sys.exit(report_on(inputs, options, targets, full=full).exit_code)
 
 
 def options_of(
-    key: Texts,
-    trust: Texts,
-    at: Texts,
-    require: Texts,
-    work_order: Texts,
-    limit: Texts,
+    *,
+    key: Many,
+    trust: Many,
+    at: Many,
+    require: Many,
+    work_order: Many,
+    limit: Many,
     replay: bool,
+    bundle_id: Many = None,
+    commit: Many = None,
+    candidate: Many = None,
+    against: Many = None,
 ) -> Options:
     return Options(
         keys=key or [],
         trust=only(trust, "--trust"),
         at=only(at, "--at"),
-        require=require or None,
+        require=require,
         work_order=only(work_order, "--work-order"),
         limits=parse_limits(limit),
         replay=replay,
-    )
-
-
-def expectations_of(bundle_id: Texts, commit: Texts, candidate: Texts, against: Texts) -> Options:
-    return Options(
         bundle_id=only(bundle_id, "--id"),
         commit=only(commit, "--commit"),
         candidate=only(candidate, "--candidate"),
         against=against,
+        processes=True,  # a command owns its process, so it may fork
     )
 
 
 def main() -> None:
-    run(app, "owp-verify")
+    run(verify_command, "owp-verify")

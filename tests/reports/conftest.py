@@ -1,8 +1,8 @@
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from fixtures.builder.open_job import OpenJob
-from owp_verify.cli.verify import Format, app
+from owp_verify.cli.verify import Format, verify_command
 
 
 @pytest.fixture
@@ -16,7 +16,9 @@ def render(tmp_path):
 
     def run(*arguments):
         also = [f"--also={form}={tmp_path / f'report.{form}'}" for form in Format]
-        done = CliRunner().invoke(app, [*map(str, arguments), *also], catch_exceptions=False)
+        done = CliRunner().invoke(
+            verify_command, [*map(str, arguments), *also], catch_exceptions=False
+        )
         written = {f: (tmp_path / f"report.{f}").read_bytes().decode() for f in Format}
         assert done.stdout == written["text"]
         return done.exit_code, written

@@ -148,7 +148,7 @@ def test_help_has_examples(program):
 def test_bash_completes(typed, offered):
     program, count = typed.split()[0], len(typed.split())
     script = f"""
-        eval "$({program} --show-completion; true)"
+        eval "$({program} --show-completion bash)"
         COMP_WORDS=({typed}) COMP_CWORD={count - 1}
         $(complete -p {program} | grep -o '_owp[a-z_]*') {program}
         echo "${{COMPREPLY[@]}}"

@@ -3,16 +3,17 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from bundle_format.errors import UsageError
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
 from owp_verify.cli.review.repository import Repository
-from owp_verify.cli.running import new_app, run
+from owp_verify.cli.running import run
 from owp_verify.cli.verify import Format
 from owp_verify.demands import Options
 from owp_verify.reports import markdown
@@ -20,10 +21,8 @@ from owp_verify.reports import markdown
 DEFAULT_TRUST = ".github/owp/trust.toml"
 _QUEUE_BRANCH = re.compile(r".*gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
 
-app = new_app()
 
-
-@app.command()
+@click.command()
 def action() -> None:
     compare = _given("COMPARE").lower() or "head"
     if compare not in ("head", "merge"):
@@ -48,7 +47,7 @@ def action() -> None:
     report = gate.check(repository, change, bundle, options, targets)
     _append("GITHUB_STEP_SUMMARY", markdown.render([report]))
     _append("GITHUB_OUTPUT", f"verdict={report.verdict}\nbundle-id={report.bundle_id or ''}\n")
-    raise typer.Exit(report.verdict.exit_code)
+    sys.exit(report.verdict.exit_code)
 
 
 def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str, str]:
@@ -93,4 +92,4 @@ def _append(variable: str, text: str) -> None:
 
 
 if __name__ == "__main__":
-    run(app, "owp-verify")
+    run(action, "owp-verify")

@@ -1,31 +1,22 @@
 """owp-bundle attach"""
 
-from typing import Annotated
+import click
 
-import typer
-from typer import Argument, Option
-
-from owp_verify.cli.job_options import JobOption, KeysOption, open_job
-from owp_verify.cli.running import parse_limits
-from owp_verify.cli.verbs.pack import Limit
+from owp_verify.cli.job_options import job_option, keys_option, open_job
+from owp_verify.cli.running import PATH, Many, limit_option, option, parse_limits
 from owp_verify.producer.attach import attach_readproof
 from owp_verify.producer.secrets import mask_text
 from owp_verify.replay.candidate import some_of
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
 
-
-@app.command("attach")
-def attach_command(
-    evidence: Annotated[str, Argument(metavar="FILE", help="From `readproof evidence export`.")],
-    job: JobOption,
-    keys: KeysOption,
-    grant: Annotated[
-        str | None, Option(metavar="ID", help="Whose reads they were. Default: the only developer.")
-    ] = None,
-    limit: Limit = None,
-) -> None:
+@click.command()
+@click.argument("evidence", metavar="FILE", type=PATH, help="From `readproof evidence export`.")
+@job_option
+@keys_option
+@option("--grant", metavar="ID", help="Whose reads they were. Default: the only developer.")
+@limit_option
+def attach_command(evidence: str, job: str, keys: str, grant: str | None, limit: Many) -> None:
     """Check Readproof evidence, and record it in a job as what the agent read.
 
     \b

@@ -3,27 +3,27 @@
 import os
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.wire.open_receipts import Decision
+from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.job_options import (
-    ForceOption,
-    JobOption,
-    KeyOption,
-    KeysOption,
-    TrustOption,
-    YesOption,
     confirm,
+    job_option,
+    key_option,
+    keys_option,
     open_job,
     signer_for,
+    trust_option,
+    yes_option,
 )
-from owp_verify.cli.verbs.pack import AllowSecret, print_packed
+from owp_verify.cli.running import PATH, Many, flag, option, output_option
+from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer import deciding
 from owp_verify.producer.files import new_file
 from owp_verify.producer.pack import write_bundle
@@ -33,22 +33,29 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.reports.plain import inert
 from owp_verify.sources import open_bundle
 
-app = typer.Typer()
+bundle_output_option = output_option(help="Write the bundle.")
+reason_option = partial(
+    option, "--reason", metavar="TEXT", help="Signed, and carried in the bundle."
+)
+anyway_option = flag("--anyway", help="Accept work that does not verify.")
 
-Output = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write the bundle.")]
-Reason = Annotated[str, Option(metavar="TEXT", help="Signed, and carried in the bundle.")]
-Anyway = Annotated[bool, Option("--anyway", help="Accept work that does not verify.")]
 
-
-@app.command()
-def accept(
-    job: JobOption,
-    keys: KeysOption,
-    output: Output = None,
-    reason: Reason = "",
-    anyway: Anyway = False,
-    allow_secret: AllowSecret = None,
-    force: ForceOption = False,
+@click.command()
+@job_option
+@keys_option
+@bundle_output_option
+@reason_option(default="", show_default=False)
+@anyway_option
+@allow_secret_option
+@force_option
+def accept_command(
+    job: str,
+    keys: str,
+    output: str | None,
+    reason: str,
+    anyway: bool,
+    allow_secret: Many,
+    force: bool,
 ) -> None:
     """Verify a closed job, and accept it with the Acceptor's key.
 
@@ -61,14 +68,15 @@ def accept(
         _finish(opened, "Accepted.", output, allow_secret, force)
 
 
-@app.command()
-def reject(
-    job: JobOption,
-    keys: KeysOption,
-    reason: Reason,
-    output: Output = None,
-    allow_secret: AllowSecret = None,
-    force: ForceOption = False,
+@click.command()
+@job_option
+@keys_option
+@reason_option(required=True)
+@bundle_output_option
+@allow_secret_option
+@force_option
+def reject_command(
+    job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
@@ -76,14 +84,15 @@ def reject(
         _finish(opened, "Rejected.", output, allow_secret, force)
 
 
-@app.command()
-def withdraw(
-    job: JobOption,
-    keys: KeysOption,
-    reason: Reason,
-    output: Output = None,
-    allow_secret: AllowSecret = None,
-    force: ForceOption = False,
+@click.command()
+@job_option
+@keys_option
+@reason_option(required=True)
+@bundle_output_option
+@allow_secret_option
+@force_option
+def withdraw_command(
+    job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
@@ -91,13 +100,12 @@ def withdraw(
         _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
-@app.command()
-def draft(
-    job: JobOption,
-    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "draft.owp.tar",
-    allow_secret: AllowSecret = None,
-    force: ForceOption = False,
-) -> None:
+@click.command()
+@job_option
+@output_option(default="draft.owp.tar")
+@allow_secret_option
+@force_option
+def draft_command(job: str, output: str, allow_secret: Many, force: bool) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
     with Job(job) as opened:
         step = "sign" if opened.state.closing else "check --draft"
@@ -111,26 +119,39 @@ def draft(
     print(inert(f"On the other machine: owp-bundle {step} {shlex.quote(Path(output).name)}"))
 
 
-@app.command()
-def sign(
-    bundle: Annotated[str, Argument(metavar="DRAFT", help="As `draft` wrote it.")],
-    keys: Annotated[
-        str, Option(envvar="OWP_KEYS", metavar="PATH", help="The Acceptor's key, or its folder.")
-    ],
-    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "decision.json",
-    rejects: Annotated[bool, Option("--reject", help="Reject instead of accepting.")] = False,
-    withdraws: Annotated[
-        bool, Option("--withdraw", help="Take back the acceptance in this bundle.")
-    ] = False,
-    reason: Reason = "",
-    key: KeyOption = None,
-    trust: TrustOption = None,
-    candidate: Annotated[
-        str | None, Option(metavar="FOLDER", help="The work that you have looked at.")
-    ] = None,
-    anyway: Anyway = False,
-    yes: YesOption = False,
-    force: ForceOption = False,
+@click.command()
+@click.argument("bundle", metavar="DRAFT", type=PATH, help="As `draft` wrote it.")
+@option(
+    "--keys",
+    metavar="PATH",
+    type=PATH,
+    envvar="OWP_KEYS",
+    required=True,
+    help="The Acceptor's key, or its folder.",
+)
+@output_option(default="decision.json")
+@flag("--reject", "rejects", help="Reject instead of accepting.")
+@flag("--withdraw", "withdraws", help="Take back the acceptance in this bundle.")
+@reason_option(default="", show_default=False)
+@key_option
+@trust_option
+@option("--candidate", metavar="FOLDER", type=PATH, help="The work that you have looked at.")
+@anyway_option
+@yes_option
+@force_option
+def sign_command(
+    bundle: str,
+    keys: str,
+    output: str,
+    rejects: bool,
+    withdraws: bool,
+    reason: str,
+    key: Many,
+    trust: str | None,
+    candidate: str | None,
+    anyway: bool,
+    yes: bool,
+    force: bool,
 ) -> None:
     """As the Acceptor: verify a draft, see what it commits you to, and sign a decision.
 
@@ -160,17 +181,15 @@ def sign(
     print(inert(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
 
 
-@app.command()
-def receive(
-    file: Annotated[str, Argument(metavar="FILE", help="From `sign` or `check --draft`.")],
-    job: JobOption,
-    keys: Annotated[
-        str | None,
-        Option("--keys", envvar="OWP_KEYS", metavar="KEYS", help="Only check results need it."),
-    ] = None,
-    output: Output = None,
-    allow_secret: AllowSecret = None,
-    force: ForceOption = False,
+@click.command()
+@click.argument("file", metavar="FILE", type=PATH, help="From `sign` or `check --draft`.")
+@job_option
+@option("--keys", metavar="KEYS", type=PATH, envvar="OWP_KEYS", help="Only check results need it.")
+@bundle_output_option
+@allow_secret_option
+@force_option
+def receive_command(
+    file: str, job: str, keys: str | None, output: str | None, allow_secret: Many, force: bool
 ) -> None:
     """Bring a decision, a withdrawal or check results from another machine into the job."""
     from owp_verify.producer.remote_checks import receive_results
@@ -197,9 +216,7 @@ def _job_to_write(job: str, output: str | None, force: bool) -> Job:
     return Job(job)
 
 
-def _finish(
-    job: Job, said: str, output: str | None, allowed: list[str] | None, force: bool
-) -> None:
+def _finish(job: Job, said: str, output: str | None, allowed: Many, force: bool) -> None:
     print(said)
     if output:
         packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)

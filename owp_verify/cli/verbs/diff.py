@@ -1,19 +1,17 @@
 """owp-bundle diff"""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated
 
-import typer
-from typer import Argument
+import click
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from owp_verify.cli.verbs.inspect import LimitOption, opened, print_lines
+from owp_verify.cli.running import PATH, Many, limit_option
+from owp_verify.cli.verbs.inspect import opened, print_lines
 from owp_verify.inspection.diff import Relation, compare
 from owp_verify.verdict import Verdict
-
-app = typer.Typer()
 
 _EXIT_CODES = {
     Relation.FORK: Verdict.REFUTED.exit_code,
@@ -22,12 +20,11 @@ _EXIT_CODES = {
 }
 
 
-@app.command("diff")
-def diff_command(
-    first: Annotated[str, Argument(metavar="A", help="A bundle; - for standard input.")],
-    second: Annotated[str, Argument(metavar="B", help="The bundle to compare it with.")],
-    limit: LimitOption = None,
-) -> None:
+@click.command()
+@click.argument("first", metavar="A", type=PATH, help="A bundle; - for standard input.")
+@click.argument("second", metavar="B", type=PATH, help="The bundle to compare it with.")
+@limit_option
+def diff_command(first: str, second: str, limit: Many) -> None:
     """Say whether two bundles are the same, one extends the other, or they fork.
 
     Also shows what differs in the work order, the documents read and the candidate. Exits 4 for
@@ -42,11 +39,11 @@ def diff_command(
     with _named(first, limit) as a, _named(second, limit) as b:
         relation, lines = compare(a, b)
     print_lines(lines)
-    raise typer.Exit(_EXIT_CODES.get(relation, 0))
+    sys.exit(_EXIT_CODES.get(relation, 0))
 
 
 @contextmanager
-def _named(source: str, limit: list[str] | None) -> Iterator[Bundle]:
+def _named(source: str, limit: Many) -> Iterator[Bundle]:
     with ExitStack() as files:
         try:
             bundle = files.enter_context(opened(source, limit))

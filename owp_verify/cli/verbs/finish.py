@@ -4,24 +4,24 @@ import signal
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-from typer import Option
+import click
 
 from bundle_format.errors import UsageError
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeRef
+from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.job_options import (
-    ForceOption,
-    JobOption,
-    KeyOption,
-    KeysOption,
-    TrustOption,
+    job_option,
+    key_option,
+    keys_option,
     open_job,
+    optional_job_option,
     signer_for,
+    trust_option,
 )
-from owp_verify.cli.verbs.pack import AllowSecret
+from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
 from owp_verify.producer.private_keys import key_path, party_signer
 from owp_verify.producer.recorder import Job
 from owp_verify.profiles.open.order import Terms
@@ -39,33 +39,39 @@ _NEXT_STEP = {
     "closed": "owp-bundle accept, or `owp-bundle draft` for an Acceptor elsewhere",
 }
 
-app = typer.Typer()
 
-Many = list[str] | None
-
-
-@app.command()
-def check(
-    keys: KeysOption,
-    job: Annotated[str | None, Option("--job", envvar="OWP_JOB", metavar="JOB")] = None,
-    only: Annotated[Many, Option(metavar="CHECK", help="Run just this check.")] = None,
-    party: Annotated[
-        Many, Option("--as", metavar="VERIFIER", help="Default: those whose keys are in KEYS.")
-    ] = None,
-    in_place: Annotated[
-        bool, Option("--in-place", help="Run in the workspace, with its ignored files.")
-    ] = False,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=0.001, help="For each run.")] = 1800,
-    draft: Annotated[
-        str | None, Option(metavar="BUNDLE", help="On another machine: the job's draft.")
-    ] = None,
-    checkout: Annotated[str, Option(metavar="FOLDER", help="With --draft: the work.")] = ".",
-    output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help="With --draft: for `receive`.")
-    ] = "check-results.json",
-    key: KeyOption = None,
-    trust: TrustOption = None,
-    force: ForceOption = False,
+@click.command()
+@keys_option
+@optional_job_option
+@repeated("--only", metavar="CHECK", help="Run just this check.")
+@repeated("--as", "party", metavar="VERIFIER", help="Default: those whose keys are in KEYS.")
+@flag("--in-place", help="Run in the workspace, with its ignored files.")
+@option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0.001),
+    default=1800,
+    help="For each run.",
+)
+@option("--draft", metavar="BUNDLE", type=PATH, help="On another machine: the job's draft.")
+@option("--checkout", metavar="FOLDER", type=PATH, default=".", help="With --draft: the work.")
+@output_option(default="check-results.json", help="With --draft: for `receive`.")
+@key_option
+@trust_option
+@force_option
+def check_command(
+    keys: str,
+    job: str | None,
+    only: Many,
+    party: Many,
+    in_place: bool,
+    timeout: float,
+    draft: str | None,
+    checkout: str,
+    output: str,
+    key: Many,
+    trust: str | None,
+    force: bool,
 ) -> None:
     """Run the required checks and their controls on a fresh copy of the candidate, as a Verifier.
 
@@ -102,19 +108,18 @@ def check(
     else:
         raise UsageError("name the job with --job, or its draft with --draft")
     if not all(run.is_as_required for run in runs):
-        raise typer.Exit(FAILED_EXIT)
+        sys.exit(FAILED_EXIT)
 
 
-@app.command()
-def close(
-    job: JobOption,
-    keys: KeysOption,
-    anyway: Annotated[
-        bool, Option("--anyway", help="Close as it is, although it will not verify.")
-    ] = False,
-    files: Annotated[bool, Option(help="Carry the changed files, which --replay needs.")] = True,
-    withhold: Annotated[Many, Option(metavar="ROOT", help="Carry no file under this.")] = None,
-    allow_secret: AllowSecret = None,
+@click.command()
+@job_option
+@keys_option
+@flag("--anyway", help="Close as it is, although it will not verify.")
+@option("--files/--no-files", default=True, help="Carry the changed files, which --replay needs.")
+@repeated("--withhold", metavar="ROOT", type=PATH, help="Carry no file under this.")
+@allow_secret_option
+def close_command(
+    job: str, keys: str, anyway: bool, files: bool, withhold: Many, allow_secret: Many
 ) -> None:
     """End the job, with the workspace as it stands as its candidate. This is final."""
     from owp_verify.producer.closing import close_job
@@ -136,12 +141,11 @@ def close(
         print(inert(f"It will not verify: {objection}"))
 
 
-@app.command()
-def status(
-    job: JobOption,
-    tree: Annotated[bool, Option(help="Read the workspace, to see what is still needed.")] = True,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+@click.command()
+@job_option
+@option("--tree/--no-tree", default=True, help="Read the workspace, to see what is still needed.")
+@flag("--json", "as_json", help="Print one JSON object.")
+def status_command(job: str, tree: bool, as_json: bool) -> None:
     """Show where a job stands, the calls without an outcome, and what is still needed."""
     from owp_verify.producer.status import job_status
 

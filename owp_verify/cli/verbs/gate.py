@@ -1,46 +1,49 @@
 """owp-bundle gate"""
 
-from typing import Annotated
+import sys
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
 
 from owp_verify.cli import verify as shared
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
 from owp_verify.cli.review.repository import Repository
+from owp_verify.cli.running import PATH, Many, flag, limit_option, option, repeated
 
-app = typer.Typer()
 
-
-@app.command("gate")
+@click.command()
+@option("--target", metavar="REVISION", required=True, help="What the change is merged into.")
+@click.argument(
+    "bundle",
+    metavar="[BUNDLE]",
+    type=PATH,
+    default=gate.DEFAULT_BUNDLE,
+    help="From the repository's root: a file, or a folder to which the change adds one. "
+    f"Default: {gate.DEFAULT_BUNDLE}",
+)
+@option("--head", metavar="REVISION", default="HEAD", help="The change under review.")
+@repeated(
+    "--trust",
+    metavar="FILE",
+    type=PATH,
+    help="A path in the trusted commit, or an absolute one elsewhere.",
+)
+@option("--trust-from", metavar="REVISION", help="The trusted commit. Default: the target.")
+@flag("--merged", help="The candidate must be the result of the merge.")
+@shared.key_option
+@shared.demand_options
+@shared.replay_option
+@limit_option
+@shared.also_option
 def gate_command(
-    target: Annotated[str, Option(metavar="REVISION", help="What the change is merged into.")],
-    bundle: Annotated[
-        str,
-        Argument(
-            metavar="BUNDLE",
-            help="From the repository's root: a file, or a folder to which the change adds one.",
-        ),
-    ] = gate.DEFAULT_BUNDLE,
-    head: Annotated[str, Option(metavar="REVISION", help="The change under review.")] = "HEAD",
-    trust: Annotated[
-        shared.Texts,
-        Option(metavar="FILE", help="A path in the trusted commit, or an absolute one elsewhere."),
-    ] = None,
-    trust_from: Annotated[
-        str | None, Option(metavar="REVISION", help="The trusted commit. Default: the target.")
-    ] = None,
-    merged: Annotated[
-        bool, Option("--merged", help="The candidate must be the result of the merge.")
-    ] = False,
-    key: shared.Keys = None,
-    at: shared.At = None,
-    require: shared.Require = None,
-    work_order: shared.WorkOrder = None,
-    replay: shared.Replay = False,
-    limit: shared.Limit = None,
-    also: shared.Also = None,
+    target: str,
+    bundle: str,
+    head: str,
+    trust_from: str | None,
+    merged: bool,
+    also: Many,
+    **given: Any,
 ) -> None:
     """Verify that a bundle delivers the commit under review.
 
@@ -59,6 +62,6 @@ def gate_command(
         trusted=repository.commit(target if trust_from is None else trust_from),
         merged=merged,
     )
-    options = shared.options_of(key, trust, at, require, work_order, limit, replay)
+    options = shared.options_of(**given)
     targets = [(shared.Format.TEXT, None), *parse_targets(also)]
-    raise typer.Exit(gate.check(repository, change, bundle, options, targets).verdict.exit_code)
+    sys.exit(gate.check(repository, change, bundle, options, targets).verdict.exit_code)

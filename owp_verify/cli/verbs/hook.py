@@ -4,35 +4,33 @@ import json
 import os
 import sys
 from threading import Timer
-from typing import Annotated
 
-import typer
-from typer import Option
+import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import GrantOption, PathRulesOption, open_gate
-from owp_verify.cli.job_options import JobOption, KeysOption
-from owp_verify.cli.running import say
+from owp_verify.cli.bundle import BLOCK_EXIT
+from owp_verify.cli.gate_options import grant_option, open_gate, path_rules_option
+from owp_verify.cli.job_options import job_option, keys_option
+from owp_verify.cli.running import Many, flag, option, say
 from owp_verify.producer.attachments import hook
 from owp_verify.producer.tool_paths import parse_path_rule
 
-app = typer.Typer()
 
-BLOCK_EXIT = 2  # Claude Code lets the call run after any other code
-
-
-@app.command("hook")
+@click.command()
+@job_option
+@keys_option
+@grant_option
+@path_rules_option
+@option(
+    "--deadline",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0.1, max=3600),
+    default=45,
+    help="Block a call not judged by then.",
+)
+@flag("--settings", help="Print the Claude Code settings that install this hook.")
 def hook_command(
-    job: JobOption,
-    keys: KeysOption,
-    grant: GrantOption = None,
-    path: PathRulesOption = None,
-    deadline: Annotated[
-        float, Option(metavar="SECONDS", min=0.1, max=3600, help="Block a call not judged by then.")
-    ] = 45,
-    settings: Annotated[
-        bool, Option("--settings", help="Print the Claude Code settings that install this hook.")
-    ] = False,
+    job: str, keys: str, grant: str | None, path: Many, deadline: float, settings: bool
 ) -> None:
     """Judge and record a Claude Code tool call, from the hook event on standard input.
 
@@ -64,7 +62,7 @@ def hook_command(
     watchdog.cancel()
     if refusal:
         say(f"owp-bundle: {refusal}")
-        raise typer.Exit(BLOCK_EXIT)
+        sys.exit(BLOCK_EXIT)
 
 
 def _give_up(deadline: float) -> None:

@@ -1,61 +1,69 @@
 """owp-bundle import"""
 
-from typing import Annotated
-
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import GrantOption, PathRulesOption
-from owp_verify.cli.job_options import ForceOption, KeysOption, open_job
+from owp_verify.cli.file_options import force_option
+from owp_verify.cli.gate_options import grant_option, path_rules_option
+from owp_verify.cli.job_options import keys_option, open_job, optional_job_option
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import parse_limits
+from owp_verify.cli.running import PATH, Many, flag, limit_option, option, parse_limits, repeated
 from owp_verify.producer.importing import Imported, LogReading, import_log
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.times import TimeReader
 from owp_verify.producer.tool_paths import parse_path_rule
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
 
-Text = str | None
-Many = list[str] | None
-
-
-@app.command("import")
+@click.command()
+@click.argument("log", metavar="LOG", type=PATH, help="A file, a folder or a database URL.")
+@keys_option
+@optional_job_option
+@grant_option
+@flag("--dry-run", help="Report, and record nothing.")
+@option("--format", "log_format", metavar="NAME", help="If it is not recognised.")
+@option(
+    "--root", metavar="FOLDER", type=PATH, help="Where the repository was when the log was written."
+)
+@path_rules_option
+@option("--query", metavar="SQL", help="Selects the calls in a database.")
+@repeated("--map", "mapping", metavar="FIELD=COLUMN", help="For a table. Repeatable.")
+@option("--time-zone", metavar="ZONE", help="For times that have none.")
+@option("--time-format", metavar="FORMAT", help="As for strptime.")
+@flag("--allow-missing", help="Go on without a sub-agent's file.")
+@limit_option
+@option(
+    "--draft-order",
+    metavar="FILE",
+    type=PATH,
+    help="Import nothing; draft a work order from the log.",
+)
+@option("--repo", metavar="FOLDER", type=PATH, default=".", help="For the draft: the workspace.")
+@option("--base", metavar="REVISION", help="For the draft: where the work started.")
+@option("--objective", metavar="TEXT", help="For the draft.")
+@repeated("--check", metavar="COMMAND", help="For the draft. Repeatable.")
+@force_option
 def import_command(
-    log: Annotated[str, Argument(metavar="LOG", help="A file, a folder or a database URL.")],
-    keys: KeysOption,
-    job: Annotated[Text, Option("--job", envvar="OWP_JOB", metavar="JOB")] = None,
-    grant: GrantOption = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Report, and record nothing.")] = False,
-    log_format: Annotated[
-        Text, Option("--format", metavar="NAME", help="If it is not recognised.")
-    ] = None,
-    root: Annotated[
-        Text, Option(metavar="FOLDER", help="Where the repository was when the log was written.")
-    ] = None,
-    path: PathRulesOption = None,
-    query: Annotated[Text, Option(metavar="SQL", help="Selects the calls in a database.")] = None,
-    mapping: Annotated[
-        Many, Option("--map", metavar="FIELD=COLUMN", help="For a table. Repeatable.")
-    ] = None,
-    time_zone: Annotated[Text, Option(metavar="ZONE", help="For times that have none.")] = None,
-    time_format: Annotated[Text, Option(metavar="FORMAT", help="As for strptime.")] = None,
-    allow_missing: Annotated[
-        bool, Option("--allow-missing", help="Go on without a sub-agent's file.")
-    ] = False,
-    limit: Annotated[Many, Option(metavar="NAME=NUMBER", help="Change a limit on input.")] = None,
-    draft_order: Annotated[
-        Text, Option(metavar="FILE", help="Import nothing; draft a work order from the log.")
-    ] = None,
-    repo: Annotated[str, Option(metavar="FOLDER", help="For the draft: the workspace.")] = ".",
-    base: Annotated[
-        Text, Option(metavar="REVISION", help="For the draft: where the work started.")
-    ] = None,
-    objective: Annotated[Text, Option(metavar="TEXT", help="For the draft.")] = None,
-    check: Annotated[Many, Option(metavar="COMMAND", help="For the draft. Repeatable.")] = None,
-    force: ForceOption = False,
+    log: str,
+    keys: str,
+    job: str | None,
+    grant: str | None,
+    dry_run: bool,
+    log_format: str | None,
+    root: str | None,
+    path: Many,
+    query: str | None,
+    mapping: Many,
+    time_zone: str | None,
+    time_format: str | None,
+    allow_missing: bool,
+    limit: Many,
+    draft_order: str | None,
+    repo: str,
+    base: str | None,
+    objective: str | None,
+    check: Many,
+    force: bool,
 ) -> None:
     """Record the calls of an unsigned log: Claude Code, Codex, OpenTelemetry, or any table.
 
@@ -120,8 +128,8 @@ def _draft(
     output: str,
     repo: str,
     keys: str,
-    base: Text,
-    objective: Text,
+    base: str | None,
+    objective: str | None,
     checks: list[str],
     force: bool,
 ) -> None:

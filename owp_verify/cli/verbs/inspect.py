@@ -4,14 +4,22 @@ import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
-from owp_verify.cli.running import parse_limits, say
+from owp_verify.cli.running import (
+    PATH,
+    Many,
+    flag,
+    limit_option,
+    option,
+    output_option,
+    parse_limits,
+    repeated,
+    say,
+)
 from owp_verify.codes import CODES
 from owp_verify.inspection import show
 from owp_verify.inspection.extract import extract
@@ -19,16 +27,15 @@ from owp_verify.reports.plain import inert
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Verdict, worst
 
-app = typer.Typer()
+bundle_argument = click.argument(
+    "source",
+    metavar="BUNDLE",
+    type=PATH,
+    help="Anything that owp-verify reads; - for standard input.",
+)
 
-Texts = list[str] | None
-BundleArgument = Annotated[
-    str, Argument(metavar="BUNDLE", help="Anything that owp-verify reads; - for standard input.")
-]
-LimitOption = Annotated[Texts, Option(metavar="NAME=NUMBER", help="Change a limit on input.")]
 
-
-def opened(source: str, limit: Texts) -> AbstractContextManager[Bundle]:
+def opened(source: str, limit: Many) -> AbstractContextManager[Bundle]:
     return open_bundle(sys.stdin.buffer if source == "-" else source, parse_limits(limit))
 
 
@@ -37,17 +44,22 @@ def print_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
-@app.command("show")
+@click.command()
+@bundle_argument
+@option("--receipt", metavar="N", type=int, help="Print this receipt whole.")
+@flag("--receipts", help="List every receipt.")
+@repeated("--actor", metavar="NAME", help="List this party's or role's.")
+@repeated("--tool", metavar="NAME", help="List the calls of this tool.")
+@repeated("--path", metavar="PATH", type=PATH, help="List those on this file or folder.")
+@limit_option
 def show_command(
-    source: BundleArgument,
-    receipt: Annotated[int | None, Option(metavar="N", help="Print this receipt whole.")] = None,
-    receipts: Annotated[bool, Option("--receipts", help="List every receipt.")] = False,
-    actor: Annotated[Texts, Option(metavar="NAME", help="List this party's or role's.")] = None,
-    tool: Annotated[Texts, Option(metavar="NAME", help="List the calls of this tool.")] = None,
-    path: Annotated[
-        Texts, Option("--path", metavar="PATH", help="List those on this file or folder.")
-    ] = None,
-    limit: LimitOption = None,
+    source: str,
+    receipt: int | None,
+    receipts: bool,
+    actor: Many,
+    tool: Many,
+    path: Many,
+    limit: Many,
 ) -> None:
     """Print what a bundle says, without verifying it.
 
@@ -72,14 +84,13 @@ def show_command(
             print_lines(show.overview(bundle))
 
 
-@app.command("extract")
-def extract_command(
-    source: BundleArgument,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.")
-    ],
-    limit: LimitOption = None,
-) -> None:
+@click.command()
+@bundle_argument
+@output_option(
+    metavar="FOLDER", type=click.Path(path_type=Path), required=True, help="A new or empty folder."
+)
+@limit_option
+def extract_command(source: str, output: Path, limit: Many) -> None:
     """Write out the evidence, the changed files and what the agent read.
 
     Each file is hashed again, and kept only if it has its digest. Exits 3 if something is
@@ -100,4 +111,4 @@ def extract_command(
     for problem in faults:
         say(f"Not extracted: {problem}")
     say(f"Wrote {written:,} file(s), each with the digest listed for it. No signature was checked.")
-    raise typer.Exit(worst([Verdict.VERIFIED, *faults.values()]).exit_code)
+    sys.exit(worst([Verdict.VERIFIED, *faults.values()]).exit_code)

@@ -1,33 +1,26 @@
 """owp-bundle keygen"""
 
-from typing import Annotated
-
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
+from owp_verify.cli.running import PATH, Many, arguments, flag, option
 from owp_verify.producer.key_folder import TRUST_FILE, adopt_key, make_keys
 from owp_verify.producer.private_keys import ask_passphrase
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
 
-
-@app.command()
-def keygen(
-    keys: Annotated[str, Argument(metavar="KEYS", help="A folder outside the workspace.")],
-    parties: Annotated[
-        list[str] | None,
-        Argument(metavar="[PARTY]...", help="A role, with any suffix. Default: each role."),
-    ] = None,
-    encrypt: Annotated[
-        bool, Option("--encrypt", help="Ask for a passphrase, or take it from OWP_PASSPHRASE.")
-    ] = False,
-    existing: Annotated[
-        str | None,
-        Option("--from", metavar="FILE", help="Use this OpenSSH or PEM key, private or public."),
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("keys", metavar="KEYS", type=PATH, help="A folder outside the workspace.")
+@arguments("parties", metavar="[PARTY]...", help="A role, with any suffix. Default: each role.")
+@flag("--encrypt", help="Ask for a passphrase, or take it from OWP_PASSPHRASE.")
+@option(
+    "--from",
+    "existing",
+    metavar="FILE",
+    type=PATH,
+    help="Use this OpenSSH or PEM key, private or public.",
+)
+def keygen_command(keys: str, parties: Many, encrypt: bool, existing: str | None) -> None:
     """Make the parties' keys, and a trust file of their public halves.
 
     \b

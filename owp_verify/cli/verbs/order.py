@@ -1,48 +1,56 @@
 """owp-bundle order, start"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.job_options import ForceOption, JobOption, KeysOption, amounts
+from owp_verify.cli.file_options import force_option
+from owp_verify.cli.job_options import amounts, job_option, keys_option
+from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.starting import start_job
 from owp_verify.producer.workspace.change import workspace_of
 from owp_verify.producer.workspace.git import is_repository
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
 
-Many = list[str] | None
-
-
-@app.command()
-def order(
-    workspace: Annotated[str, Argument(metavar="REPO", help="A git repository or plain folder.")],
-    keys: KeysOption,
-    objective: Annotated[str, Option(metavar="TEXT", help="What is to be done.")],
-    check: Annotated[Many, Option(metavar="COMMAND", help="Must pass on the candidate.")] = None,
-    write: Annotated[Many, Option(metavar="ROOT", help="May change. Default: all.")] = None,
-    read: Annotated[Many, Option(metavar="ROOT", help="May be read. Default: the tree.")] = None,
-    tool: Annotated[Many, Option(metavar="PATTERN", help="May be called. Default: any.")] = None,
-    approve: Annotated[Many, Option(metavar="PATTERN", help="Needs an approval.")] = None,
-    quota: Annotated[Many, Option(metavar="NAME=NUMBER", help="A limit on all calls.")] = None,
-    control: Annotated[
-        Many, Option(metavar="ROOT", help="The first check must fail with this reverted.")
-    ] = None,
-    level: Annotated[str, Option(metavar="signed|observed|imported")] = "observed",
-    base: Annotated[
-        str | None, Option(metavar="REVISION", help="Default: the files as they are at the start.")
-    ] = None,
-    deadline: Annotated[str | None, Option(metavar="TIME", help="Default: in a week.")] = None,
-    record_content: Annotated[
-        bool, Option("--record-content", help="Carry arguments and outputs, not just digests.")
-    ] = False,
-    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "work-order.toml",
-    force: ForceOption = False,
+@click.command()
+@click.argument("workspace", metavar="REPO", type=PATH, help="A git repository or plain folder.")
+@keys_option
+@option("--objective", metavar="TEXT", required=True, help="What is to be done.")
+@repeated("--check", metavar="COMMAND", help="Must pass on the candidate.")
+@repeated("--write", metavar="ROOT", type=PATH, help="May change. Default: all.")
+@repeated("--read", metavar="ROOT", type=PATH, help="May be read. Default: the tree.")
+@repeated("--tool", metavar="PATTERN", help="May be called. Default: any.")
+@repeated("--approve", metavar="PATTERN", help="Needs an approval.")
+@repeated("--quota", metavar="NAME=NUMBER", help="A limit on all calls.")
+@repeated(
+    "--control", metavar="ROOT", type=PATH, help="The first check must fail with this reverted."
+)
+@option("--level", metavar="signed|observed|imported", default="observed")
+@option("--base", metavar="REVISION", help="Default: the files as they are at the start.")
+@option("--deadline", metavar="TIME", help="Default: in a week.")
+@flag("--record-content", help="Carry arguments and outputs, not just digests.")
+@output_option(default="work-order.toml")
+@force_option
+def order_command(
+    workspace: str,
+    keys: str,
+    objective: str,
+    check: Many,
+    write: Many,
+    read: Many,
+    tool: Many,
+    approve: Many,
+    quota: Many,
+    control: Many,
+    level: str,
+    base: str | None,
+    deadline: str | None,
+    record_content: bool,
+    output: str,
+    force: bool,
 ) -> None:
     """Write a work order to read and edit. An option that takes a root, a pattern, a
     command or a quota can be repeated.
@@ -76,13 +84,12 @@ def order(
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")
 
 
-@app.command()
-def start(
-    work_order: Annotated[str, Argument(metavar="WORK_ORDER", help="The TOML file.")],
-    job: JobOption,
-    keys: KeysOption,
-    grants: Annotated[bool, Option(help="Give each developer a grant named after it.")] = True,
-) -> None:
+@click.command()
+@click.argument("work_order", metavar="WORK_ORDER", type=PATH, help="The TOML file.")
+@job_option
+@keys_option
+@option("--grants/--no-grants", default=True, help="Give each developer a grant named after it.")
+def start_command(work_order: str, job: str, keys: str, grants: bool) -> None:
     """Sign a work order as its Maintainer, and start its job.
 
     \b

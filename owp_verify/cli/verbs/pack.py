@@ -1,54 +1,57 @@
 """owp-bundle pack"""
 
 import shlex
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
+from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import parse_limits
+from owp_verify.cli.running import PATH, Many, limit_option, option, output_option, parse_limits
 from owp_verify.producer.pack import Packed, pack
 from owp_verify.producer.secrets import mask_text
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
-
-Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="The bundle to write.")]
-Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
-AllowSecret = Annotated[
-    list[str] | None,
-    Option(metavar="PART[:LINE]", help="Let a false alarm of the secret scan through."),
-]
-Limit = Annotated[list[str] | None, Option(metavar="NAME=NUMBER", help="Change a limit on input.")]
+bundle_output_option = output_option(required=True, help="The bundle to write.")
 
 
-@app.command("pack")
+@click.command()
+@click.argument(
+    "source",
+    metavar="SOURCE",
+    type=PATH,
+    help="A job, an evidence file, a ledger or a database URL.",
+)
+@bundle_output_option
+@option(
+    "--evidence-root", metavar="FOLDER", type=PATH, help="Default: evidence/ beside the ledger."
+)
+@option("--candidate", metavar="FOLDER", type=PATH, help="Add the manifest of this delivered tree.")
+@option(
+    "--source-archive",
+    metavar="FILE",
+    type=PATH,
+    help="Add the source archive, which --replay needs.",
+)
+@option(
+    "--query", metavar="SQL", help="With a URL: a query whose one column is the signed objects."
+)
+@option(
+    "--format", "ledger_format", metavar="NAME", help="The kind of ledger, if it is not recognised."
+)
+@allow_secret_option
+@force_option
+@limit_option
 def pack_command(
-    source: Annotated[
-        str, Argument(metavar="SOURCE", help="A job, an evidence file, a ledger or a database URL.")
-    ],
-    output: Output,
-    evidence_root: Annotated[
-        str | None, Option(metavar="FOLDER", help="Default: evidence/ beside the ledger.")
-    ] = None,
-    candidate: Annotated[
-        str | None, Option(metavar="FOLDER", help="Add the manifest of this delivered tree.")
-    ] = None,
-    source_archive: Annotated[
-        str | None, Option(metavar="FILE", help="Add the source archive, which --replay needs.")
-    ] = None,
-    query: Annotated[
-        str | None,
-        Option(metavar="SQL", help="With a URL: a query whose one column is the signed objects."),
-    ] = None,
-    ledger_format: Annotated[
-        str | None,
-        Option("--format", metavar="NAME", help="The kind of ledger, if it is not recognised."),
-    ] = None,
-    allow_secret: AllowSecret = None,
-    force: Force = False,
-    limit: Limit = None,
+    source: str,
+    output: str,
+    evidence_root: str | None,
+    candidate: str | None,
+    source_archive: str | None,
+    query: str | None,
+    ledger_format: str | None,
+    allow_secret: Many,
+    force: bool,
+    limit: Many,
 ) -> None:
     """Write a history as one bundle file. A part that holds a credential is withheld.
 

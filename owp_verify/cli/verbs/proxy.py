@@ -1,42 +1,47 @@
 """owp-bundle proxy"""
 
 import os
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import GrantOption, PathRulesOption, open_gate
-from owp_verify.cli.job_options import JobOption, KeysOption
-from owp_verify.cli.running import say
+from owp_verify.cli.gate_options import grant_option, open_gate, path_rules_option
+from owp_verify.cli.job_options import job_option, keys_option
+from owp_verify.cli.running import PATH, Many, arguments, option, say
 from owp_verify.producer.attachments.mcp_session import Session
 from owp_verify.producer.attachments.proxy import Proxy
 from owp_verify.producer.tool_paths import parse_path_rule
 
-app = typer.Typer()
 
-
-@app.command("proxy", context_settings={"allow_interspersed_args": False})
+@click.command(context_settings={"allow_interspersed_args": False})
+@arguments("server", metavar="-- SERVER...", type=PATH, required=True, help="The server's command.")
+@job_option
+@keys_option
+@grant_option
+@path_rules_option
+@option(
+    "--prefix",
+    metavar="TEXT",
+    default="",
+    show_default=False,
+    help="Put before each tool's name, to tell servers apart.",
+)
+@option(
+    "--relative-to",
+    metavar="FOLDER",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Where the server starts a relative path from. Default: the current folder.",
+)
 def proxy_command(
-    server: Annotated[list[str], Argument(metavar="-- SERVER...", help="The server's command.")],
-    job: JobOption,
-    keys: KeysOption,
-    grant: GrantOption = None,
-    path: PathRulesOption = None,
-    prefix: Annotated[
-        str, Option(metavar="TEXT", help="Put before each tool's name, to tell servers apart.")
-    ] = "",
-    relative_to: Annotated[
-        Path | None,
-        Option(
-            metavar="FOLDER",
-            exists=True,
-            file_okay=False,
-            help="Where the server starts a relative path from. Default: the current folder.",
-        ),
-    ] = None,
+    server: list[str],
+    job: str,
+    keys: str,
+    grant: str | None,
+    path: Many,
+    prefix: str,
+    relative_to: Path | None,
 ) -> None:
     """Run an MCP server on stdio, and let only the calls that the grant allows reach it.
 
@@ -53,4 +58,4 @@ def proxy_command(
     session = Session(gate, cwd, lambda line: say(f"owp-bundle: {line}"), rules, prefix)
     with gate.job:
         code = Proxy(session, server).run()
-    raise typer.Exit(code)
+    sys.exit(code)

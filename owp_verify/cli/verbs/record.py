@@ -5,10 +5,9 @@ import os
 import sys
 from hashlib import file_digest
 from pathlib import Path
-from typing import Annotated
+from typing import get_args
 
-import typer
-from typer import Argument, Option
+import click
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
@@ -16,46 +15,56 @@ from bundle_format.signing import Signer
 from bundle_format.wire.open_order import ROOT_GRANT
 from bundle_format.wire.open_receipts import Status
 from owp_verify.cli.job_options import (
-    JobOption,
-    KeysOption,
-    YesOption,
     amounts,
     confirm,
+    job_option,
+    keys_option,
     open_job,
     signer_for,
+    yes_option,
 )
-from owp_verify.cli.running import say
+from owp_verify.cli.running import PATH, Many, flag, option, repeated, say
 from owp_verify.producer.paths import resolved_path, resolved_paths
 from owp_verify.producer.recorder import Answer, Job
 
 DENIED_EXIT = 4
 
-app = typer.Typer()
 
-Many = list[str] | None
-GrantOption = Annotated[
-    str | None, Option("--grant", metavar="GRANT", help="Default: the only developer's.")
-]
-Receipt = Annotated[int, Argument(metavar="RECEIPT", min=1, max=2**53, help="As `ask` printed it.")]
-Arguments = Annotated[
-    str | None, Option(metavar="JSON", help="The call's arguments; - reads standard input.")
-]
+grant_option = option("--grant", metavar="GRANT", help="Default: the only developer's.")
+receipt_argument = click.argument(
+    "call", metavar="RECEIPT", type=click.IntRange(1, 2**53), help="As `ask` printed it."
+)
+arguments_option = option(
+    "--arguments", metavar="JSON", help="The call's arguments; - reads standard input."
+)
 
 
-@app.command()
-def delegate(
-    holder: Annotated[str, Argument(metavar="DEVELOPER")],
-    job: JobOption,
-    keys: KeysOption,
-    grant: Annotated[str | None, Option(metavar="NAME", help="Default: its holder's.")] = None,
-    parent: Annotated[str, Option(metavar="GRANT", help="Its holder signs.")] = ROOT_GRANT,
-    tool: Annotated[Many, Option(metavar="PATTERN")] = None,
-    read: Annotated[Many, Option(metavar="ROOT")] = None,
-    write: Annotated[Many, Option(metavar="ROOT")] = None,
-    read_only: Annotated[bool, Option("--read-only", help="No write root at all.")] = False,
-    quota: Annotated[Many, Option(metavar="NAME=NUMBER")] = None,
-    expires: Annotated[str | None, Option(metavar="TIME")] = None,
-    may_delegate: bool = True,
+@click.command()
+@click.argument("holder", metavar="DEVELOPER")
+@job_option
+@keys_option
+@option("--grant", metavar="NAME", help="Default: its holder's.")
+@option("--parent", metavar="GRANT", default=ROOT_GRANT, help="Its holder signs.")
+@repeated("--tool", metavar="PATTERN")
+@repeated("--read", metavar="ROOT", type=PATH)
+@repeated("--write", metavar="ROOT", type=PATH)
+@flag("--read-only", help="No write root at all.")
+@repeated("--quota", metavar="NAME=NUMBER")
+@option("--expires", metavar="TIME")
+@option("--may-delegate/--no-may-delegate", default=True)
+def delegate_command(
+    holder: str,
+    job: str,
+    keys: str,
+    grant: str | None,
+    parent: str,
+    tool: Many,
+    read: Many,
+    write: Many,
+    read_only: bool,
+    quota: Many,
+    expires: str | None,
+    may_delegate: bool,
 ) -> None:
     """Hand on a part of a grant. What you do not narrow is all that the parent has left.
 
@@ -88,32 +97,41 @@ def delegate(
     _report(answer)
 
 
-@app.command()
-def revoke(
-    grant: Annotated[str, Argument(metavar="GRANT")],
-    job: JobOption,
-    keys: KeysOption,
-    party: Annotated[
-        str, Option("--as", metavar="PARTY", help="The Manager, or the holder of its parent.")
-    ] = "manager",
-) -> None:
+@click.command()
+@click.argument("grant", metavar="GRANT")
+@job_option
+@keys_option
+@option(
+    "--as",
+    "party",
+    metavar="PARTY",
+    default="manager",
+    help="The Manager, or the holder of its parent.",
+)
+def revoke_command(grant: str, job: str, keys: str, party: str) -> None:
     """Revoke a grant, and all that were delegated from it."""
     with open_job(job, keys) as opened:
         _report(opened.revoke(signer_for(opened, keys, party), grant))
 
 
-@app.command()
-def ask(
-    tool: Annotated[str, Argument(metavar="TOOL")],
-    job: JobOption,
-    keys: KeysOption,
-    arguments: Arguments = None,
-    read: Annotated[Many, Option(metavar="PATH", help="From the current folder.")] = None,
-    write: Annotated[Many, Option(metavar="PATH", help="From the current folder.")] = None,
-    grant: GrantOption = None,
-    signed: Annotated[
-        bool, Option("--signed", help="Sign as the grant's holder, even if the level needs none.")
-    ] = False,
+@click.command()
+@click.argument("tool", metavar="TOOL")
+@job_option
+@keys_option
+@arguments_option
+@repeated("--read", metavar="PATH", type=PATH, help="From the current folder.")
+@repeated("--write", metavar="PATH", type=PATH, help="From the current folder.")
+@grant_option
+@flag("--signed", help="Sign as the grant's holder, even if the level needs none.")
+def ask_command(
+    tool: str,
+    job: str,
+    keys: str,
+    arguments: str | None,
+    read: Many,
+    write: Many,
+    grant: str | None,
+    signed: bool,
 ) -> None:
     """Record whether a call may go ahead, and print the receipt's number. A denial exits with 4.
 
@@ -136,17 +154,22 @@ def ask(
         _report(opened.ask(tool, value, reads=reads, writes=writes, grant=grant, agent=agent))
 
 
-@app.command()
-def outcome(
-    call: Receipt,
-    job: JobOption,
-    keys: KeysOption,
-    status: Annotated[Status, Option()] = "succeeded",
-    reason: Annotated[str | None, Option(metavar="TEXT", help="Unless it succeeded.")] = None,
-    result: Annotated[
-        str | None, Option(metavar="FILE", help="The call's output; - reads standard input.")
-    ] = None,
-    evidence: Annotated[Many, Option(metavar="FILE", help="Goes into the bundle.")] = None,
+@click.command()
+@receipt_argument
+@job_option
+@keys_option
+@option("--status", type=click.Choice(get_args(Status)), default="succeeded")
+@option("--reason", metavar="TEXT", help="Unless it succeeded.")
+@option("--result", metavar="FILE", type=PATH, help="The call's output; - reads standard input.")
+@repeated("--evidence", metavar="FILE", type=PATH, help="Goes into the bundle.")
+def outcome_command(
+    call: int,
+    job: str,
+    keys: str,
+    status: Status,
+    reason: str | None,
+    result: str | None,
+    evidence: Many,
 ) -> None:
     """Record how an allowed call ended."""
     if status != "succeeded" and not reason:
@@ -159,21 +182,24 @@ def outcome(
         _report(opened.record_outcome(call, status, output=output, reason=reason, evidence=files))
 
 
-@app.command("read")
+@click.command()
+@click.argument("file", metavar="FILE", type=PATH)
+@job_option
+@keys_option
+@option("--name", metavar="NAME", help="What FILE is a copy of. Default: it is itself.")
+@option("--revision", metavar="TEXT")
+@option("--observed-at", metavar="TIME", help="When it was fetched. Default: now.")
+@flag("--keep", help="Put its content into the bundle.")
+@grant_option
 def read_command(
-    file: Annotated[str, Argument(metavar="FILE")],
-    job: JobOption,
-    keys: KeysOption,
-    name: Annotated[
-        str | None,
-        Option("--name", metavar="NAME", help="What FILE is a copy of. Default: it is itself."),
-    ] = None,
-    revision: Annotated[str | None, Option(metavar="TEXT")] = None,
-    observed_at: Annotated[
-        str | None, Option(metavar="TIME", help="When it was fetched. Default: now.")
-    ] = None,
-    keep: Annotated[bool, Option("--keep", help="Put its content into the bundle.")] = False,
-    grant: GrantOption = None,
+    file: str,
+    job: str,
+    keys: str,
+    name: str | None,
+    revision: str | None,
+    observed_at: str | None,
+    keep: bool,
+    grant: str | None,
 ) -> None:
     """Record whether the agent may use a document. A denial exits with 4.
 
@@ -206,14 +232,20 @@ def read_command(
     _report(answer)
 
 
-@app.command()
-def approve(
-    call: Receipt,
-    job: JobOption,
-    keys: KeysOption,
-    arguments: Arguments = None,
-    minutes: Annotated[int, Option(min=1, max=10**6, help="How long the approval holds.")] = 60,
-    yes: YesOption = False,
+@click.command()
+@receipt_argument
+@job_option
+@keys_option
+@arguments_option
+@option(
+    "--minutes",
+    type=click.IntRange(min=1, max=10**6),
+    default=60,
+    help="How long the approval holds.",
+)
+@yes_option
+def approve_command(
+    call: int, job: str, keys: str, arguments: str | None, minutes: int, yes: bool
 ) -> None:
     """As the Maintainer, let a call that was denied for want of approval go ahead once.
 
@@ -240,7 +272,7 @@ def _report(answer: Answer) -> None:
     print(answer.sequence)
     if answer.denial:
         say(f"Denied, {answer.denial}: {answer.reason}")
-        raise typer.Exit(DENIED_EXIT)
+        sys.exit(DENIED_EXIT)
 
 
 def _holder(job: Job, keys: str, grant: str) -> Signer:

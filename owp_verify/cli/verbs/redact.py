@@ -1,31 +1,24 @@
 """owp-bundle redact, owp-bundle merge"""
 
-from typing import Annotated
+import click
 
-import typer
-from typer import Argument, Option
-
+from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import parse_limits
-from owp_verify.cli.verbs.pack import AllowSecret, Force, Limit, Output, print_packed
+from owp_verify.cli.running import PATH, Many, arguments, limit_option, parse_limits, repeated
+from owp_verify.cli.verbs.pack import bundle_output_option, print_packed
 from owp_verify.producer.redact import merge, redact
 
-app = typer.Typer()
 
-
-@app.command("redact")
+@click.command()
+@click.argument("bundle", metavar="BUNDLE", type=PATH)
+@bundle_output_option
+@repeated("--part", metavar="NAME", help="Withhold the parts of this name or glob.")
+@repeated("--role", metavar="ROLE", help="Withhold the parts of this role.")
+@allow_secret_option
+@force_option
+@limit_option
 def redact_command(
-    bundle: Annotated[str, Argument(metavar="BUNDLE")],
-    output: Output,
-    part: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Withhold the parts of this name or glob.")
-    ] = None,
-    role: Annotated[
-        list[str] | None, Option("--role", metavar="ROLE", help="Withhold the parts of this role.")
-    ] = None,
-    allow_secret: AllowSecret = None,
-    force: Force = False,
-    limit: Limit = None,
+    bundle: str, output: str, part: Many, role: Many, allow_secret: Many, force: bool, limit: Many
 ) -> None:
     """Write a copy without some parts. It keeps the bundle id, and is at best UNKNOWN.
 
@@ -48,13 +41,14 @@ def redact_command(
     print_packed(packed, output)
 
 
-@app.command("merge")
+@click.command()
+@arguments("copies", metavar="COPY...", type=PATH, required=True, help="Copies of one bundle.")
+@bundle_output_option
+@allow_secret_option
+@force_option
+@limit_option
 def merge_command(
-    copies: Annotated[list[str], Argument(metavar="COPY...", help="Copies of one bundle.")],
-    output: Output,
-    allow_secret: AllowSecret = None,
-    force: Force = False,
-    limit: Limit = None,
+    copies: list[str], output: str, allow_secret: Many, force: bool, limit: Many
 ) -> None:
     """Join copies of one bundle that each lack some parts.
 

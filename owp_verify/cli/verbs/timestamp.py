@@ -1,28 +1,24 @@
 """owp-bundle timestamp"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Option
+import click
 
 from bundle_format.errors import UsageError
 from owp_verify import timestamps
-from owp_verify.cli.verbs.inspect import BundleArgument, opened, print_lines
-from owp_verify.cli.verbs.pack import AllowSecret, Force, Limit, print_packed
+from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.running import Many, OrderedGroup, limit_option, option, output_option
+from owp_verify.cli.verbs.inspect import bundle_argument, opened, print_lines
+from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer.files import new_file
 from owp_verify.producer.pack import refuse_to_replace, write_bundle
 from owp_verify.producer.stamping import request_for, with_reply
 from owp_verify.trust_file import read_trust_file
 
-app = typer.Typer()
-timestamp_app = typer.Typer()
-app.add_typer(timestamp_app, name="timestamp")
-
-Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+file_output_option = output_option(required=True, help="The file to write.")
 
 
-@timestamp_app.callback()
+@click.group(cls=OrderedGroup)
 def timestamp_command() -> None:
     """Prove that a bundle existed by some time, with an RFC 3161 authority.
 
@@ -34,10 +30,12 @@ def timestamp_command() -> None:
     """
 
 
-@timestamp_app.command("request")
-def request_command(
-    source: BundleArgument, output: Output, force: Force = False, limit: Limit = None
-) -> None:
+@timestamp_command.command()
+@bundle_argument
+@file_output_option
+@force_option
+@limit_option
+def request_command(source: str, output: str, force: bool, limit: Many) -> None:
     """Write a request to send to an authority. It holds the bundle's id and nothing of the work."""
     refuse_to_replace([source], output)
     with opened(source, limit) as bundle:
@@ -47,17 +45,29 @@ def request_command(
     print_lines([f"Wrote {output}, a request about sha256:{digest.hex()}"])
 
 
-@timestamp_app.command("attach")
+@timestamp_command.command()
+@bundle_argument
+@click.argument(
+    "reply_path", metavar="REPLY", type=click.Path(path_type=Path), help="The authority's reply."
+)
+@file_output_option
+@option(
+    "--trust",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Refuse a reply that no root in here vouches for.",
+)
+@allow_secret_option
+@force_option
+@limit_option
 def attach_command(
-    source: BundleArgument,
-    reply_path: Annotated[Path, typer.Argument(metavar="REPLY", help="The authority's reply.")],
-    output: Output,
-    trust: Annotated[
-        Path | None, Option(metavar="FILE", help="Refuse a reply that no root in here vouches for.")
-    ] = None,
-    allow_secret: AllowSecret = None,
-    force: Force = False,
-    limit: Limit = None,
+    source: str,
+    reply_path: Path,
+    output: str,
+    trust: Path | None,
+    allow_secret: Many,
+    force: bool,
+    limit: Many,
 ) -> None:
     """Add the reply to a copy of the bundle, which has a new id."""
     refuse_to_replace([source, reply_path], output)

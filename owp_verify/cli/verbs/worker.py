@@ -1,42 +1,43 @@
 """owp-bundle worker"""
 
 import json
+import sys
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
-from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import GrantOption, open_gate
-from owp_verify.cli.job_options import JobOption, KeysOption, open_job
-from owp_verify.cli.running import say
+from owp_verify.cli.gate_options import grant_option, open_gate
+from owp_verify.cli.job_options import job_option, keys_option, open_job
+from owp_verify.cli.running import Many, OrderedGroup, flag, option, repeated, say
 from owp_verify.producer import worker
 from owp_verify.producer.recorder import Job
 from owp_verify.reports.plain import inert
 
-app = typer.Typer()
-verbs = typer.Typer(rich_markup_mode=None, no_args_is_help=True)
-app.add_typer(verbs, name="worker", help="Hand a piece of work to a worker, and take its result.")
-
 REFUSED_EXIT = 4
 
-Folder = Annotated[Path, Argument(metavar="FOLDER", help="The worker's folder.")]
-AsJson = Annotated[bool, Option("--json", help="Print one line of JSON for each piece of work.")]
+folder_argument = click.argument(
+    "folder", metavar="FOLDER", type=click.Path(path_type=Path), help="The worker's folder."
+)
+json_option = flag("--json", "as_json", help="Print one line of JSON for each piece of work.")
 
 
-@verbs.command()
+@click.group(cls=OrderedGroup)
+def worker_command() -> None:
+    """Hand a piece of work to a worker, and take its result."""
+
+
+@worker_command.command()
+@folder_argument
+@option("--goal", metavar="TEXT", required=True, help="What the worker is to do.")
+@job_option
+@keys_option
+@repeated("--context", metavar="SLOT=FILE", help="A file to copy. Repeatable.")
+@grant_option
+@json_option
 def prepare(
-    folder: Folder,
-    goal: Annotated[str, Option(metavar="TEXT", help="What the worker is to do.")],
-    job: JobOption,
-    keys: KeysOption,
-    context: Annotated[
-        list[str] | None, Option(metavar="SLOT=FILE", help="A file to copy. Repeatable.")
-    ] = None,
-    grant: GrantOption = None,
-    as_json: AsJson = False,
+    folder: Path, goal: str, job: str, keys: str, context: Many, grant: str | None, as_json: bool
 ) -> None:
     """Make a folder with the task and a copy of its context. Exit 4 if the grant denies it.
 
@@ -56,11 +57,15 @@ def prepare(
             _show(worker.prepare(gate, folder, goal, files), as_json)
     except worker.Denied as denial:
         say(f"owp-bundle: {denial}")
-        raise typer.Exit(REFUSED_EXIT) from None
+        sys.exit(REFUSED_EXIT)
 
 
-@verbs.command()
-def accept(folder: Folder, job: JobOption, keys: KeysOption, as_json: AsJson = False) -> None:
+@worker_command.command()
+@folder_argument
+@job_option
+@keys_option
+@json_option
+def accept(folder: Path, job: str, keys: str, as_json: bool) -> None:
     """Check and record the worker's result. Exit 4 if it used more than its grant allows.
 
     \b
@@ -70,17 +75,20 @@ def accept(folder: Folder, job: JobOption, keys: KeysOption, as_json: AsJson = F
     with open_job(job, keys) as opened:
         work = worker.accept(opened, folder)
     _show(work, as_json)
-    raise typer.Exit(REFUSED_EXIT if work.breaches else 0)
+    sys.exit(REFUSED_EXIT if work.breaches else 0)
 
 
-@verbs.command()
-def inspect(
-    job: JobOption,
-    folder: Annotated[
-        Path | None, Argument(metavar="[FOLDER]", help="Default: all work, by the ledger alone.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@worker_command.command()
+@job_option
+@click.argument(
+    "folder",
+    metavar="[FOLDER]",
+    type=click.Path(path_type=Path),
+    required=False,
+    help="Default: all work, by the ledger alone.",
+)
+@json_option
+def inspect(job: str, folder: Path | None, as_json: bool) -> None:
     """Show the state of the work, from the ledger. Exit 4 if the folder differs from it.
 
     \b
@@ -93,7 +101,7 @@ def inspect(
         _show(work, as_json)
     if not found:
         say("The job has handed no work to a worker.")
-    raise typer.Exit(REFUSED_EXIT if any(work.drift for work in found) else 0)
+    sys.exit(REFUSED_EXIT if any(work.drift for work in found) else 0)
 
 
 def _show(work: worker.Handover, as_json: bool) -> None:

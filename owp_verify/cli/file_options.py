@@ -1,0 +1,8 @@
+"""The options of the verbs that write a file."""
+
+from owp_verify.cli.running import flag, repeated
+
+force_option = flag("--force", help="Replace the file if it exists.")
+allow_secret_option = repeated(
+    "--allow-secret", metavar="PART[:LINE]", help="Let a false alarm of the secret scan through."
+)
