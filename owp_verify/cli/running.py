@@ -93,7 +93,8 @@ def run(command: click.Command, program: str) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
-        except OSError:  # Python would try again at the exit, complain and change the code
+        except (OSError, KeyboardInterrupt):
+            # Python would try again at the exit, complain and change the code.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()
     sys.exit(code)
