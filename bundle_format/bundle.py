@@ -26,6 +26,7 @@ class Bundle:
         self._reads_left = Counter(part.sha256 for part in manifest.parts)
         self._passed: dict[str, Member] = {}
         self._sound: dict[str, bool] = {}
+        self._bytes_read = 0
 
     def parts(self, role: str) -> list[Part]:
         return [part for part in self.manifest.parts if part.role == role]
@@ -49,7 +50,12 @@ class Bundle:
 
         From a stream, each part can be asked for once.
         """
-        self.limits.enforce("part_bytes", part.size, part.name)
+        if part.role == "receipts":  # any number of these pass through, and none is kept
+            self.limits.enforce("part_bytes", part.size, part.name)
+        else:
+            self._intake.count_parsed(part.name, part.size)
+        if self._sound.get(part.sha256) is False:
+            return None
         try:
             chunks = self.chunks(part)
             return None if chunks is None else b"".join(chunks)
@@ -67,6 +73,9 @@ class Bundle:
         member = self._passed.get(digest) or self._advance_to(digest)
         if member is None:
             return None
+        # A manifest can list one content many times over.
+        self._bytes_read += part.size
+        self.limits.enforce("total_bytes", self._bytes_read, part.name)
         self._reads_left[digest] = 0 if last else self._reads_left[digest] - 1
         if member.rereadable or self._reads_left[digest] > 0:
             member = self._passed[digest] = self._intake.hold(member)
@@ -135,7 +144,7 @@ class Bundle:
         )
         if part is None:
             problem = f"is in the archive, but {MANIFEST_NAME} does not list it"
-            self._intake.faults.append(FormatError("member-unlisted", member.name, problem))
+            self._intake.add_fault("member-unlisted", member.name, problem)
             return None
         if part.size != member.size:
             self._sound[part.sha256] = False

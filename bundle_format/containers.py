@@ -5,16 +5,16 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import IO, Any
 
+from bundle_format import compression
 from bundle_format.errors import FormatError
-from bundle_format.limits import CHUNK_BYTES
+from bundle_format.limits import CHUNK_BYTES, Limits
 from bundle_format.members import Intake, Member, Names, exactly, on_disk
 
 _HEAD_BYTES = 512
-_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_ENTRY = b"PK\x01\x02"
 
 
 class Stream:
@@ -62,10 +62,10 @@ class Stream:
         return whole.getvalue()
 
 
-def decompressed(stream: Stream) -> Stream | None:
-    for magic, module in _COMPRESSORS.items():
+def decompressed(stream: Stream, limits: Limits) -> Stream | None:
+    for magic, kind in compression.MAGIC.items():
         if stream.head.startswith(magic):
-            file = import_module(module).open(stream)
+            file = compression.Decompressor(kind, stream.read, limits)
             return Stream(_guarded(file.read, "input"))
     return None
 
@@ -99,11 +99,30 @@ def folder_members(root: str, intake: Intake) -> Iterator[Member]:
                 yield on_disk(name, entry.path, status.st_size)
 
 
+class _ZipIndexGuard:
+    """`zipfile` reads a whole index at once, and makes an object of each entry before we see it."""
+
+    def __init__(self, file: IO[bytes], limits: Limits) -> None:
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+        self.is_open = False
+        self._file, self._limits = file, limits
+
+    def read(self, size: int = -1) -> bytes:
+        if self.is_open:
+            return self._file.read(size)
+        self._limits.enforce("index_bytes", size, "zip")
+        index = self._file.read(size)
+        self._limits.enforce("members", index.count(_ZIP_ENTRY), "zip")
+        return index
+
+
 def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
     import zipfile
 
+    guard = _ZipIndexGuard(file, intake.limits)
     with _decoding("zip"):
-        archive = zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(guard)
+    guard.is_open = True
 
     def member(name: str, info: zipfile.ZipInfo) -> Member:
         def chunks() -> Iterator[bytes]:
@@ -115,6 +134,9 @@ def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
     names = Names(intake)
     for info in archive.infolist():
         intake.count("zip", info.file_size)
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # `zipfile` unpacks the others with no bound on memory.
+            raise FormatError("not-a-bundle", "zip", "is not packed with Deflate; unpack it first")
         # Older Windows tools write backslashes for slashes.
         written = info.orig_filename.replace("\\", "/")
         if stat.S_IFMT(info.external_attr >> 16) not in (

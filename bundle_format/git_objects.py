@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 
 FILE_MODE = "100644"
 EXECUTABLE_MODE = "100755"
@@ -27,8 +29,10 @@ def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> s
 
     for path, mode, entry_id in sorted((path.encode(), mode, id_) for path, mode, id_ in files):
         *folders, name = path.split(b"/")
-        while open_folders != folders[: len(open_folders)]:
-            close_folder()
+        if open_folders != folders:
+            shared = sum(takewhile(bool, map(eq, open_folders, folders)))
+            while len(open_folders) > shared:
+                close_folder()
         for folder in folders[len(open_folders) :]:
             open_folders.append(folder)
             bodies.append([])

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError
-from bundle_format.limits import Limits
+from bundle_format.limits import LABEL_LENGTH, Limits
 from bundle_format.values import Count, Digest, Wire
 
 FORMAT: Final = "owp-bundle/1"
@@ -15,7 +15,7 @@ MANIFEST_NAME = "manifest.json"
 BLOB_FOLDER = "blobs/sha256/"
 FORMAT_MARK = b'"owp-bundle/'
 
-Label = Annotated[str, Meta(max_length=4096)]
+Label = Annotated[str, Meta(max_length=LABEL_LENGTH)]
 DAMAGE_CODES = (
     "archive-ambiguous",
     "archive-damaged",
@@ -64,6 +64,7 @@ def parse_manifest(raw: bytes, limits: Limits) -> Manifest:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise FormatError("manifest-invalid", MANIFEST_NAME, f"cannot be read: {error}") from None
     limits.enforce("members", len(manifest.parts), MANIFEST_NAME)
+    limits.enforce("faults", len(manifest.damage), MANIFEST_NAME)
     if strict_json.encode(manifest) != raw:
         strict_json.parse(raw, MANIFEST_NAME, limits)
         raise FormatError("manifest-invalid", MANIFEST_NAME, "is not in its RFC 8785 form")

@@ -6,7 +6,7 @@ from hashlib import sha256
 from msgspec import Struct
 
 from bundle_format.errors import FormatError
-from bundle_format.limits import CHUNK_BYTES, Limits
+from bundle_format.limits import CHUNK_BYTES, LABEL_LENGTH, Limits
 
 _LITTER_FILES = frozenset({".DS_Store", "Thumbs.db"})
 
@@ -61,6 +61,8 @@ class Intake:
         self._members = 0
         self._total_bytes = 0
         self._held_bytes = 0
+        self._parsed_bytes = 0
+        self._name_bytes = 0
 
     def count(self, where: str, size: int, members: int = 1) -> None:
         self._members += members
@@ -68,8 +70,25 @@ class Intake:
         self.limits.enforce("members", self._members, where)
         self.limits.enforce("total_bytes", self._total_bytes, where)
 
+    def count_name(self, name: str) -> None:
+        self._name_bytes += len(name)
+        self.limits.enforce("index_bytes", self._name_bytes, "archive")
+
+    def count_parsed(self, where: str, size: int) -> None:
+        self._parsed_bytes += size
+        self.limits.enforce("part_bytes", size, where)
+        self.limits.enforce("parsed_bytes", self._parsed_bytes, where)
+
+    def read(self, member: Member) -> bytes:
+        self.count_parsed(member.name, member.size)
+        return b"".join(member.chunks())
+
+    def add_fault(self, code: str, where: str, problem: str) -> None:
+        self.limits.enforce("faults", len(self.faults) + 1, "input")
+        self.faults.append(FormatError(code, where[:LABEL_LENGTH], problem[:LABEL_LENGTH]))
+
     def refuse(self, name: str, problem: str) -> None:
-        self.faults.append(FormatError("archive-ambiguous", printable(name), problem))
+        self.add_fault("archive-ambiguous", printable(name), problem)
 
     def hold(self, member: Member) -> Member:
         """Make a member readable later. Past the buffer's limit only its digest survives."""
@@ -97,6 +116,7 @@ class Names:
 
     def admit(self, written: str, *, is_folder: bool = False) -> str | None:
         """The normal form of a file's name, or None where the member is to be passed over."""
+        self._intake.count_name(written)
         steps = [step for step in written.split("/") if step not in ("", ".")]
         name = "/".join(steps)
         if written.startswith("/") or ".." in steps or "\\" in name or "\0" in name:

@@ -33,6 +33,7 @@ def encode_free_form(value: Any) -> bytes:
 
 def parse(raw: bytes, where: str, limits: Limits = DEFAULT_LIMITS) -> Any:
     """Parse UTF-8 JSON, refusing repeated members and deep nesting."""
+    limit_values(raw, where, limits)
     try:
         value = _any_json.decode(raw)
         if raw.count(b"{") + raw.count(b"[") > limits.json_depth:
@@ -78,6 +79,12 @@ def refuse_repeated_members(raw: bytes, where: str) -> None:
             seen.add(name)
 
     json.loads(raw, object_pairs_hook=refuse_repeats)
+
+
+def limit_values(raw: bytes, where: str, limits: Limits) -> None:
+    """Three bytes of JSON can become a hundred in memory, so this comes before parsing."""
+    if len(raw) > limits.json_values:
+        limits.enforce("json_values", sum(map(raw.count, b",[{")), where)
 
 
 def too_deep(where: str, limits: Limits) -> FormatError:

@@ -14,6 +14,7 @@ from owp_verify.trust import ROLES, Authority, Trust, TrustedKey
 
 _DAY_END = time(23, 59, 59)
 _ROOT_FILE_BYTES = 1 << 20
+_TRUST_FILE_BYTES = 64 << 20
 _SHAPE = "a key is a [[keys]] with `role` and `key`, a time root an [[authorities]] with `root`"
 
 
@@ -40,7 +41,11 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 def read_trust_file(path: str | PathLike[str]) -> Trust:
     path = Path(path)
     try:
-        file = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
+        with path.open("rb") as opened:
+            raw = opened.read(_TRUST_FILE_BYTES + 1)
+        if len(raw) > _TRUST_FILE_BYTES:
+            raise ValueError("it is too large for a trust file")
+        file = msgspec.convert(tomllib.loads(raw.decode("utf-8-sig")), _File)
     except OSError as error:
         raise UsageError(f"cannot read the trust file {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from bundle_format.errors import FormatError
-from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.limits import DEFAULT_LIMITS, LABEL_LENGTH, Limits
 from bundle_format.signing import Signed
 from owp_verify.codes import CODES
 from owp_verify.replay.candidate import Delivery
@@ -88,8 +88,8 @@ class Audit:
                 code=code,
                 kind=kind,
                 claims=claims,
-                where=where,
-                message=message,
+                where=where[:LABEL_LENGTH],
+                message=message[:LABEL_LENGTH],
                 advice=advice,
                 # What anyone could have done blames nobody, and saying no breaks no rule.
                 signer=signer if kind in (Kind.VIOLATION, Kind.REJECTED) else None,

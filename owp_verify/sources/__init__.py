@@ -18,6 +18,7 @@ from owp_verify.sources import json_file, package_layers
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
+_MOST_TOP_FOLDERS = 256
 _MANIFEST = re.compile(rf"([^/]+/)?{re.escape(MANIFEST_NAME)}")
 
 
@@ -100,7 +101,7 @@ def _from_stream(stream: Stream, intake: Intake, depth: int) -> Bundle:
     intake.limits.enforce("wrappers", depth, "input")
     if (members := containers.archive_members(stream, intake)) is not None:
         return _from_members(members, intake, depth)
-    if inner := containers.decompressed(stream):
+    if inner := containers.decompressed(stream, intake.limits):
         return _from_stream(inner, intake, depth + 1)
     if json_file.looks_like_json(stream.head):
         return json_file.read(stream.read_all(intake, "part_bytes"), intake)
@@ -118,7 +119,7 @@ def _from_members(members: Iterable[Member], intake: Intake, depth: int) -> Bund
     passed: list[Member] = []
     for member in remaining:
         if match := _MANIFEST.fullmatch(member.name):
-            raw = member.read(intake.limits)
+            raw = intake.read(member)
             if FORMAT_MARK in raw:
                 manifest = parse_manifest(raw, intake.limits)
                 return Bundle(manifest, chain(passed, remaining), intake, match[1] or "")
@@ -145,18 +146,23 @@ def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
 
 def _without_top_folder(files: dict[str, Member]) -> dict[str, Member]:
     """As an archiver leaves it, a folder's content can lie under the path that led to it."""
-    while not package_layers.layer_of(files.__contains__):
-        tops = {name.partition("/")[:2] for name in files}
-        if len(tops) != 1 or not tops.pop()[1]:
+    top = ""
+
+    def exists(name: str) -> bool:
+        return top + name in files
+
+    first, last = min(files, default=""), max(files, default="")
+    for step in first.split("/", _MOST_TOP_FOLDERS)[:-1]:
+        if package_layers.layer_of(exists) or not last.startswith(f"{top}{step}/"):
             break
-        files = {name.partition("/")[2]: file for name, file in files.items()}
-    return files
+        top += f"{step}/"
+    return {name.removeprefix(top): file for name, file in files.items()} if top else files
 
 
 def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | None:
     layer = package_layers.layer_of(files.__contains__)
     manifest = files.get(MANIFEST_NAME)
-    if not layer and manifest and package_layers.DELIVERY_MARK in manifest.read(intake.limits):
+    if not layer and manifest and package_layers.DELIVERY_MARK in intake.read(manifest):
         layer = package_layers.DELIVERY
     if layer:
         from owp_verify.sources import package

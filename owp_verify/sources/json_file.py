@@ -25,6 +25,7 @@ def looks_like_json(head: bytes) -> bool:
 
 
 def read(content: bytes, intake: Intake) -> Bundle:
+    strict_json.limit_values(content, "input", intake.limits)
     try:
         raw = content.decode(json.detect_encoding(content)).encode()
         raw = msgspec.json.format(raw, indent=-1)  # every later pass is over fewer bytes

@@ -11,7 +11,7 @@ from pathlib import Path
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.members import Intake, Member, in_memory, on_disk
-from bundle_format.strict_json import canonical_or_verbatim
+from bundle_format.strict_json import canonical_or_verbatim, limit_values
 from bundle_format.wire.v01_order import PATH_PATTERN
 from owp_verify.sources.v01_pieces import Objects, cited_paths, to_bundle
 
@@ -29,39 +29,57 @@ _LATER_TABLES = {
     "binding": ("acceptance_decision_bindings", "binding_json"),
 }
 _COPY_ATTEMPTS = 5
+_STATEMENT_BYTES = 1 << 20
+_STEPS_FOR_A_ROW = 20  # of SQLite's virtual machine; pages that share a child repeat rows for ever
+_STEPS_FOR_A_SCHEMA = 100_000
+_PAST_A_LIMIT = (sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT)
+_COMPUTED_COLUMN = 2  # in `PRAGMA table_xinfo`
 
 
 class Tables:
-    """One snapshot of a ledger. Only real tables are read, since a view could compute for ever."""
+    """One snapshot of a ledger. Only stored values are read: anything else could run for ever."""
 
     def __init__(self, connection: sqlite3.Connection, intake: Intake) -> None:
         connection.text_factory = bytes
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(intake.limits.part_bytes, 2**31 - 1))
+        connection.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, _STATEMENT_BYTES)
+        steps = _STEPS_FOR_A_SCHEMA + _STEPS_FOR_A_ROW * intake.limits.members
+        connection.set_progress_handler(lambda: True, min(steps, 2**31 - 1))
         connection.executescript("PRAGMA trusted_schema=OFF; PRAGMA temp_store=MEMORY; BEGIN")
         self._connection = connection
         self._intake = intake
-        found = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type != 'index'")
-        pages = {name.decode(errors="replace").lower(): page for name, page in found}
-        self.names = sorted(pages)
-        self._computed = {name for name, page in pages.items() if not page}
+        self.names: dict[str, bool] = {}  # and whether each is a stored table
+        for name, is_stored in connection.execute(
+            "SELECT CAST(name AS TEXT), rootpage AND sql LIKE 'CREATE TABLE%' FROM sqlite_master"
+        ):
+            intake.count_name(name := (name or b"").decode(errors="replace").lower())
+            self.names[name] = self.names.get(name, True) and bool(is_stored)
 
-    def objects(self, table: str, column: str, order: str = "1") -> list[bytes]:
+    def objects(self, table: str, column: str, order: str = "0") -> list[bytes]:
+        """Sorted here, since SQLite would hold every row before we could count one."""
         if table not in self.names:
             return []
-        if table in self._computed:
-            raise FormatError("archive-ambiguous", table, "is a view where a table belongs")
-        objects = []
-        for (value,) in self._connection.execute(
-            f"SELECT CAST({column} AS TEXT) FROM {table} ORDER BY {order}"
+        if not self.names[table] or self._has_computed_column(table):
+            raise FormatError("archive-ambiguous", table, "is computed, where a table belongs")
+        rows = []
+        for place, value in self._connection.execute(
+            f"SELECT CAST({order} AS INTEGER), CAST({column} AS TEXT) FROM {table} NOT INDEXED"
         ):
-            self._intake.count(table, len(value or b""))
-            objects.append(canonical_or_verbatim(value or b""))
-        return objects
+            value = value or b""
+            self._intake.count(table, len(value))
+            self._intake.count_parsed(table, len(value))
+            limit_values(value, table, self._intake.limits)
+            rows.append((place or 0, canonical_or_verbatim(value)))
+        return [value for _, value in sorted(rows)]
 
     def versions_of(self, table: str, column: str) -> list[bytes]:
         """The objects of `table`, `table_v03`, `table_v05` and so on."""
         names = [name for name in self.names if re.fullmatch(f"{table}(_v[0-9]+)?", name)]
-        return [one for name in names for one in self.objects(name, column)]
+        return [one for name in sorted(names) for one in self.objects(name, column)]
+
+    def _has_computed_column(self, table: str) -> bool:
+        columns = self._connection.execute(f"PRAGMA table_xinfo({table})")
+        return any(hidden == _COMPUTED_COLUMN for *_, hidden in columns)
 
 
 def read_ledger(path: str, evidence_root: str | None, intake: Intake) -> Bundle:
@@ -76,7 +94,7 @@ def read_ledger(path: str, evidence_root: str | None, intake: Intake) -> Bundle:
             return beside(name)
         return file_under(evidence_root, name.removeprefix("evidence/"), name, intake)
 
-    return _read(_snapshot(path), evidence, beside, intake)
+    return _read(_snapshot(path, intake), evidence, beside, intake)
 
 
 def read_archived_ledger(files: dict[str, Member], name: str, intake: Intake) -> Bundle:
@@ -100,7 +118,10 @@ def _read(
             tables = Tables(connection, intake)
             objects = _objects(tables)
             records = {role: tables.versions_of(*place) for role, place in _LATER_TABLES.items()}
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # a message can quote the file's bytes
+        if getattr(error, "sqlite_errorcode", None) in _PAST_A_LIMIT:
+            problem = "has a value past the limit part_bytes, or rows past the limit members"
+            raise FormatError("limit-exceeded", "ledger", problem) from None
         raise FormatError("archive-damaged", "ledger", f"cannot be read: {error}") from None
     for name in cited_paths(objects.receipts):
         if (file := evidence(name)) and name.startswith("evidence/"):
@@ -153,12 +174,14 @@ def _objects(tables: Tables) -> Objects:
 
 
 @contextmanager
-def _snapshot(path: str) -> Iterator[sqlite3.Connection]:
+def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
     """`immutable=1` would miss rows that are still in the log, and `mode=ro` writes beside it."""
     path = os.path.realpath(path)  # the log lies beside the file itself, not beside a link to it
     with ExitStack() as stack:
         uri = Path(path).as_uri() + "?immutable=1"
         if os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
+            for copied in (path, f"{path}-wal"):
+                intake.limits.enforce("part_bytes", os.path.getsize(copied), "ledger")
             uri = _copy_with_log(path, _scratch_file(stack)).as_uri()
         yield stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
 

@@ -46,5 +46,5 @@ def read(raw: bytes, intake: Intake) -> Bundle:
             files[name] = in_memory(name, file.payload_b64)
             if file.sha256 not in (None, files[name].digest()):
                 problem = "does not have the digest that the envelope lists for it"
-                intake.faults.append(FormatError("part-altered", name, problem))
+                intake.add_fault("part-altered", name, problem)
     return package.read(files, layer_of(files.__contains__) or DELIVERY, intake)

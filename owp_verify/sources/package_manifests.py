@@ -62,7 +62,7 @@ class Folder:
         return Folder(files, self.intake, self.prefix + name)
 
     def fault(self, code: str, path: str, problem: str) -> None:
-        self.intake.faults.append(FormatError(code, self.prefix + path, problem))
+        self.intake.add_fault(code, self.prefix + path, problem)
 
     def require(self, paths: Iterable[str]) -> None:
         for path in paths:
@@ -70,8 +70,11 @@ class Folder:
                 self.fault("part-missing", path, "belongs in this package, but is not there")
 
     def read(self, path: str) -> bytes | None:
-        file = self.files.get(path)
-        return file.read(self.intake.limits) if file else None
+        if path not in self.files:
+            return None
+        raw = self.intake.read(self.files[path])
+        strict_json.limit_values(raw, self.prefix + path, self.intake.limits)
+        return raw
 
     def check(self, name: str, manifest_type: type[M]) -> M | None:
         """Compare the files with the manifest `name`, and return it if it can be read."""

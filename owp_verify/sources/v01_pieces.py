@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.limits import LABEL_LENGTH
 from bundle_format.manifest import Damage
 from bundle_format.members import Intake, Member, printable
 from bundle_format.wire.v01_order import PROFILE
@@ -49,7 +50,11 @@ def to_bundle(objects: Objects, intake: Intake) -> Bundle:
 def damage_of(intake: Intake) -> list[Damage]:
     """The wrapper's faults, so that a packed bundle gets the verdict of what it was packed from."""
     return [
-        Damage(code=fault.code, where=printable(fault.where)[:4096], message=fault.message[:4096])
+        Damage(
+            code=fault.code,
+            where=printable(fault.where)[:LABEL_LENGTH],
+            message=fault.message[:LABEL_LENGTH],
+        )
         for fault in intake.faults
     ]
 
@@ -81,7 +86,7 @@ def _grant_prefix(objects: Objects, intake: Intake) -> list[bytes]:
             placed.append((index, grant))
             if (
                 refused is not None
-                and issuances[index:]
+                and index < len(issuances)
                 and issuances[index].policy_decision != decision
             ):
                 intake.refuse("grants", "one is filed as issued or refused against its receipt")

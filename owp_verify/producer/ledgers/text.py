@@ -63,7 +63,7 @@ class TextFile:
 
             try:
                 stream = Stream(read)
-                stream = _from_zstd(stream) or decompressed(stream) or stream
+                stream = _from_zstd(stream) or decompressed(stream, self.limits) or stream
                 buffer = io.BufferedReader(_Readable(stream.read), CHUNK_BYTES // 16)
                 encoding = json.detect_encoding(stream.head)
                 yield io.TextIOWrapper(buffer, encoding, "surrogateescape", newline="")

@@ -1,5 +1,6 @@
 """Reading a work order's TOML file."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def read_order_file(path: PathName) -> OrderDraft:
     except (ValueError, RecursionError) as error:
         fix = "text goes in straight quotes, with any backslash doubled"
         raise UsageError(f"{path} is not valid TOML: {error}; {fix}") from None
-    draft.workspace = str(path.parent / Path(draft.workspace).expanduser())
+    draft.workspace = str(path.parent / os.path.expanduser(draft.workspace))
     for number, party in enumerate(draft.parties):
         try:
             party.key = to_base64url(public_key_in(party.key, path.parent))

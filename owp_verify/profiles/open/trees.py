@@ -1,7 +1,8 @@
 """The base and the candidate: their manifests, their difference, and the files that make it."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Mapping
 from itertools import pairwise
 
 import msgspec
@@ -41,7 +42,7 @@ class ListedTree:
         id_length = 2 * hashlib.new(self.object_format).digest_size
         if any(len(entry.object_id) != id_length for entry in manifest.files):
             raise ValueError("an object id is not in its object format")
-        if not self.entries.keys().isdisjoint(_folders(self.entries)):
+        if _has_file_as_folder(list(self.entries)):
             raise ValueError("a path is both a file and a folder")
 
     def git_tree_id(self) -> str:
@@ -85,12 +86,14 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) ->
     return trees.uncited() + commits.uncited() + files.uncited()
 
 
-def _folders(entries: Entries) -> Iterator[str]:
-    seen = {""}
-    for path in entries:
-        while (path := path.rpartition("/")[0]) not in seen:
-            seen.add(path)
-            yield path
+def _has_file_as_folder(sorted_paths: list[str]) -> bool:
+    """Listing each path's folders would cost the square of its length."""
+    for path, following in pairwise(sorted_paths):
+        if following.startswith(path):
+            at = bisect_left(sorted_paths, folder := path + "/")
+            if at < len(sorted_paths) and sorted_paths[at].startswith(folder):
+                return True
+    return False
 
 
 def _read_tree(

@@ -52,7 +52,9 @@ def read_history(bundle: Bundle, audit: Audit, terms: Terms, *, is_ledger: bool)
 
 def _authenticate(bundle: Bundle, audit: Audit, terms: Terms) -> set[str] | None:
     keys = terms.keys_of(terms.sidecar)
-    segments = [bundle.read(part) for part in bundle.parts("receipts")]
+    parts = bundle.parts("receipts")
+    audit.limits.enforce("parsed_bytes", sum(part.size for part in parts), "history")
+    segments = [bundle.read(part) for part in parts]
     lines = (line for segment in segments for line in lines_of(segment or b""))
     whole, ids, sequence = None not in segments, set[str](), 0
     for number, line in enumerate(lines, 1):

@@ -10,8 +10,8 @@ _HUNK = re.compile(r"@@ -[0-9]+(?:,([0-9]{1,9}))? \+[0-9]+(?:,([0-9]{1,9}))? @@"
 _QUOTED = r'"(?:[^"\\]|\\(?:[0-3][0-7][0-7]|[abtnvfr"\\]))*"'
 _NAME = rf'{_QUOTED}|[^\s"]+'
 _ONE_NAME = re.compile(
-    rf"(?:(?:---|\+\+\+|\*\*\*|Index:)[ \t]+|(?P<bare>(?:rename|copy) (?:from|to|old|new) ))"
-    rf'(?P<name>{_QUOTED}|[^\t"]+?)(?:\t.*| +[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}} .*)?'
+    rf"(?:(?:---|\+\+\+|\*\*\*|Index:)[ \t]++|(?P<bare>(?:rename|copy) (?:from|to|old|new) ))"
+    rf'(?P<name>{_QUOTED}|[^\t"]+?)(?:\t.*|(?<! ) ++[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}} .*)?'
 )
 _TWO_NAMES = (
     re.compile(rf"diff (?:-\S+ )*(?!-)({_NAME}) ({_NAME})"),
