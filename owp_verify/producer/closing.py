@@ -10,6 +10,7 @@ from bundle_format.wire.open_order import TreeRef
 from owp_verify.producer import secrets
 from owp_verify.producer.orders.terms import tidy_root
 from owp_verify.producer.recorder import Contents, Job
+from owp_verify.producer.secrets.screen import FalseAlarms
 from owp_verify.producer.workspace.change import Change, open_change
 from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.profiles.open.checks import shortfalls
@@ -46,7 +47,7 @@ def close_job(
         withheld = [tidy_root(given, root, "close", "--withhold") for given in withhold]
         carried = [path for path in change.paths if files and not covers(withheld, path)]
         job.record_close(change.candidate.ref, _parts(change, carried, allow_secrets))
-    untracked = [path for path in change.workspace.untracked if path in change.candidate.entries]
+    untracked = change.workspace.untracked_in(change.candidate)
     return Closing(change.candidate.ref, change.paths, untracked, found)
 
 
@@ -54,10 +55,24 @@ def objections(job: Job, change: Change) -> list[str]:
     found, roots = [], job.order.write_roots
     if outside := [path for path in change.paths if not covers(roots, path)]:
         found.append(f"the candidate changes {some_of(outside)}, outside the write roots {roots}")
+    if left := _left_over(change):
+        found.append(
+            f"the work is committed but for {some_of(left)}, so --commit would not match; "
+            "commit or delete what git does not track"
+        )
     runs = list(job.state.runs.get(change.candidate.ref.tree, {}).values())
     return found + [
         problem for check in job.order.checks for _, _, problem in shortfalls(check, runs)
     ]
+
+
+def _left_over(change: Change) -> list[str]:
+    """The untracked files that alone keep committed work from naming its commit."""
+    untracked = set(change.workspace.untracked_in(change.candidate))
+    if not untracked or untracked.issuperset(change.paths):
+        return []
+    rest = {path: e for path, e in change.candidate.entries.items() if path not in untracked}
+    return sorted(untracked) if change.workspace.is_head(rest) else []
 
 
 def _parts(change: Change, carried: list[str], allowed: Collection[str]) -> Iterator[Contents]:
@@ -81,9 +96,8 @@ def _parts(change: Change, carried: list[str], allowed: Collection[str]) -> Iter
 
 
 def _refuse_secret(part: str, chunks: Iterable[bytes], allowed: Collection[str], more: str) -> None:
-    for secret in () if part in allowed else secrets.find(chunks):
-        if f"{part}:{secret.line}" not in allowed:
-            raise UsageError(
-                f"not closed: {part} holds {secret}; take it out{more}, "
-                f"or after a false alarm pass --allow-secret {part}"
-            )
+    for secret in FalseAlarms(allowed, [part]).without([part], secrets.find(chunks)):
+        raise UsageError(
+            f"not closed: {part} holds {secret}; take it out{more}, "
+            f"or after a false alarm pass --allow-secret {part}"
+        )

@@ -36,7 +36,7 @@ def make_keys(
         with new_file(key_path(folder, party), mode=0o600) as file:
             file.write(private)
         _write_public(folder, party, public_key)
-    _extend_trust_file(folder)
+    _extend_trust_file(folder, wanted)
     return wanted
 
 
@@ -50,7 +50,7 @@ def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
     if is_private:
         key_path(folder, party).symlink_to(key_file.resolve())
     _write_public(folder, party, public_key)
-    _extend_trust_file(folder)
+    _extend_trust_file(folder, [party])
 
 
 def public_keys(folder: PathName) -> dict[str, bytes]:
@@ -127,14 +127,13 @@ def _write_public(folder: Path, party: str, public_key: bytes) -> None:
         file.write(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
 
 
-def _extend_trust_file(folder: Path) -> None:
-    """Whatever the file says already stays, since people add periods and revocations to it."""
+def _extend_trust_file(folder: Path, new_parties: Sequence[str]) -> None:
+    """An existing file gains only the new keys: people revoke and delete the others in it."""
     path = folder / TRUST_FILE
     content = path.read_bytes() if path.exists() else _TRUST_HEADER.encode()
-    for party in _parties_in(folder, ".pub"):
+    for party in new_parties if path.exists() else _parties_in(folder, ".pub"):
         key = to_base64url(public_key_in(folder / f"{party}.pub"))
-        entry = f'role = "{role_of(party)}"\nname = "{party}"\nkey = "{key}"\n'.encode()
-        if entry not in content.replace(b"\r\n", b"\n"):
-            content += b"\n[[keys]]\n" + entry
+        entry = f'role = "{role_of(party)}"\nname = "{party}"\nkey = "{key}"\n'
+        content += f"\n[[keys]]\n{entry}".encode()
     with new_file(path, overwrite=True) as file:
         file.write(content)

@@ -16,10 +16,16 @@ from owp_verify.producer.orders.terms import unsigned_order
 from owp_verify.producer.private_keys import party_signer
 from owp_verify.producer.recorder import Contents, Job, is_job
 from owp_verify.producer.recorder.store import LEDGER_NAME
-from owp_verify.producer.workspace.change import EXCLUDES_SETTING, KEPT_ROLE, WORKSPACE_SETTING
+from owp_verify.producer.workspace.change import (
+    EXCLUDES_SETTING,
+    KEPT_ROLE,
+    UNNAMED_BASE_SETTING,
+    WORKSPACE_SETTING,
+)
 from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.producer.workspace.snapshots import Snapshot, Workspace, open_workspace
 from owp_verify.profiles.open.order import Terms
+from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
 
 _IGNORE_ALL = b"*\n"
@@ -51,6 +57,8 @@ def start_job(
         if draft.base and not (workspace.git and workspace.git.resolve(draft.base)):
             raise mistake(source, "base", f"is no commit in {workspace.root}")
         base, not_in_git = workspace.base(draft.base)
+        if not draft.base:
+            _refuse_untracked(workspace, base)
         signed.base = base.ref
         maintainer.sign(signed)
         folder.mkdir(parents=True, exist_ok=True)
@@ -59,6 +67,8 @@ def start_job(
         with TemporaryDirectory(dir=folder, prefix=_UNFINISHED) as unfinished:
             with Job.start(unfinished, signed, base.manifest, sidecar) as job, job.batch():
                 _remember(job, workspace, base, not_in_git)
+                if workspace.git and not draft.base:
+                    job.store.set(UNNAMED_BASE_SETTING, b"yes")
                 if manager:
                     _grant_shares(job, manager)
             os.link(Path(unfinished, LEDGER_NAME), folder / LEDGER_NAME)
@@ -78,6 +88,19 @@ def _check_places(workspace: Workspace, folder: Path, keys: PathName) -> None:
     if not all(map(_is_left_by_start, folder.glob("*"))):
         raise UsageError(
             f"{folder} lies inside the workspace and is not empty; choose a new folder"
+        )
+
+
+def _refuse_untracked(workspace: Workspace, base: Snapshot) -> None:
+    """Once in the base, such a file could be neither ignored nor deleted as no part of the work."""
+    if (
+        (untracked := workspace.untracked_in(base))
+        and workspace.git
+        and workspace.git.resolve("HEAD")
+    ):
+        raise UsageError(
+            f"git does not track {some_of(untracked)} in {workspace.root}, so no commit would "
+            "match the work; `git add` what belongs to it, and list the rest in .git/info/exclude"
         )
 
 

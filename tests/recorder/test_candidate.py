@@ -1,12 +1,21 @@
 import os
 import random
 import shutil
+import subprocess
+import sys
 from hashlib import sha256
 
 import pytest
 
 from owp_verify import UsageError
-from owp_verify.producer.recording import close_job, job_status, make_keys, start_job
+from owp_verify.producer.recording import (
+    close_job,
+    draft_order,
+    job_status,
+    make_keys,
+    start_job,
+    write_bundle,
+)
 from owp_verify.sources import open_bundle
 from tests.recording import FILES, Recording, commit, git, new_job, new_repository, write
 
@@ -239,3 +248,46 @@ def test_trees_that_cannot_be_listed(tmp_path):
     assert_refused("src/inner is a repository without")
     shutil.rmtree(made.repo / ".git")
     assert_refused("was a git repository")
+
+
+def test_what_python_and_the_finder_leave_behind_is_no_part_of_the_work(tmp_path):
+    files = FILES | {"tests/test_app.py": "import src.app", "docs/.DS_Store": "tracked"}
+    made = new_job(tmp_path, files, checks=[f"{sys.executable} -c 'import tests.test_app'"])
+    commit(made.repo, {"src/app.py": "VALUE = 2\n"})
+    subprocess.run([sys.executable, "-E", "-c", "import tests.test_app"], cwd=made.repo, check=True)
+    assert (made.repo / "tests/__pycache__").is_dir()
+    write(made.repo, {".DS_Store": "new", "docs/.DS_Store": "changed"})
+    assert changed(made) == ["docs/.DS_Store", "src/app.py"]
+    write(made.repo, {"docs/.DS_Store": "tracked"})
+    assert_delivers_head(made)
+
+
+def test_an_untracked_file_does_not_get_into_the_base_unasked(tmp_path):
+    write(repo := new_repository(tmp_path / "repo"), {"notes.txt": "mine"})
+    make_keys(keys := tmp_path / "keys")
+    draft = draft_order(repo, keys, "Fix", ["true"], write_roots=["src"])
+    with pytest.raises(UsageError, match=r"git does not track notes\.txt"):
+        start_job(draft, tmp_path / "job", keys)
+    write(repo, {".git/info/exclude": "notes.txt\n"})
+    with start_job(draft, tmp_path / "job", keys):
+        commit(repo, {"src/app.py": "2"})
+    assert_delivers_head(Recording(repo, keys, tmp_path / "job"))
+
+
+def test_a_leftover_file_does_not_cost_committed_work_its_commit(tmp_path):
+    made = new_job(tmp_path)
+    commit(made.repo, {"src/app.py": "2"})
+    write(made.repo, {"src/debug.log": "left over"})
+    with pytest.raises(UsageError, match=r"not closed: .*src/debug\.log"):
+        made.finish()
+    (made.repo / "src/debug.log").unlink()
+    assert_delivers_head(made)
+
+
+@pytest.mark.parametrize("allowed", ["candidate/src/*", "candidate/src/new.py:1"])
+def test_closing_takes_a_false_alarm_as_packing_does(tmp_path, allowed):
+    made = new_job(tmp_path, checks=[])
+    write(made.repo, {"src/new.py": f"T = '{TOKEN}'"})
+    with made.open() as job:
+        close_job(job, allow_secrets=[allowed])
+        assert not write_bundle(job.bundle(), tmp_path / "out", allow_secrets=[allowed]).withheld

@@ -37,6 +37,14 @@ def test_an_acceptor_elsewhere_gives_only_its_public_key(tmp_path, run_bundle):
     assert trusted["acceptor"].key_id == load_signer(tmp_path / "theirs/acceptor.key").key_id
 
 
+def test_a_key_that_was_taken_out_of_the_trust_file_stays_out(tmp_path):
+    make_keys(tmp_path, ["maintainer", "sidecar"])
+    trust = tmp_path / "trust.toml"
+    trust.write_text(trust.read_text().rpartition("[[keys]]")[0])
+    make_keys(tmp_path, ["sidecar-2"])
+    assert [key.name for key in read_trust_file(trust).keys] == ["maintainer", "sidecar-2"]
+
+
 def test_a_passphrase_comes_from_the_environment(tmp_path, run_bundle, monkeypatch):
     assert "OWP_PASSPHRASE" in run_bundle("keygen", tmp_path, "acceptor", "--encrypt").stderr
     monkeypatch.setenv("OWP_PASSPHRASE", "öffne dich")

@@ -21,28 +21,41 @@ def is_named(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-class Screen:
-    """`allowed` holds false alarms, each as PART or PART:LINE."""
+class FalseAlarms:
+    """What the user lets through of the parts with these names: each as PART or PART:LINE."""
 
-    def __init__(self, manifest: Manifest, allowed: Sequence[str], limits: Limits) -> None:
-        self._manifest = manifest
-        self._limits = limits
-        self._whole: set[str] = set()
+    def __init__(self, allowed: Iterable[str], names: Sequence[str]) -> None:
+        self.whole: set[str] = set()
+        self.unmatched: list[str] = []
         self._lines: set[tuple[str, int]] = set()
-        names = [MANIFEST_NAME, *(part.name for part in manifest.parts)]
         for given in allowed:
             pattern, _, line = given.rpartition(":")
             if whole := {name for name in names if is_named(name, given)}:
-                self._whole |= whole
+                self.whole |= whole
             elif line.isdecimal() and (named := [n for n in names if is_named(n, pattern)]):
                 self._lines |= {(name, int(line)) for name in named}
             else:
-                raise UsageError(f"--allow-secret {mask_text(given)} names no part of this bundle")
+                self.unmatched.append(given)
+
+    def without(self, names: Sequence[str], found: Iterable[Secret]) -> Iterator[Secret]:
+        """The findings that stand, in the one content that the parts `names` share."""
+        for secret in found if self.whole.isdisjoint(names) else ():
+            if secret.inside or self._lines.isdisjoint((name, secret.line) for name in names):
+                yield secret
+
+
+class Screen:
+    def __init__(self, manifest: Manifest, allowed: Sequence[str], limits: Limits) -> None:
+        self._manifest = manifest
+        self._limits = limits
+        self._allowed = FalseAlarms(allowed, [MANIFEST_NAME, *(p.name for p in manifest.parts)])
+        for given in self._allowed.unmatched:
+            raise UsageError(f"--allow-secret {mask_text(given)} names no part of this bundle")
 
     def check_manifest(self) -> None:
         """The manifest cannot be withheld, so a credential in it stops the bundle."""
         raw = encode(self._manifest)
-        if MANIFEST_NAME in self._whole or mask(raw) is raw:
+        if MANIFEST_NAME in self._allowed.whole or mask(raw) is raw:
             return
         entries = [*self._manifest.parts, *self._manifest.damage]
         texts = (str(value) for entry in entries for value in structs.astuple(entry))
@@ -54,23 +67,16 @@ class Screen:
 
     def secrets_in(self, parts: Sequence[Part], chunks: Iterable[bytes]) -> list[Secret]:
         """The first few in the one content that `parts` share. May leave `chunks` unfinished."""
-        names = [part.name for part in parts]
-        if not self._whole.isdisjoint(names):
-            return []
-        is_statement = any(part.role == readproof.STATEMENT_ROLE for part in parts)
-        if is_statement and self._manifest.profile == readproof.PROFILE:
-            self._limits.enforce("part_bytes", parts[0].size, parts[0].name)
-            found = self._in_statement(b"".join(chunks))
-        else:
-            found = find(chunks, self._limits)
-        standing = (
-            secret
-            for secret in found
-            if secret.inside or self._lines.isdisjoint((name, secret.line) for name in names)
+        is_statement = self._manifest.profile == readproof.PROFILE and any(
+            part.role == readproof.STATEMENT_ROLE for part in parts
         )
+        found = self._in_statement(parts[0], chunks) if is_statement else find(chunks, self._limits)
+        standing = self._allowed.without([part.name for part in parts], found)
         return list(islice(standing, _MOST_LISTED))
 
-    def _in_statement(self, raw: bytes) -> Iterator[Secret]:
+    def _in_statement(self, part: Part, chunks: Iterable[bytes]) -> Iterator[Secret]:
+        self._limits.enforce("part_bytes", part.size, part.name)
+        raw = b"".join(chunks)
         yield from find([raw], self._limits)
         for uri, content in readproof.embedded_contents(raw):
             for secret in find([content], self._limits):

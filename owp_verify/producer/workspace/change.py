@@ -18,6 +18,7 @@ from owp_verify.replay.candidate import differing_paths
 
 WORKSPACE_SETTING = "workspace"
 EXCLUDES_SETTING = "excludes"  # as they were at the start, so that no later rule hides a file
+UNNAMED_BASE_SETTING = "unnamed-base"  # in a git repository, the base is the files at the start
 KEPT_ROLE = "kept"  # files of the base that git does not hold; no bundle has this role
 
 

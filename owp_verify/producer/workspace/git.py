@@ -24,6 +24,8 @@ Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
 _NO_NAMES = frozenset(("", ".", "..", ".git"))
+# Running the tests or opening a folder leaves these, and many repositories have no rule for them.
+_LITTER = b"__pycache__/\n.DS_Store\n"
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
@@ -57,11 +59,11 @@ class Repository:
         return self._theirs("rev-parse", *asked, may_fail=True).decode().strip() or None
 
     def local_excludes(self) -> bytes:
-        """The ignore rules that stand outside the tree: the user's own, then the repository's."""
+        """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
         named = self._theirs("config", "--path", "core.excludesFile", may_fail=True).rstrip(b"\n")
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         files = (self.root / os.fsdecode(named) if named else usual, self._exclude_file)
-        return b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
+        return _LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
 
     def tracked_and_untracked(self, excludes: bytes) -> tuple[Listing, list[str]]:
         """The paths that `git add -A` would look at. A nested repository ends in a slash."""

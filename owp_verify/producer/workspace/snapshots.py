@@ -85,6 +85,14 @@ class Workspace:
                 entries[path] = old
         return self._snapshot(entries, self.git.resolve("HEAD") if self.git else None)
 
+    def untracked_in(self, snapshot: Snapshot) -> list[str]:
+        paths = (path.removesuffix("/") for path in self.untracked)
+        return [path for path in paths if path in snapshot.entries]
+
+    def is_head(self, entries: Entries) -> bool:
+        head = self.git.resolve("HEAD") if self.git else None
+        return self._snapshot(entries, head).ref.commit is not None
+
     def _snapshot(self, entries: Entries, commit: str | None) -> Snapshot:
         files = [entries[path] for path in sorted(entries)]
         try:
