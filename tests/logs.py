@@ -8,8 +8,8 @@ from owp_verify.producer.ledgers import Source
 from tests import recording
 
 
-def new_job(folder, level="imported", **members):
-    return recording.new_job(folder, level=level, **members)
+def new_job(folder, level="imported", base="HEAD", **members):
+    return recording.new_job(folder, level=level, base=base, **members)
 
 
 def json_lines(lines):

@@ -46,6 +46,8 @@ TABLES = {
     "more columns": as_csv([["", *HEADER, "cost", ""], *(["1", *row, "2", ""] for row in ROWS)]),
     "joined": as_csv([HEADER, ROWS[1], HEADER, ROWS[0]]),
     "epoch": as_csv([HEADER, ["1772442001", *ROWS[0][1:]], ["1772442002500", *ROWS[1][1:]]]),
+    "pandas": as_csv([HEADER, [*ROWS[0][:2], repr(json.loads(ROWS[0][2])), "ok", ""], ROWS[1]]),
+    "backslashes": as_csv([HEADER, ROWS[0], [*ROWS[1][:4], "src\\a.py;.\\src\\b.py"]]),
     "json lines": json_lines(OBJECTS),
     "json array": json.dumps(OBJECTS, indent=1).encode(),
 }
@@ -90,6 +92,47 @@ def test_equal_rows_are_separate_calls(made):
     assert imported(made, as_csv([HEADER, ROWS[0], ROWS[0], ROWS[0]])).calls == 1
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"tool": "Write", "path": "LICENSE", "reads": "src/a.py"},
+        {"tool": "Write", "path": "src/a.py; LICENSE"},
+        {"tool": "Write", "path": ["src/a.py", "LICENSE"]},
+        {"tool": "Write", "path": "src/a.py", "args": {"file_path": "LICENSE"}},
+        {"tool": "Write", "File name": "LICENSE"},
+        {"tool": "Write", "args": "{'file_path': 'LICENSE', 'force': True}"},
+        {"tool": "Edit", "args": {"filePath": "LICENSE"}},
+        {"tool": "Write", "path": "src/..\\LICENSE"},
+    ],
+)
+def test_no_written_path_is_lost(made, row):
+    (breach,) = imported(made, json_lines([row])).breaches
+    assert "it writes LICENSE" in breach
+
+
+def test_arguments_that_are_cut_short_can_be_let_through(made):
+    row = {"tool": "Write", "args": '{"content": "abc'}
+    assert imported(made, json_lines([row]), allow_missing=True).calls == 1
+
+
+def test_stated_reads_are_not_taken_for_writes(made):
+    row = {"tool": "lint", "reads": "docs/guide.md", "args": {"file": "docs/guide.md"}}
+    assert not imported(made, json_lines([row])).breaches
+
+
+def test_agents_are_told_apart_and_known_in_any_letter_case(made):
+    with made.open() as job:
+        job.delegate(made.signer("manager"), "developer", grant="reviewer", write_roots=[])
+    call = {"id": 1, "time": ROWS[0][0], "tool": "Write", "path": "src/a.py"}
+    report = imported(made, json_lines([call | {"agent": n} for n in ("coder", "Reviewer")]))
+    assert (report.calls, report.breaching_calls) == (2, 1)
+
+
+def test_work_that_is_older_than_the_job_needs_a_named_base(tmp_path):
+    with pytest.raises(UsageError, match=r"line 2: .* whose `base` names"):
+        imported(new_job(tmp_path, base=None), as_csv())
+
+
 def test_breach_names_the_line_of_the_file(made):
     rows = [["Title"], HEADER, ROWS[1], [], [*ROWS[1][:4], "README.md"]]
     (breach,) = imported(made, as_csv(rows)).breaches
@@ -110,6 +153,12 @@ def test_breach_names_the_line_of_the_file(made):
         (b"tool,writes,writes\nWrite,a,b\n", "two columns named 'writes'"),
         (b"tool,time,timestamp\nRead,,\n", "'time' or 'timestamp' may be the time"),
         (b"tool,writes\nWrite,['a']\n", "line 2: .* is no path"),
+        (b"tool,path\nWrite,a\ntool,path,status\nRead,b,ok\n", "line 3: lacks quotation marks"),
+        (
+            b'tool,args\nWrite,"{""file_path"": ""a"", ""te"\n',
+            "line 2: its arguments are cut short",
+        ),
+        (b"tool,path\nWrite,/home/dev/shop/src/a.py\n", "say with --root"),
         (b"what,when\nRead,now\n", "--map tool=COLUMN"),
     ],
 )

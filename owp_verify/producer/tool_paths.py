@@ -5,10 +5,12 @@ A shell command names no paths. The candidate's difference from the base covers 
 """
 
 import json
+import ntpath
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from bundle_format.errors import UsageError
@@ -29,7 +31,8 @@ _BUILT_IN = {
     "MultiEdit": ("file_path", WRITE),
     "NotebookEdit": ("notebook_path", WRITE),
 }
-_SHELLS = {"Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command"}
+_SEARCHES = ("Glob", "Grep")
+_SHELLS = {"bash", "powershell", "shell", "shell_command", "local_shell", "exec_command"}
 _NAME_NO_PATH = {"TodoWrite", "ExitPlanMode", "AskUserQuestion", "StructuredOutput"}
 # Tools that only read: those of MCP's reference filesystem server, of agents, and the usual names.
 _READERS = {
@@ -50,9 +53,12 @@ _PATH_ARGUMENT = re.compile(
     r"(?:(?<!^x)(?<!json)path|(?<!^pro)file|dir|folder|(?:file|dir|folder|path)name)s?\Z"
     r"|director(?:y|ies)\Z|cwd\Z|^(?:sources?|src|destination|dest|dst)\Z"
 )
-_TEXT_ARGUMENT = re.compile(r"(?:contents?|text|string|str|body|data|code|message)\Z")
+_TEXT_ARGUMENT = re.compile(
+    r"(?:contents?|text|string|str|body|data|code|message|newsource|pattern)\Z"
+)
 _OUTPUTS = ("out", "dest", "dst", "save")
 _PATCH_START = "*** Begin Patch"
+_PATCH_COMMAND = re.compile(r"""\s*(?:cd\s+("[^"]+"|'[^']+'|\S+)\s*&&\s*)?apply_?patch""")
 _PATCH_HEADER = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)")
 _FILE_URI = re.compile(r"file:(?://[^/]*)?(?:/(?=[A-Za-z]:/)|(?=/))([^?#]*)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -83,16 +89,18 @@ def parse_path_rule(text: str) -> PathRule:
 
 def tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> ToolPaths:
     """For any tool of a coding agent. One that is not known here is taken as an MCP tool."""
-    if tool in _BUILT_IN and isinstance(arguments, dict):
+    if is_built_in(tool):
         return _collected(_built_in(tool, arguments))
-    if tool in _SHELLS:
-        # Codex also sends its patches as the shell command `apply_patch PATCH`.
-        texts = [text for _, text in _strings(arguments)]
-        is_patch = any(text.lstrip().startswith(("apply_patch", "applypatch")) for text in texts)
-        return ToolPaths([], patch_paths("\n".join(texts)) if is_patch else [])
+    if tool.lower() in _SHELLS:
+        return ToolPaths([], _patched_by_command(arguments))
     if tool in _NAME_NO_PATH:
         return ToolPaths([], [])
     return mcp_tool_paths(tool, arguments, rules)
+
+
+def is_built_in(tool: str) -> bool:
+    """Whether it is known for certain which of the tool's arguments is read or written."""
+    return tool in _BUILT_IN
 
 
 def mcp_tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ()) -> ToolPaths:
@@ -124,14 +132,25 @@ def file_uri_path(text: str) -> str | None:
     return unquote(uri[1], errors="surrogateescape") if uri else None
 
 
-def _built_in(tool: str, arguments: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _built_in(tool: str, arguments: object) -> Iterator[tuple[str, str]]:
+    """A log may have the path under another spelling, or more than one."""
     name, direction = _BUILT_IN[tool]
-    path, pattern = arguments.get(name) or arguments.get("path"), arguments.get("pattern")
-    if tool in ("Glob", "Grep") and not path:
-        path = "."
-    if not isinstance(path, str):
-        return
-    yield direction, _glob_root(path, pattern) if tool == "Glob" else path
+    names = {"path"} if tool in _SEARCHES else {_plain(name), "path", "filepath"}
+    paths = [text for key, text in _strings(arguments) if key in names and text]
+    pattern = arguments.get("pattern") if isinstance(arguments, dict) else None
+    for path in paths or ["."] * (tool in _SEARCHES and isinstance(arguments, dict)):
+        yield direction, _glob_root(path, pattern) if tool == "Glob" else path
+
+
+def _patched_by_command(arguments: object) -> list[str]:
+    """Codex also sends its patches as a shell command: `[cd FOLDER &&] apply_patch PATCH`."""
+    strings = list(_strings(arguments))
+    command = next(filter(None, (_PATCH_COMMAND.match(text) for _, text in strings)), None)
+    if command is None:
+        return []
+    start = posixpath.join(dict(strings).get("workdir", ""), (command[1] or "").strip("\"'"))
+    paths = patch_paths("\n".join(text for _, text in strings))
+    return [path if ntpath.isabs(path) else posixpath.join(start, path) for path in paths]
 
 
 def _glob_root(folder: str, pattern: object) -> str:

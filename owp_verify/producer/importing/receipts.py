@@ -19,7 +19,7 @@ from owp_verify.producer.importing.staging import (
     staged,
 )
 from owp_verify.producer.recorder import Job
-from owp_verify.producer.workspace.change import WORKSPACE_SETTING
+from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING, WORKSPACE_SETTING
 
 # The job keeps the digests of its logs, and under each the keys of the calls taken from it.
 _LOGS_SETTING = "imported"
@@ -77,7 +77,10 @@ def import_log(
 class _Importer:
     def __init__(self, job: Job, stage: Stage, grant: str | None, imported: Imported) -> None:
         self._job, self._stage, self._grant, self._imported = job, stage, grant, imported
-        self._agents = set() if grant else job.state.grants.keys() - {ROOT_GRANT}
+        grants = [] if grant else [name for name in job.state.grants if name != ROOT_GRANT]
+        self._agents = {name.lower(): name for name in grants} | {name: name for name in grants}
+        # Work from before the start is in such a base, so its changes would escape the write roots.
+        self._earliest = job.order.issued_at if job.store.setting(UNNAMED_BASE_SETTING) else ""
         self._names = [secrets.mask_text(log.end.name) for log in stage.logs]
 
     def run(self, show: Progress) -> None:
@@ -109,12 +112,17 @@ class _Importer:
         imported, name = self._imported, self._names[call.log]
         logged_at = None if call.seconds is None else to_time(call.seconds)
         try:
+            if logged_at and logged_at < self._earliest:
+                raise UsageError(
+                    "the call is older than the job, whose base may hold its changes already; "
+                    "start a job whose `base` names the revision that the work started from"
+                )
             answer = self._job.ask(
                 call.tool,
                 call.arguments,
                 reads=call.reads,
                 writes=call.writes,
-                grant=call.agent if call.agent in self._agents else self._grant,
+                grant=self._grant_of(call.agent or ""),
                 origin=Origin(source=name, line=call.line, logged_at=logged_at),
             )
             if outcome := call.outcome:
@@ -133,6 +141,9 @@ class _Importer:
             imported.breaching_calls += 1
             if len(imported.breaches) < _BREACHES_LISTED:
                 imported.breaches += answer.breaches
+
+    def _grant_of(self, agent: str) -> str | None:
+        return self._agents.get(agent) or self._agents.get(agent.lower()) or self._grant
 
     def _seal(self, name: str, log: Log) -> None:
         self._job.record_import(

@@ -140,6 +140,7 @@ class Stage:
                 show(total, None)
         if count or not self.logs:
             raise UsageError(f"the reader of {where} did not finish with an EndOfLog")
+        self._places.refuse_foreign_log()
         self._save()
         self._sql.execute("CREATE INDEX in_time ON calls (moment)")
 
@@ -180,7 +181,7 @@ class Stage:
         if call.time:
             self._moment = (call.time - EPOCH) // _MICROSECOND
             # Without an id, equal calls are one only if they stand in the same place.
-            identity = (call.id or (where, call.line), self._moment, tool)
+            identity = (call.id or (where, call.line), self._moment, tool, call.agent)
             key = blake2b(_as_bytes(identity) + arguments, digest_size=KEY_BYTES).digest()
         reads, writes = self._places.of(call)
         if key and (call.reads or call.writes):

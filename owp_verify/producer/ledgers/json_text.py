@@ -1,6 +1,8 @@
 """The JSON values of a file and their line numbers: one a line, indented, or in one array."""
 
 import json
+import re
+from ast import literal_eval
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ from msgspec import Raw
 
 from owp_verify.producer.ledgers.text import TextFile
 
+_OBJECT_START = re.compile(r"""\s*\{\s*["']""")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -66,6 +69,23 @@ def structured(value: object) -> object:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def logged_arguments(value: object, *, may_be_cut: bool) -> object:
+    """As `structured`, and as Python prints a dict. Raises ValueError for an object that is cut
+    short, since a path may be lost with it."""
+    value = structured(value)
+    if not (isinstance(value, str) and _OBJECT_START.match(value)):
+        return value
+    try:
+        return literal_eval(value.strip())
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        if may_be_cut:
+            return value
+        raise ValueError(
+            "its arguments are cut short or are no JSON, so their paths cannot be read; "
+            "--allow-missing goes on without them"
+        ) from None
 
 
 def located(text: str, items: Iterable[Raw], number: int) -> Iterator[tuple[int, str]]:

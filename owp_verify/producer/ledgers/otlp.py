@@ -7,7 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from owp_verify.producer.ledgers.json_text import json_texts, located, parse, structured
+from bundle_format.errors import UsageError
+from owp_verify.producer.ledgers.json_text import (
+    json_texts,
+    located,
+    logged_arguments,
+    parse,
+    structured,
+)
 from owp_verify.producer.ledgers.protocol import Call, EndOfLog, Outcome, Record, Skipped, Source
 from owp_verify.producer.ledgers.text import TextFile
 
@@ -84,11 +91,16 @@ def _record(span: dict[str, Any], source: Source, where: str, number: int) -> Re
         outcome = Outcome("failed", output, str(error or "the span has the status error")[:200])
     else:
         outcome = Outcome("succeeded", output)
+    try:
+        given = attribute("gen_ai.tool.call.arguments")
+        arguments = logged_arguments(given, may_be_cut=source.allow_missing)
+    except ValueError as cause:
+        raise UsageError(f"{where} line {number}: {cause}") from None
     start = span.get("startTimeUnixNano")
     return Call(
         line=number,
         tool=str(attribute("gen_ai.tool.name") or tool),
-        arguments=structured(attribute("gen_ai.tool.call.arguments")),
+        arguments=arguments,
         id=f"{span.get('traceId')}/{span['spanId']}".lower() if span.get("spanId") else None,
         time=None if start in (0, "0") else source.times.read(start, where, number),
         agent=str(attribute("gen_ai.agent.name") or "") or None,

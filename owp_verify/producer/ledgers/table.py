@@ -100,13 +100,16 @@ def _is_same_name(name: str, cell: str) -> bool:
 
 
 def _find_header(top: list[str], fields: Fields, name: str) -> tuple[int, str]:
-    """The line and delimiter that give the most fields, the tool among them."""
+    """The line and delimiter that give the tool and the most other fields. No line after one
+    with two fields is tried, or the rows between them would pass for a title."""
     best, most = None, 0
     for index, line in enumerate(top):
         for delimiter in _DELIMITERS:
             found = fields.among(line[:65536].split(delimiter))
             if "tool" in found and len(found) > most:
                 best, most = (index, delimiter), len(found)
+        if most > 1:
+            break
     if best is None and not any(map(str.strip, top)):
         raise UsageError(f"{name} is empty")
     if best is None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from bundle_format.errors import UsageError
-from owp_verify.producer.ledgers.json_text import structured
+from owp_verify.producer.ledgers.json_text import logged_arguments, structured
 from owp_verify.producer.ledgers.protocol import Call, Outcome, Result, Skipped, Source
 
 # Each field, and the other names of a column that is taken for it unasked.
@@ -18,7 +18,7 @@ FIELDS = {
     "agent": ("agent_name",),
     "folder": ("cwd",),
     "arguments": ("args", "input", "tool_input", "parameters", "params"),
-    "path": ("file", "file_path"),
+    "path": ("file", "file_path", "file_name"),
     "reads": (),
     "writes": (),
     "output": ("result", "tool_output", "tool_response"),
@@ -37,7 +37,8 @@ _STATUS = {word: status for status, words in _STATUS_WORDS.items() for word in w
 _UNFINISHED = {"started", "running", "pending"}
 _NO = {"false", "f", "no", "n", "0"}
 _YES = {"true", "t", "yes", "y", "1"}
-_SEPARATORS = re.compile(r"[\r\n;,|]")
+_LIST_SEPARATORS = re.compile(r"[\r\n;,|]")
+_PATH_SEPARATORS = re.compile(r"[\r\n;|]")  # one name may hold a comma
 _OPEN_CALLS = 1000
 _NO_TOOL = Skipped("a row that names no tool")
 
@@ -52,7 +53,7 @@ class Fields:
     """Reads the rows of one table, each a mapping from its own column names to values."""
 
     def __init__(self, source: Source, table: str) -> None:
-        self._times, self._table = source.times, table
+        self._times, self._table, self._may_be_cut = source.times, table, source.allow_missing
         self._asked = dict(source.columns)
         if unknown := sorted(self._asked.keys() - FIELDS.keys()):
             raise UsageError(f"--map knows no field {unknown[0]!r}; it has {', '.join(FIELDS)}")
@@ -89,12 +90,13 @@ class Fields:
             if isinstance(values["tool"], dict | list):
                 raise ValueError("its tool is no name; reach into it as with --map tool=tool.name")
             reads, writes = _paths(values.get("reads")), _paths(values.get("writes"))
+            arguments = _arguments(values, self._may_be_cut)
         except ValueError as error:
             raise UsageError(f"{self._table} line {line}: {error}") from None
         call = Call(
             line=line,
             tool=str(values["tool"]).strip(),
-            arguments=_arguments(values),
+            arguments=arguments,
             id=call_id,
             time=self._times.read(values.get("time"), self._table, line),
             agent=_text(values.get("agent")),
@@ -179,20 +181,21 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value).strip()
 
 
-def _arguments(values: dict[str, Any]) -> object:
-    arguments = structured(values.get("arguments"))
+def _arguments(values: dict[str, Any], may_be_cut: bool) -> object:
+    arguments = logged_arguments(values.get("arguments"), may_be_cut=may_be_cut)
     if "path" not in values:
         return arguments
-    path = {"path": structured(values["path"])}
+    paths = _paths(values["path"], _PATH_SEPARATORS)
+    path = {"path": paths[0] if len(paths) == 1 else paths}
     return path if arguments is None else {**path, "arguments": arguments}
 
 
-def _paths(value: object) -> list[str]:
+def _paths(value: object, separators: re.Pattern[str] = _LIST_SEPARATORS) -> list[str]:
     if value is None:
         return []
     value = structured(value)
     if isinstance(value, str) and not value.lstrip().startswith(("['", '["')):
-        return [path.strip() for path in _SEPARATORS.split(value) if path.strip()]
+        return [path.strip() for path in separators.split(value) if path.strip()]
     if isinstance(value, list) and all(isinstance(path, str) for path in value):
         return [path for path in value if path]
     raise ValueError(f"{str(value)[:60]!r} is no path, and no JSON list of paths")
