@@ -2,7 +2,8 @@
 
     python fuzz/mutate.py                             every mutant; exit 1 if one is left
     python fuzz/mutate.py --only profiles/open/       those whose name has this text
-    python fuzz/mutate.py --results /tmp/run.json     go on from there; what was killed stays so
+    python fuzz/mutate.py --results run.json          keep each killing test, and try that first
+    python fuzz/mutate.py --results run.json --resume pass over the mutants that were killed
     python fuzz/mutate.py tests/rules                 with these tests only
 
 No file is changed. The modules are compiled once, with a switch at each mutant. A first run of the
@@ -15,10 +16,13 @@ reason, after `#`, and the names of the mutants that it holds for. Needs `fork`.
 
 import argparse
 import ast
+import ctypes
 import gc
 import json
+import mmap
 import operator
 import os
+import re
 import resource
 import signal
 import sys
@@ -27,7 +31,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder, SourceFileLoader
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +44,12 @@ SOURCES = ["replay/*.py", "profiles/**/*.py", "trust.py"]
 TESTS = [
     *("tests/rules", "tests/v01", "tests/test_open_profile.py", "tests/test_package_*.py"),
     *("tests/test_readproof.py", "tests/test_trust.py", "tests/disputes/test_timestamps.py"),
+    "tests/disputes/test_against_*.py",
 ]
 OTHER_PROCESS = {"run_verify", "run_bundle"}  # fixtures whose program has no switches
+MOST_MUTANTS = 1 << 14
 MEMORY_BYTES = 4 << 30
-BLOCKED_SECONDS = 300  # of wall time, for a mutant that waits without using the processor
+BLOCKED_SECONDS = 120  # of wall time, for a mutant that waits without using the processor
 
 Relation = Callable[[Any, Any], object]
 RELATIONS: dict[type, Relation] = {
@@ -59,6 +65,7 @@ RELATIONS: dict[type, Relation] = {
     ast.NotIn: lambda a, b: a not in b,
 }
 SHIFTED = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
+_PLAIN_VALUE = ast.Name | ast.Attribute | ast.Dict
 
 
 @dataclass(eq=False)
@@ -75,11 +82,12 @@ class Switches:
         self.mutants: list[Mutant] = []
         self.links: list[tuple[Relation, list[tuple[int, Relation]]]] = []
         self.active: int | None = None
-        self.touched: set[int] = set()  # those that would have changed a value
+        # 1 for each that would have changed a value, here or in a forked worker.
+        self.touched = mmap.mmap(-1, MOST_MUTANTS)
 
     def force(self, number: int, value: object, forced: bool) -> object:
         if bool(value) is not forced:
-            self.touched.add(number)
+            self.touched[number] = 1
             if number == self.active:
                 return forced
         return value
@@ -91,7 +99,7 @@ class Switches:
             holds = true = relation(left, right)
             for number, variant in variants:
                 if variant(left, right) != true:
-                    self.touched.add(number)
+                    self.touched[number] = 1
                     holds = not true if number == self.active else holds
             if not holds:
                 return False
@@ -146,7 +154,11 @@ class Mutator(ast.NodeTransformer):
                 self.forcings.update(dict.fromkeys(node.ifs, both))
             case ast.BoolOp() if not _is_default(node):
                 dropped = [("drop", isinstance(node.op, ast.And))]
-                self.forcings.update(dict.fromkeys(node.values, dropped))
+                # In `x and x.name`, the last operand is the value that is wanted.
+                is_value = node not in self.forcings and isinstance(node.values[-1], _PLAIN_VALUE)
+                self.forcings.update(
+                    dict.fromkeys(node.values[: -1 if is_value else None], dropped)
+                )
             case ast.UnaryOp(op=ast.Not()):
                 self.forcings[node.operand] = []
 
@@ -247,7 +259,9 @@ class Runner:
     def __init__(self, switches: Switches, options: argparse.Namespace) -> None:
         self.switches, self.options = switches, options
         self.seconds: dict[pytest.Item, float] = {}
-        self.paths: dict[pytest.Item, dict[str, int]] = {}  # a hash of what it did, by function
+        self.functions = set(map(_function_of, switches.mutants))
+        self.paths: dict[pytest.Item, dict[tuple[str, ...], int]] = {}  # hashed, by function
+        self.running = ctypes.c_int.from_buffer(mmap.mmap(-1, 4))  # shared with forked processes
         stored = options.results
         self.results = json.loads(stored.read_text()) if stored and stored.exists() else {}
 
@@ -258,7 +272,8 @@ class Runner:
         gc.freeze()
         skipped = equivalents()
         for number, mutant in enumerate(self.switches.mutants):
-            settled = mutant.name in skipped or self.results.get(mutant.name) == "killed"
+            killed = _outcome(self.results.get(mutant.name, "not run")) == "killed"
+            settled = mutant.name in skipped or (killed and self.options.resume)
             if not settled and any(text in mutant.name for text in self.options.only or [""]):
                 self.results[mutant.name] = self._try(number, self._in_order(mutant))
                 if self.options.results:
@@ -267,38 +282,44 @@ class Runner:
 
     def _learn(self, items: list[pytest.Item]) -> None:
         for item, following in pairwise([*items, None]):
-            self.switches.touched.clear()
+            self.switches.touched[:] = bytes(MOST_MUTANTS)
             start = time.process_time()
             if not _passes(item, following):
                 print(f"left out, since it does not pass: {item.nodeid}")
                 continue
             self.seconds[item] = time.process_time() - start
             path = self.paths[item] = defaultdict(int)
-            for number in self.switches.touched:
-                mutant = self.switches.mutants[number]
+            for mutant in compress(self.switches.mutants, self.switches.touched[:]):
                 mutant.tests.append(item)
                 path[_function_of(mutant)] ^= hash(mutant.name)
         print(f"{len(self.seconds)} tests pass in {sum(self.seconds.values()):.0f} s", flush=True)
 
     def _in_order(self, mutant: Mutant) -> list[pytest.Item]:
-        """The quickest test of each path through the function, then the second of each, and on."""
-        function, seen, rank = _function_of(mutant), Counter[int](), {}
+        """Its last killer; one test for each path through its function, then nearby; the rest."""
+        own, killer = _function_of(mutant), self.results.get(mutant.name)
+        words = set(re.findall(r"\w+", mutant.name.partition(":")[2]))
+        nearby = [(file, name) for file, name in self.functions if file == own[0] or name in words]
+        seen, rank = Counter[object](), {}
         for item in sorted(mutant.tests, key=self.seconds.__getitem__):
-            path = self.paths[item][function]
-            seen[path] += 1
-            rank[item] = seen[path]
+            paths = self.paths[item]
+            path, wider_path = paths[own], tuple(map(paths.get, nearby))
+            rank[item] = (item.nodeid != killer, path in seen, seen[wider_path])
+            seen.update([path, wider_path])
         return sorted(rank, key=rank.__getitem__)
 
     def _try(self, number: int, items: list[pytest.Item]) -> str:
+        """`survived`, `undecided`, or the test that failed."""
         if not items:
             return "survived"
         if pid := os.fork():
             code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-            return {0: "survived", 1: "killed", -signal.SIGPROF: "killed"}.get(code, "undecided")
+            if code in (1, -signal.SIGPROF, -signal.SIGALRM):
+                return items[self.running.value].nodeid
+            return "undecided" if code else "survived"
         try:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
             self.switches.active = number
-            for item, following in pairwise([*items, None]):
+            for self.running.value, (item, following) in enumerate(pairwise([*items, None])):
                 if time.process_time() > self.options.seconds:
                     os._exit(2)
                 signal.alarm(BLOCKED_SECONDS)
@@ -310,8 +331,12 @@ class Runner:
             os._exit(2)
 
 
-def _function_of(mutant: Mutant) -> str:
-    return " ".join(mutant.name.split(" ", 2)[:2])
+def _function_of(mutant: Mutant) -> tuple[str, ...]:
+    return tuple(mutant.name.split(" ", 2)[:2])
+
+
+def _outcome(result: str) -> str:
+    return result if result in ("survived", "undecided", "not run") else "killed"
 
 
 def _passes(item: pytest.Item, following: pytest.Item | None) -> bool:
@@ -327,7 +352,8 @@ def report(mutants: list[Mutant], results: dict[str, str]) -> bool:
     """Print what is left to do. True if that is nothing."""
     listed, counts = equivalents(), Counter[str]()
     for mutant in mutants:
-        result = "equivalent" if mutant.name in listed else results.get(mutant.name, "not run")
+        result = _outcome(results.get(mutant.name, "not run"))
+        result = "equivalent" if mutant.name in listed else result
         counts[result] += 1
         if result in ("survived", "undecided"):
             print(f"{result}, line {mutant.line}, {len(mutant.tests)} tests: {mutant.name}")
@@ -345,6 +371,7 @@ def main() -> int:
     parser.add_argument("tests", nargs="*")
     parser.add_argument("--only", action="append", metavar="TEXT")
     parser.add_argument("--results", type=Path, metavar="FILE")
+    parser.add_argument("--resume", action="store_true")
     parser.add_argument("--seconds", type=float, default=60, help="of processor time for a mutant")
     options = parser.parse_args()
     tests = options.tests or [str(path) for name in TESTS for path in sorted(ROOT.glob(name))]

@@ -1,6 +1,7 @@
 """What the tables in this folder share."""
 
 from fixtures.builder.open_job import OpenJob
+from fixtures.builder.signing import base64url, sha
 from tests.v01.tables import judge
 
 OPEN_KEYS = OpenJob().keys
@@ -13,6 +14,12 @@ def started(**terms):
 def judge_open(content, **options):
     content = content.bundle() if isinstance(content, OpenJob) else content
     return judge(content, **{"keys": [OPEN_KEYS["maintainer"].text]} | options)
+
+
+def lengthened(key):
+    """It still signs, but goes by 33 bytes, of which libsodium would read only the first 32."""
+    key.text, key.id = base64url(key.public + b"!"), f"ed25519:{sha(key.public + b'!')}"
+    return key
 
 
 def found(report):

@@ -19,8 +19,8 @@ from fixtures.builder.open_job import (
     moment,
     origin,
 )
-from fixtures.builder.signing import base64url, canonical, sha
-from tests.rules.common import OPEN_KEYS, found, judge_open, notes, started
+from fixtures.builder.signing import canonical, sha
+from tests.rules.common import OPEN_KEYS, found, judge_open, lengthened, notes, started
 from tests.v01.tables import verdicts
 
 SLOT = {"name": "docs", "roots": ["docs"], "max_items": 1, "max_bytes": 6, "text": True}
@@ -227,10 +227,12 @@ def test_work_order_can_be_pinned():
     assert verdicts(judge_open(job, keys=[], work_order=job.order["digest"])) == "VVVV"
 
 
-def test_key_of_the_wrong_length_makes_the_order_malformed():
-    parties = OpenJob().parties()
-    parties[0]["public_key"] = base64url(OPEN_KEYS["maintainer"].public + b"\0")
-    assert found(judge_open(OpenJob(parties=parties).accepted())) == ["signature-invalid"]
+def test_signers_key_of_the_wrong_length_signs_nothing():
+    job = OpenJob()
+    lengthened(job.keys["maintainer"])
+    order = {name: job.order[name] for name in job.order.keys() - {"digest", "signature"}}
+    job.order = job.sign("maintainer", "work-order", order | {"parties": job.parties()})
+    assert found(judge_open(job)) == ["signature-invalid"]
 
 
 def test_broken_history_is_not_called_undecided():

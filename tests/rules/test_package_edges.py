@@ -1,0 +1,208 @@
+"""Packages: each period and bound at its edge, and what must not follow from a refused record."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from bundle_format.limits import MIB, Limits
+from fixtures.builder.case import write_files
+from fixtures.builder.changes import DROP
+from fixtures.builder.package_shapes import acceptance, delivery, ledger
+from fixtures.builder.signing import Key, canonical, sha
+from fixtures.builder.verification import Verified
+from fixtures.builder.work_order import DEADLINE, ISSUED_AT
+from owp_verify.producer.pack import pack
+from owp_verify.producer.redact import redact
+from tests.package_checks import (
+    KEYS,
+    ZERO,
+    assert_blames,
+    findings,
+    judge,
+    judge_tested,
+    notes,
+    outcome,
+)
+
+GOOD = ("VERIFIED", set())
+FAILED = {"expectation_status": "contradicted"}
+USUAL = Verified().decided()
+START, END = USUAL.profile["created_at"], USUAL.profile["expires_at"]
+RUN_AT = USUAL.results[0]["created_at"]
+NEGATIVES_BYTES = sum(len(raw) for path, raw in USUAL.files.items() if "negative" in path)
+EXACT_BOUNDS = ("maximum_eligible_count", "maximum_selected_count", "minimum_capture_denominator")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"claim": {"created_at": ISSUED_AT}},
+        {"scope": {"expires_at": DEADLINE}},
+        {"profile": {"max_evidence_bytes": NEGATIVES_BYTES}},
+        {"contract": dict.fromkeys(EXACT_BOUNDS, 1)},
+        {"control": {"expires_at": RUN_AT}},
+        {"negative": {"created_at": START}},
+        {"verification": {"decided_at": START}},
+        {"binding": {"bound_at": DEADLINE}},
+    ],
+    ids=str,
+)
+def test_just_inside(changes):
+    assert outcome(judge(acceptance(Verified(changes).accepted()))) == GOOD
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "text", "role"),
+    [
+        ({"scope": {"expires_at": START}}, "plan-invalid", "lie between", "manager"),
+        ({"profile": {"expires_at": START}}, "plan-invalid", "lie within", "manager"),
+        ({"verifier": {"expires_at": START}}, "plan-invalid", "period is empty", "manager"),
+        ({"control": {"expires_at": START}}, "plan-invalid", "period is empty", "manager"),
+        ({"positive": {"created_at": END}}, "arm-result-invalid", "dated outside", "verifier"),
+        ({"negative": {"arm_id": ZERO}}, "arm-result-invalid", "no such arm", "verifier"),
+        ({"verification": {"decided_at": END}}, "decision-not-derived", "outside", "verifier"),
+    ],
+)
+def test_just_outside_gives_one_finding(changes, code, text, role):
+    report = judge_tested(delivery(Verified(changes).decided()))
+    assert_blames(report, code, text, role)
+    assert len(findings(report)) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "codes"),
+    [
+        ({"claim": {"excluded_scope": ["b", "a"]}}, {"plan-invalid"}),
+        ({"verification": {"work_order_digest": ZERO}}, {"record-foreign"}),
+        ({"verification": {"profile_digest": DROP}}, {"signature-invalid"}),
+    ],
+)
+def test_failure_that_rests_on_a_refused_record_does_not_count(changes, codes):
+    work = Verified(changes | {"positive": FAILED}).run().decide("REFUTED")
+    assert outcome(judge_tested(delivery(work))) == ("REFUTED", codes)
+
+
+def test_wrong_decision_says_why_only_if_there_is_a_ground():
+    (finding,) = findings(judge_tested(delivery(Verified().run().decide("REFUTED"))))
+    assert finding.message.endswith("lead to VERIFIED")
+    (finding,) = findings(judge_tested(delivery(Verified({"positive": FAILED}).decided())))
+    assert finding.message.endswith("is contradicted")
+
+
+def test_failure_gives_the_reasons_that_say_something():
+    crashed = {"expectation_status": "indeterminate", "execution_status": "crashed"}
+    work = Verified({"positive": crashed | {"reason_codes": ["EXEC_CRASHED"]}})
+    (finding,) = findings(judge_tested(delivery(work.run().decide("UNKNOWN"))))
+    assert finding.message.endswith("(EXEC_CRASHED)")
+
+
+@pytest.mark.parametrize(
+    ("member", "what"),
+    [
+        ("terminal_receipt_digest", "the acceptance or rejection"),
+        ("verification_decision_digest", "the verification decision"),
+    ],
+)
+def test_binding_names_what_it_lacks(member, what):
+    (finding,) = judge(acceptance(Verified({"binding": {member: ZERO}}).accepted())).findings
+    assert finding.message.startswith(what)
+
+
+def test_decision_under_a_new_profile_does_not_supersede_a_failure():
+    first = Verified({"profile": {"nonce": ZERO}, "positive": FAILED}).run().decide("REFUTED")
+    work = Verified()
+    work.decisions, work.earlier_results = first.decisions, first.results
+    work.job.wait(60)
+    report = judge(ledger(work.run().decide().finish(), more_profiles=[first.profile]))
+    assert_blames(report, "decision-not-derived", "another id or profile", "verifier")
+    assert "tests-failed" in outcome(report)[1]
+
+
+def with_claim(files, claim):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.deserialize(files["ledger.sqlite3"])
+        connection.execute("INSERT INTO subject_claims VALUES (?)", [canonical(claim)])
+        connection.commit()
+        return files | {"ledger.sqlite3": connection.serialize()}
+
+
+def test_profile_and_its_scope_rest_on_one_claim():
+    other = Verified({"claim": {"nonce": ZERO}}).claim
+    work = Verified({"profile": {"subject_claim_digest": other["digest"]}}).run().decide().finish()
+    report = judge(with_claim(ledger(work), other))
+    assert_blames(report, "plan-invalid", "or claim than its scope", "manager")
+
+
+def test_repeated_record_is_counted_once_and_numbered():
+    work = Verified().accepted()
+    once, twice = judge(ledger(work)), judge(with_claim(ledger(work), work.claim))
+    assert [(f.code, f.where) for f in twice.findings] == [("record-repeated", "subject claim 2")]
+    assert twice.parties == once.parties
+
+
+def test_only_record_of_its_kind_has_no_number():
+    work = Verified({"profile": {"signed_by": "developer"}}).decided()
+    assert findings(judge_tested(delivery(work)))[0].where == "verification profile"
+
+
+def test_party_in_another_role_needs_trust_as_a_verifier():
+    files = delivery(Verified(verifiers=("verifier", "developer")).decided())
+    keys = [*KEYS, f"verifier={Key('verifier').text}"]
+    assert outcome(judge_tested(files, keys=keys)) == ("UNKNOWN", {"key-untrusted"})
+
+
+@pytest.mark.parametrize("role", ["anchor", "receipts"])
+def test_withheld_part_is_not_missed_twice(role, tmp_path):
+    folder = write_files(tmp_path / "package", delivery(Verified(version="0.2").decided()))
+    pack(folder, tmp_path / "whole")
+    redact(tmp_path / "whole", tmp_path / "less", roles=[role])
+    assert outcome(judge_tested((tmp_path / "less").read_bytes())) == ("UNKNOWN", {"part-missing"})
+
+
+def test_receipts_of_a_package_are_counted_up_to_the_limit():
+    work = Verified()
+    while len(work.job.receipts) < 64:
+        work.job.read(denied="STATE_DENIED")
+    report = judge_tested(delivery(work.decided()))
+    assert (outcome(report), report.history.denied) == (GOOD, 58)
+
+
+@pytest.mark.parametrize("spare", [0, -1])
+def test_decision_is_held_to_the_limit_on_records(spare):
+    cited = {"causal_parent_receipt_ids": sorted(sha(str(number)) for number in range(200))}
+    work = Verified({"verification": cited}).decided()
+    limits = Limits(record_bytes=len(canonical(work.decisions[0])) + spare)
+    codes = outcome(judge_tested(delivery(work), limits=limits))[1]
+    assert codes == ({"limit-exceeded"} if spare else {"decision-not-derived", "record-missing"})
+
+
+def test_usual_reports_list_no_limit_that_does_not_apply():
+    work = Verified().accepted()
+    for report in judge_tested(delivery(USUAL)), judge(acceptance(work)), judge(ledger(work)):
+        for limit in ("superseded", "The word", "payment", "two verifiers", "workspace digests"):
+            assert limit not in notes(report)
+    assert "unsigned files" not in notes(judge(ledger(work)))
+    assert "history alone" not in notes(judge(ledger(work)))
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "is_compared"),
+    [("summary.md", MIB, True), ("summary.md", MIB + 1, False), ("notes.md", 10, False)],
+)
+def test_only_a_summary_of_modest_size_is_compared(name, size, is_compared):
+    report = judge_tested(delivery(USUAL, {name: b"REFUTED".ljust(size)}))
+    assert ("The word REFUTED" in notes(report)) == is_compared
+
+
+@pytest.mark.parametrize(
+    ("names", "listed"),
+    [
+        (["a", "b", "c", "d"], "a, b, c, d"),
+        (["x/a", "x/b", "x/c"], "x/a, x/b, x/c"),
+        (["x/a", "x/b", "x/c", "x/summary.md"], "x/c, x/summary.md"),
+    ],
+)
+def test_only_a_crowded_folder_without_a_summary_is_summed_up(names, listed):
+    files = delivery(Verified(version="0.2").decided(), dict.fromkeys(names, b"text"))
+    assert listed in notes(judge_tested(files))
