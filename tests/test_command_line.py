@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from fixtures.builder import shapes, stories
 from fixtures.builder.case import FIXTURES
 from fixtures.builder.job import Job
+from fixtures.builder.open_job import OpenJob
 from owp_verify.cli.workflow import VERBS, owp_bundle
 
 PROGRAMS = Path(sys.executable).parent
@@ -26,8 +27,8 @@ BUFFERED = {name: value for name, value in os.environ.items() if name != "PYTHON
 ON_PATH = os.environ | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
 
 
-def owp_bundle_after(code, *arguments):
-    script = f"import sys\n{code}\nfrom owp_verify.cli.bundle import main\nmain()"
+def run_after(code, *arguments, entry="bundle"):
+    script = f"import sys\n{code}\nfrom owp_verify.cli.{entry} import main\nmain()"
     command = [sys.executable, "-c", script, *arguments]
     return subprocess.run(command, input="{}", capture_output=True, text=True)
 
@@ -48,13 +49,13 @@ def test_each_listed_verb_exists(verb):
 @pytest.mark.parametrize(("arguments", "modules"), [("--help", []), ("hook --help", ["hook"])])
 def test_only_the_verb_in_hand_is_imported(arguments, modules):
     report = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    loaded = owp_bundle_after(report, *arguments.split()).stderr
+    loaded = run_after(report, *arguments.split()).stderr
     assert "click" in loaded.split() and re.findall(r"cli\.verbs\.(\w+)", loaded) == modules
 
 
 @pytest.mark.parametrize("module", ["click", "owp_verify.cli.verbs.hook"])
 def test_hook_blocks_after_an_import_error(module):
-    done = owp_bundle_after(f"sys.modules[{module!r}] = None", *HOOK[1:])
+    done = run_after(f"sys.modules[{module!r}] = None", *HOOK[1:])
     assert done.returncode == 2 and done.stderr.startswith("owp-bundle hook failed: ModuleNot")
 
 
@@ -99,6 +100,19 @@ def test_interrupt_gives_130(command, tmp_path):
     ):
         process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read().strip()) == (130, b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are threads")
+def test_long_history_is_checked_by_forked_workers_in_each_format(tmp_path):
+    job = OpenJob(quotas=[]).start()
+    for number in range(1100):
+        job.call("Edit", writes=[f"src/{number}.py"])
+    (path := tmp_path / "job.owp.tar").write_bytes(job.check().close().decide("accepted").bundle())
+    watch = "sys.addaudithook(lambda event, _: event == 'os.fork' and sys.stderr.write('fork '))"
+    for form in ("json", "text", "html", "in-toto"):
+        options = ["--key", job.keys["maintainer"].id, "--jobs", "2", "--format", form]
+        done = run_after(watch, path, *options, entry="verify")
+        assert (done.returncode, done.stderr) == (0, "fork fork "), form
 
 
 def test_key_may_begin_with_a_dash(run_verify, tmp_path):
