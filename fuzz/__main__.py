@@ -14,7 +14,7 @@ from random import Random
 
 import atheris
 
-from fuzz.mutation import mutated
+from fuzz.edits import mutated
 from fuzz.targets import NAMES, scratch
 
 _HANG_SECONDS = 10  # of CPU time, so that a busy machine is not taken for a hang

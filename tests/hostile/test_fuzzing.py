@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from fuzz import differential
-from fuzz.mutation import mutated
+from fuzz.edits import mutated
 from fuzz.targets import NAMES
 
 

@@ -317,3 +317,16 @@ def test_deep_paths_in_a_tree_take_no_more_than_their_length(judge):
 def test_a_deep_top_folder_is_taken_off_in_one_step(judge):
     files = {f"{'a/' * 30_000}{number}": b"" for number in range(200)}
     assert judge(gzipped(tar(files)))[:2] == ("UNKNOWN", {"not-a-bundle"})
+
+
+def test_a_huge_trust_file_is_not_read(run_verify, tmp_path):
+    os.truncate(trust := write_files(tmp_path, {"trust.toml": b""}) / "trust.toml", TIB)
+    done = run_verify("-", "--trust", trust, stdin=TAR)
+    assert (done.returncode, "too large" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("pack", [gzipped, bz2.compress, lzma.compress])
+def test_joined_streams_are_read_to_their_very_end(judge, pack):
+    joined = pack(TAR[:5000]) + bytes(4) + pack(TAR[5000:]) + bytes(512)
+    assert judge(joined)[0] == "VERIFIED"
+    assert judge(joined + b"data after the last stream")[:2] == ("REFUTED", {"archive-damaged"})

@@ -81,6 +81,7 @@ def test_spellings_that_people_use(order):
         ('key = "', 'key = "gone.pub" #', "parties[1].key is no key"),
         ('# base = "main"', 'base = "nowhere"', "base is no commit"),
         ('workspace = "repo"', 'workspace = "gone"', "workspace is no folder"),
+        ('workspace = "repo"', 'workspace = "~no-such-user/repo"', "workspace is no folder"),
         ('objective = "Fix"', "objective = Fix", "line 5"),
         ('"true"', '"TOKEN=ghp_' + "aB3dE6gH9" * 4 + ' make"', "checks[1].command[3] holds"),
     ],
