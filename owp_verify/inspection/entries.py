@@ -7,9 +7,9 @@ from msgspec import Struct
 from bundle_format.bundle import Bundle
 from bundle_format.wire import open_receipts as wire
 from bundle_format.wire import v01_receipts as v01
-from bundle_format.wire.open_order import TreeRef
 from owp_verify.histories import Dialect, decode, receipt_lines
 from owp_verify.replay.candidate import some_of
+from owp_verify.reports.wording import candidate_words
 
 
 class Cited(Struct, frozen=True, gc=False):
@@ -58,10 +58,6 @@ def entry_of(receipt: wire.Receipt | v01.Receipt) -> Entry:
     return entry
 
 
-def candidate_words(candidate: TreeRef) -> str:
-    return f"commit {candidate.commit}" if candidate.commit else f"tree {candidate.tree}"
-
-
 def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
     entry.denial = receipt.denial if isinstance(receipt, wire.Ruled) else None
     holder = receipt.result if isinstance(receipt, wire.Checked) else receipt
@@ -93,7 +89,7 @@ def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
             entry.detail = f"{receipt.source} ({receipt.format}), {receipt.records_read} records"
         case wire.Closed(candidate=candidate):
             entry.commit, entry.tree = candidate.commit, candidate.tree
-            entry.detail = candidate_words(candidate)
+            entry.detail = candidate_words(candidate.commit, candidate.tree)
 
 
 def _fill_from_v01(entry: Entry, receipt: v01.Receipt) -> None:

@@ -19,6 +19,7 @@ from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry, entries
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
+from owp_verify.reports.wording import candidate_words
 from owp_verify.verdict import Party
 
 UNVERIFIED = "UNVERIFIED: this is what the bundle says of itself; owp-verify checks it."
@@ -170,7 +171,7 @@ def _history_rows(bundle: Bundle, dialect: Dialect, parties: list[Party]) -> Ite
         actors[names.get(entry.actor, entry.actor)] += 1
         tools[entry.tool] += 1
         if entry.commit or entry.tree:
-            candidate = f"commit {entry.commit}" if entry.commit else f"tree {entry.tree}"
+            candidate = candidate_words(entry.commit, entry.tree)
     period = f", {first.at} to {last.at}" if first and last else ""
     yield row("History", f"{events.total():,} receipts, {denied:,} denied{period}")
     for label, counts in (("Events", events), ("Actors", actors), ("Tools", tools)):

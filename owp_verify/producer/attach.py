@@ -50,23 +50,22 @@ def attach_readproof(
             raise UsageError(f"{source} is attached to this job already")
         acting = job.acting_grant(grant)
         for entry, line in zip(run.entries, _lines(raw, run.entries), strict=True):
-            used_at = _proven_use(job, entry, run)
             answer = job.record_read(
                 entry.uri,
                 entry.content() or (entry.content_hash.removeprefix("sha256:"), entry.size),
                 revision=entry.source_revision or None,
                 observed_at=readproof.whole_second(entry.observed_at),
-                used_at=used_at,
+                used_at=_proven_use(job, entry, run),
                 grant=acting.id,
                 origin=Origin(
                     source=source, line=line, logged_at=_logged_at(entry, run, acting.expires_at)
                 ),
             )
-            if used_at is None and _limits_age(job, entry):
-                undated.append(entry.uri)
-                breaches += answer.breaches[1:]  # the first only says that it is undated
-            else:
-                breaches += answer.breaches
+            for breach in answer.breaches:
+                if breach.code == "read-undated":
+                    undated.append(entry.uri)
+                else:
+                    breaches.append(breach.message)
         job.record_import(
             source, "readproof", digest, len(raw), records_read=len(run.entries), records_skipped=0
         )
@@ -97,11 +96,6 @@ def _lines(raw: bytes, entries: list[readproof.Entry]) -> Iterator[int]:
         else:
             position = -1
         yield line
-
-
-def _limits_age(job: Job, entry: readproof.Entry) -> bool:
-    rules = rules_for(entry.uri, job.terms)
-    return any(rule.fresh or rule.max_age_seconds is not None for rule in rules)
 
 
 def _proven_use(job: Job, entry: readproof.Entry, run: readproof.Predicate) -> str | None:

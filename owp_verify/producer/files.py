@@ -30,14 +30,15 @@ def new_file(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Itera
         if overwrite:
             os.replace(draft, path)
         else:
-            _publish(draft, path)
+            publish(draft, path)
     except FileExistsError:
         raise taken from None
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _publish(draft: Path, path: Path) -> None:
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name. Raises FileExistsError if that is taken."""
     try:
         os.link(draft, path)
     except FileExistsError:

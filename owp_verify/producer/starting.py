@@ -15,12 +15,13 @@ from owp_verify.producer.orders.mistakes import mistake
 from owp_verify.producer.orders.terms import unsigned_order
 from owp_verify.producer.private_keys import party_signer
 from owp_verify.producer.recorder import Contents, Job, is_job
+from owp_verify.producer.recorder.creation import publish_ledger
+from owp_verify.producer.recorder.job_folder import WORKSPACE_SETTING
 from owp_verify.producer.recorder.store import LEDGER_NAME
 from owp_verify.producer.workspace.change import (
     EXCLUDES_SETTING,
     KEPT_ROLE,
     UNNAMED_BASE_SETTING,
-    WORKSPACE_SETTING,
 )
 from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.producer.workspace.snapshots import Snapshot, Workspace, open_workspace
@@ -71,7 +72,7 @@ def start_job(
                     job.store.set(UNNAMED_BASE_SETTING, b"yes")
                 if manager:
                     _grant_shares(job, manager)
-            os.link(Path(unfinished, LEDGER_NAME), folder / LEDGER_NAME)
+            publish_ledger(Path(unfinished, LEDGER_NAME), folder)
     return Job(folder, sidecar)
 
 

@@ -11,7 +11,7 @@ from bundle_format.wire.open_order import TreeRef
 from owp_verify.producer.closing import objections
 from owp_verify.producer.deciding import decision_of, is_withdrawn
 from owp_verify.producer.recorder import Job
-from owp_verify.producer.workspace.change import WORKSPACE_SETTING, open_change
+from owp_verify.producer.workspace.change import open_change
 from owp_verify.profiles.open.checks import shortfalls
 from owp_verify.replay.grants import Grant
 
@@ -64,7 +64,7 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
         status.candidate = state.closing.candidate
         runs = list(state.runs.get(status.candidate.tree, {}).values())
         status.objections = [found[2] for c in job.order.checks for found in shortfalls(c, runs)]
-    elif tree and job.store.setting(WORKSPACE_SETTING):
+    elif tree and job.workspace:
         try:
             with open_change(job) as change:
                 status.candidate, status.changed_paths = change.candidate.ref, change.paths

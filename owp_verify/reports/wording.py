@@ -37,6 +37,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def candidate_words(commit: str | None, tree: str | None) -> str:
+    return f"commit {commit}" if commit else f"tree {tree}"
+
+
 def tally(verdicts: Sequence[Verdict]) -> str:
     counts = Counter(verdicts)
     each = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict)
@@ -110,11 +114,7 @@ def facts(report: Report, longest_objective: int = 240) -> Iterator[tuple[str, s
         level = f"; actions are {history.level}" if history.level else ""
         yield "History", f"{counted(history.receipts, 'receipt')}, {history.denied:,} denied{level}"
     if candidate := report.candidate:
-        name = (
-            f"commit {candidate.commit}"
-            if candidate.commit
-            else f"tree {candidate.manifest_digest}"
-        )
+        name = candidate_words(candidate.commit, candidate.manifest_digest)
         matched = " and ".join(_COMPARED[what] for what in candidate.compared)
         yield "Candidate", f"{name}, matches {matched}" if matched else name
         if candidate.changed_paths:

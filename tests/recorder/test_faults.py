@@ -10,8 +10,8 @@ import time
 import pytest
 
 from owp_verify.producer.orders import QuotaDraft
-from owp_verify.producer.recording import job_status
-from tests.recording import BIN, new_job, write
+from owp_verify.producer.recording import draft_order, job_status, make_keys, write_order_file
+from tests.recording import BIN, Recording, new_job, write
 
 # Prints each receipt once the recorder has acknowledged it.
 WRITER = """
@@ -122,6 +122,21 @@ def test_a_file_size_limit_loses_nothing(tmp_path, run_bundle):
     with made.open() as job:
         assert job_status(job).stage == "open"
     assert_nothing_lost(made, answers)
+
+
+def test_a_start_that_runs_out_of_room_leaves_no_job(tmp_path, run_bundle):
+    def limit():  # the ledger and its log each fit, but not the two in one file
+        resource.setrlimit(resource.RLIMIT_FSIZE, (450_000, 450_000))
+
+    files = {f"docs/{number}": "" for number in range(1500)} | {"src/large": bytes(300_000)}
+    write(tmp_path / "repo", files)
+    made = Recording(tmp_path / "repo", tmp_path / "keys", tmp_path / "job")
+    make_keys(made.keys)
+    order = tmp_path / "order.toml"
+    write_order_file(draft_order(made.repo, made.keys, "Fix", write_roots=["src"]), order)
+    refused = run_bundle("start", order, env=made.env, preexec_fn=limit)
+    assert refused.returncode == 2 and not list(made.job.iterdir())
+    assert run_bundle("start", order, env=made.env).returncode == 0
 
 
 def test_a_full_disk_loses_nothing(tmp_path, run_bundle):

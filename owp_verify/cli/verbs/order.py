@@ -10,7 +10,6 @@ from owp_verify.cli.job_options import amounts, job_option, keys_option
 from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.starting import start_job
-from owp_verify.producer.workspace.change import workspace_of
 from owp_verify.producer.workspace.git import is_repository
 from owp_verify.reports.plain import inert
 
@@ -98,7 +97,7 @@ def start_command(work_order: str, job: str, keys: str, grants: bool) -> None:
     """
     with start_job(work_order, job, keys, grants=grants) as started:
         base = started.order.base.commit or "the files as they stand, which are no commit"
-        print(inert(f"Started {job} in {workspace_of(started)}"))
+        print(inert(f"Started {job} in {started.workspace}"))
         print(f"Work order {started.order.digest}")
         print(f"Base {base}")
         print(f"Grants {', '.join(started.state.grants)}")

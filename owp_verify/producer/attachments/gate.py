@@ -47,7 +47,7 @@ class Gate:
         keys: StrPath | None = None,
     ) -> None:
         self.job = job
-        self.workspace = workspace_of(job)
+        self.workspace = os.path.realpath(job.required_workspace())
         self.grant_id = job.acting_grant(grant, agent).id
         self.reserved = [Reserved(job.folder, "the job folder")]
         if keys is not None:
@@ -159,13 +159,6 @@ class Gate:
             if self.job.order.record_content and size <= DEFAULT_LIMITS.part_bytes:
                 return file.read()
             return file_digest(file, "sha256").hexdigest(), file.tell()
-
-
-def workspace_of(job: Job) -> str:
-    workspace = job.store.setting("workspace")
-    if workspace is None:
-        raise UsageError(f"the job {job.folder} has no workspace to judge paths against")
-    return os.path.realpath(os.fsdecode(workspace))
 
 
 def refusal_text(answer: Answer) -> str:

@@ -1,6 +1,5 @@
 """Recording a staged log in a job, whole or not at all."""
 
-import os
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from owp_verify.producer.importing.staging import (
     staged,
 )
 from owp_verify.producer.recorder import Job
-from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING, WORKSPACE_SETTING
+from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING
 
 # The job keeps the digests of its logs, and under each the keys of the calls taken from it.
 _LOGS_SETTING = "imported"
@@ -64,8 +63,7 @@ def import_log(
             f"the work order asks for {job.order.level} calls, so it admits no log; start a job "
             'whose work order has level = "imported"'
         )
-    workspace = job.store.setting(WORKSPACE_SETTING)
-    with staged(reading, os.fsdecode(workspace) if workspace else None, show) as stage:
+    with staged(reading, job.workspace, show) as stage:
         imported = Imported(stage.log_format, stage.logs)
         with suppress(_Rehearsed), job.batch():
             _Importer(job, stage, grant, imported).run(show)
@@ -140,7 +138,7 @@ class _Importer:
         if answer.breaches:
             imported.breaching_calls += 1
             if len(imported.breaches) < _BREACHES_LISTED:
-                imported.breaches += answer.breaches
+                imported.breaches += [breach.message for breach in answer.breaches]
 
     def _grant_of(self, agent: str) -> str | None:
         return self._agents.get(agent) or self._agents.get(agent.lower()) or self._grant

@@ -11,14 +11,13 @@ from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.members import Intake
 from bundle_format.strict_json import canonical_or_verbatim
 from bundle_format.wire import v01_order
+from owp_verify.demands import PathName
 from owp_verify.producer.ledgers.arrangement import CitedFiles, open_history, v01_history
 from owp_verify.producer.ledgers.objects import Glance, glance_at
 from owp_verify.producer.ledgers.protocol import File, Ledger, SignedObject, Source
 from owp_verify.producer.ledgers.registry import find_ledger, recognised
 from owp_verify.producer.ledgers.spool import Spool, scratch_database
 from owp_verify.producer.ledgers.urls import is_url, shown
-
-PathName = str | os.PathLike[str]
 
 
 def is_signed_ledger(

@@ -11,6 +11,7 @@ from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import WorkOrder
 from bundle_format.wire.open_receipts import Started
 from owp_verify.producer import secrets
+from owp_verify.producer.files import publish
 from owp_verify.producer.recorder.journal import Journal
 from owp_verify.producer.recorder.store import LEDGER_NAME, Store, is_job
 from owp_verify.profiles.open.order import WORK_ORDER, Terms, order_faults
@@ -33,9 +34,17 @@ def create_ledger(folder: Path, order: WorkOrder, base_tree: bytes, sidecar: Sig
                 store.set("salt-key", os.urandom(32))
                 store.list_part("tree", f"{BASE}.tree.json", store.add_blob([base_tree])[0])
                 journal.append(Started(**journal.link()))
-        os.link(draft, folder / LEDGER_NAME)
+        publish_ledger(draft, folder)
     finally:
-        draft.unlink(missing_ok=True)
+        for path in folder.glob(f"{draft.name}*"):
+            path.unlink()
+
+
+def publish_ledger(closed: Path, folder: Path) -> None:
+    # SQLite folds its log into the ledger on closing, and says nothing if there is no room.
+    if os.path.exists(f"{closed}-wal"):
+        raise UsageError(f"no job was started, as {folder} has no room for its ledger")
+    publish(closed, folder / LEDGER_NAME)
 
 
 def _valid_terms(order: WorkOrder, base_tree: bytes) -> Terms:

@@ -32,13 +32,20 @@ _AGENTS_BREACHES = {
 _INSIDE = nullcontext()
 
 
+class Breach(NamedTuple):
+    """What verification will find in something that has happened."""
+
+    code: str
+    message: str
+
+
 class Answer(NamedTuple):
     """A receipt that is on the disk, or will be when its batch ends."""
 
     sequence: int
     denial: str | None = None
     reason: str = ""  # for the denial
-    breaches: tuple[str, ...] = ()  # what verification will find in something that has happened
+    breaches: tuple[Breach, ...] = ()
 
     @property
     def allowed(self) -> bool:
@@ -78,7 +85,7 @@ class Journal:
         self._owner: int | None = None
         self._stored_tip: bytes | None = None
         self._is_spoiled = False
-        self._findings: list[tuple[str, str]] = []
+        self._findings: list[Breach] = []
         self._use(Tip(State()))
 
     def transaction(self, *, writes: bool = True) -> AbstractContextManager[None]:
@@ -168,14 +175,14 @@ class Journal:
         return line
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
-        self._findings.append((code, message))
+        self._findings.append(Breach(code, message))
 
-    def _refuse_own_faults(self) -> tuple[str, ...]:
+    def _refuse_own_faults(self) -> tuple[Breach, ...]:
         """Returns the agent's."""
         for code, message in self._findings:
             if code not in _AGENTS_BREACHES:
                 raise UsageError(f"not recorded, as it would be {code}: the receipt {message}")
-        return tuple(message for _, message in self._findings) if self._findings else ()
+        return tuple(self._findings)
 
     def _load(self) -> None:
         stored = self._store.setting("tip")

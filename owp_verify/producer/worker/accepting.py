@@ -8,10 +8,9 @@ from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_receipts import Usage
-from owp_verify.producer.attachments.gate import workspace_of
 from owp_verify.producer.paths import StrPath, resolved_path
 from owp_verify.producer.recorder import Job
-from owp_verify.producer.recorder.job import Content
+from owp_verify.producer.recorder.job_folder import Content
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect, inspect_task
 from owp_verify.replay.grants import covers
@@ -40,7 +39,7 @@ def accept(job: Job, folder: StrPath) -> Handover:
         used=_usage(job, folder, work, result.used),
     )
     accepted = inspect(job, folder)
-    accepted.breaches = list(answer.breaches)
+    accepted.breaches = [breach.message for breach in answer.breaches]
     return accepted
 
 
@@ -72,7 +71,7 @@ def _checked_chunks(folder: Path, name: str, stated: str | None) -> Iterator[byt
 def _usage(job: Job, folder: Path, work: Handover, used: layout.Used) -> Usage:
     """The worker's account in the job's terms. Its own task and output need no permission."""
     sources = {item.path: item.source for item in work.context}
-    workspace = workspace_of(job)
+    workspace = job.required_workspace()
     reads: list[str] = []
     writes: list[str] = []
     for stated, found in ((used.reads, reads), (used.writes, writes)):

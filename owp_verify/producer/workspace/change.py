@@ -1,6 +1,5 @@
 """The work so far: a base, the candidate that the workspace now holds, and their files."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
@@ -16,7 +15,6 @@ from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
 from owp_verify.profiles.open.trees import BASE
 from owp_verify.replay.candidate import differing_paths
 
-WORKSPACE_SETTING = "workspace"
 EXCLUDES_SETTING = "excludes"  # as they were at the start, so that no later rule hides a file
 UNNAMED_BASE_SETTING = "unnamed-base"  # in a git repository, the base is the files at the start
 KEPT_ROLE = "kept"  # files of the base that git does not hold; no bundle has this role
@@ -47,16 +45,10 @@ class Change:
         return self.workspace.candidate(self.base).ref.tree == self.candidate.ref.tree
 
 
-def workspace_of(job: Job) -> Path:
-    if (root := job.store.setting(WORKSPACE_SETTING)) is None:
-        raise UsageError(f"the job {job.folder} was started without a workspace")
-    return Path(os.fsdecode(root))
-
-
 @contextmanager
 def open_change(job: Job) -> Iterator[Change]:
     with job.snapshot():
-        root, excludes = workspace_of(job), job.store.setting(EXCLUDES_SETTING)
+        root, excludes = Path(job.required_workspace()), job.store.setting(EXCLUDES_SETTING)
         base = next(part for part in job.store.parts("tree") if part.name == f"{BASE}.tree.json")
         manifest = b"".join(base.chunks())
         kept = {part.name: part for part in job.store.parts(KEPT_ROLE)}
