@@ -111,6 +111,13 @@ IN_CONTEXT = [
     ("secret-value", "X-Api-Key: %s", hexes(32)),
     ("secret-value", "AccountKey=%s;", some(86) + "=="),
     ("secret-value", "GET /x?access_token=%s HTTP/1.1", some(30)),
+    ("secret-value", "export SECRET_KEY_BASE=%s", hexes(128)),
+    ("secret-value", "ENCRYPTION_KEY=%s", some(32)),
+    ("secret-value", "SECRET_KEY = '%s'", "a$b!" + some(20) + "(*^" + some(20)),
+    ("secret-value", '{"name":"API_KEY","value":"%s"}', some(32)),
+    ("password", "- name: DB_PASSWORD\n  value: %s", "letmein"),
+    ("password", "<password>%s</password>", "letmein"),
+    ("url-password", "git clone https://%s@git.test/shop", hexes(40)),
 ]
 EVERY = [(kind, "%s", token) for kind, token in TOKENS] + IN_CONTEXT
 

@@ -45,7 +45,7 @@ _READERS = {
     "directory_tree",
     "search_files",
     "get_file_info",
-    *("view_image", "list_dir", "grep_files", "readmcpresourcetool"),
+    *("view_image", "list_dir", "grep_files", "readmcpresourcetool", "getdiagnostics"),
     *("read", "view", "cat", "ls", "grep", "glob", "list_files"),
 }
 # Both apply to names in lower case without separators, since servers differ in what they accept.

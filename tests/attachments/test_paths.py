@@ -111,6 +111,7 @@ PATCH = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n+*** Add File: no\
         ("Grep", {"pattern": '{"path": "a"}', "file_path": "b"}, ["."], []),
         ("mcp__fs__read_multiple_files", {"paths": ["a", "b"]}, ["a", "b"], []),
         ("mcp__fs__move_file", {"source": "a", "destination": "b"}, [], ["a", "b"]),
+        ("mcp__ide__getDiagnostics", {"uri": "file:///a"}, ["/a"], []),
         ("view", {"path": "a", "outputFile": "b"}, ["a"], ["b"]),
         ("new", {"edits": [{"PaTh": "a"}], "xpath": "/b", "profile": "c"}, [], ["a"]),
         ("new", {"url": "file:///a%20b", "content": '{"files": ["c"]}'}, [], ["/a b"]),

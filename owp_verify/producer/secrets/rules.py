@@ -91,8 +91,11 @@ _ASSIGN = rf"{_BLANKS}(?::|=|:=|=>|\\+u003[dD]){_BLANKS}"
 _ESCAPE = r"""\\+/|\\+u00[2-7][0-9a-fA-F]|\\\\[^\x00-\x20"'\\nrt\x7f-\xff]"""
 _NOT_ASCII = rf"[\x80-\xff]+|\\+u{_HEX}{{4}}"
 _KEY_TEXT = r"(?:[\w+/=~.-]|\\+/)"
-_KEY_NAME = "(?i:secret|token|(?:api|access|secret|private|account|auth|signing)[_-]?key)"
+_KEY_KINDS = "api|access|secret|private|account|auth|signing|encryption|master|service|app"
+_KEY_NAME = f"(?i:secret|token|(?:{_KEY_KINDS})[_-]?key|secret_key_base)"
 _PASSWORD_NAME = "(?i:passw(?:or)?d|passphrase|[_.](?:pass|pwd)|;pwd)"
+# Between the name and the value of a variable, as Kubernetes and ECS list them.
+_THEN_VALUE = rf"""[\\"',]*(?:\s|\\+[nrt])*[\\"']*[Vv]alue[\\"']*: ?(?:{_QUOTE})?"""
 
 
 def _text(but: str) -> str:
@@ -127,6 +130,7 @@ RULES = (
         "value",
         rf""":{_SLASH}{_SLASH}[^\x00-\x20"'\\/:?#<>\[]*:({_text(" /?<>")}+)@[\w\[$%{{-]""",
     ),
+    Rule("url-password", "key", rf"https?:{_SLASH}{_SLASH}({_URL64}{{36,}})@\w"),  # as the user
     Rule(
         "url-signature",
         "key",
@@ -185,4 +189,13 @@ RULES = (
         rf"(?:{_KEY_NAME}(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN})|--(?:token|api-key) )"
         rf"({_KEY_TEXT}{{16,}})",
     ),
+    # Django's and Flask's keys have punctuation.
+    Rule(
+        "secret-value",
+        "key",
+        rf"""SECRET_KEY(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}([^\x00-\x20"'\\\x7f-\xff]{{24,}}){_QUOTE}""",
+    ),
+    Rule("secret-value", "key", rf"{_KEY_NAME}{_THEN_VALUE}({_KEY_TEXT}{{16,}})"),
+    Rule("password", "setting", rf"PASS(?:WORD|WD|PHRASE){_THEN_VALUE}({_BARE}{{6,}})"),
+    Rule("password", "password", rf"<(?i:password|passphrase)>({_text(' <')}{{6,}})<{_SLASH}"),
 )
