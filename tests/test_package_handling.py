@@ -368,7 +368,7 @@ def test_an_archived_ledger_is_read_with_its_log(tmp_path):
     twins = PACKAGES["ledger"] | {"other.db": closed["ledger.sqlite3"]}
     assert "several ledgers" in judge(twins).findings[0].message
     cut = {"ledger.sqlite3": closed["ledger.sqlite3"][:600], "notes": b""}
-    assert outcome(judge(cut)) == ("REFUTED", {"archive-damaged"})
+    assert outcome(judge(cut)) == ("UNKNOWN", {"archive-truncated"})
 
 
 def test_a_plain_history_imports_nothing_of_the_later_versions():

@@ -76,7 +76,11 @@ def _unreadable(error: OSError) -> UsageError:
 def _ledger_at(path: str) -> str | None:
     if not os.path.isdir(path):
         return path if _is_sqlite(path) else None
-    if os.path.lexists(os.path.join(path, MANIFEST_NAME)):
+
+    def exists(name: str) -> bool:
+        return os.path.lexists(os.path.join(path, name))
+
+    if exists(MANIFEST_NAME) or package_layers.has_manifest(exists):
         return None
     ledgers = _ledgers_in(path)
     if len(ledgers) > 1:
@@ -164,10 +168,6 @@ def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | No
     manifest = files.get(MANIFEST_NAME)
     if not layer and manifest and package_layers.DELIVERY_MARK in intake.read(manifest):
         layer = package_layers.DELIVERY
-    if layer:
-        from owp_verify.sources import package
-
-        return package.read(files, layer, intake)
     ledgers = [
         name
         for name, file in files.items()
@@ -175,6 +175,10 @@ def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | No
         and _LEDGER_NAME.fullmatch(name)
         and Stream.of_member(file).head.startswith(_SQLITE_MAGIC)
     ]
+    if layer and (layer.manifest in files or not ledgers):
+        from owp_verify.sources import package
+
+        return package.read(files, layer, intake)
     if len(ledgers) > 1:
         raise _several_ledgers()
     if ledgers:

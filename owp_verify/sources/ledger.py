@@ -29,6 +29,7 @@ _LATER_TABLES = {
     "binding": ("acceptance_decision_bindings", "binding_json"),
 }
 _COPY_ATTEMPTS = 5
+_HEADER_BYTES = 100
 _STATEMENT_BYTES = 1 << 20
 _STEPS_FOR_A_ROW = 20  # of SQLite's virtual machine; pages that share a child repeat rows for ever
 _STEPS_FOR_A_SCHEMA = 100_000
@@ -183,6 +184,9 @@ def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
             for copied in (path, f"{path}-wal"):
                 intake.limits.enforce("part_bytes", os.path.getsize(copied), "ledger")
             uri = _copy_with_log(path, _scratch_file(stack)).as_uri()
+        else:
+            with open(path, "rb") as file:
+                _require_every_page(file.read(_HEADER_BYTES), os.path.getsize(path))
         yield stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
 
 
@@ -196,10 +200,20 @@ def _loaded(ledger: Member, log: Member | None, intake: Intake) -> Iterator[sqli
             Path(f"{copy}-wal").write_bytes(log.read(intake.limits))
             connection = stack.enter_context(closing(sqlite3.connect(copy)))
         else:
+            _require_every_page(content[:_HEADER_BYTES], len(content))
             connection = stack.enter_context(closing(sqlite3.connect(":memory:")))
             # Bytes 18 and 19 name the journal mode, and a database in memory can have no log.
             connection.deserialize(content[:18] + b"\1\1" + content[20:])
         yield connection
+
+
+def _require_every_page(header: bytes, size: int) -> None:
+    """SQLite calls a file that is cut short malformed, which would refute it."""
+    page_size, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
+    count_is_current = header[24:28] == header[92:96]
+    stated = pages * (65536 if page_size == 1 else page_size) if count_is_current else 0
+    if size < max(stated, _HEADER_BYTES):
+        raise FormatError("archive-truncated", "ledger", "is cut short")
 
 
 def _scratch_file(stack: ExitStack) -> Path:

@@ -31,6 +31,12 @@ DELIVERY = Layer(
 DELIVERY_MARK = b'"openworkproof-delivery-manifest/'
 
 
+def has_manifest(exists: Callable[[str], bool]) -> bool:
+    """Such a package answers for every file in it, so a ledger among them is not the input."""
+    layer = layer_of(exists)
+    return layer is not None and exists(layer.manifest)
+
+
 def layer_of(exists: Callable[[str], bool]) -> Layer | None:
     layers = (EXPORT, CASE, ACCEPTANCE, SURFACE, AGENCY, DELIVERY)
     return next((layer for layer in layers if any(map(exists, layer.marks))), None)
