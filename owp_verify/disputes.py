@@ -240,9 +240,13 @@ class _Dispute:
         both_by = max(filter(None, proven)) if all(proven) else None
         message = f"{conflict.message} (shown by {self._result.input})"
         doubts = trust.key_faults(self._demands.trust, conflict.role, key_id, at, at, both_by)
-        if doubt := next(doubts, None):
+        doubt = next((problem for _, problem in doubts), None)
+        # Otherwise taking an expired key out of the trust file would turn UNKNOWN into REFUTED.
+        if trust.is_unlisted(self._demands.trust, conflict.role, key_id):
+            doubt = doubt or "is not one that you gave"
+        if doubt:
             claims = conflict.claims or CODES[conflict.code].claims
-            message += f"; but the {conflict.role} key {doubt[1]}"
+            message += f"; but the {conflict.role} key {doubt}"
             audit.add("conflict-undated", conflict.where, message, claims=claims)
         else:
             signer = conflict.signer or key_id

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bundle_format.errors import UsageError
 from bundle_format.public_keys import resolve_key
@@ -74,8 +74,12 @@ def weigh(audit: Audit, trust: Trust, *, order_is_pinned: bool, id_is_pinned: bo
     for party in audit.parties:
         _weigh_party(audit, trust, party)
     named = trust.roles
+    # A pinned id must not stand in for a named key where nothing is signed at all.
+    shows_signers = audit.parties or (
+        id_is_pinned and all(Claim.INTACT not in finding.claims for finding in audit.findings)
+    )
     for role in ROLES:
-        if audit.parties and role in named and all(party.role != role for party in audit.parties):
+        if shows_signers and role in named and all(party.role != role for party in audit.parties):
             audit.add(
                 "key-untrusted", "keys", f"you named a {role} key, and the bundle has no {role}"
             )
@@ -93,6 +97,21 @@ def weigh(audit: Audit, trust: Trust, *, order_is_pinned: bool, id_is_pinned: bo
             f"pass --key {maintainers[0].key_id}",
             claims=WORK if id_is_pinned else None,
         )
+
+
+def spare_bystanders(audit: Audit, *, order_is_pinned: bool) -> None:
+    """Anyone can write a work order that names an honest key, and a history that accuses it."""
+    witnesses = ("maintainer", "sidecar")
+    if order_is_pinned or any(p.trusted for p in audit.parties if p.role in witnesses):
+        return
+    for index, finding in enumerate(audit.findings):
+        if finding.actor not in (None, finding.signer) and finding.actor not in audit.signings:
+            audit.findings[index] = structs.replace(finding, actor=None)
+
+
+def is_unlisted(trust: Trust, role: str, key_id: str) -> bool:
+    """The caller named keys for this role, and this is none of them."""
+    return role in trust.roles and not _entries_for(trust, role, key_id)
 
 
 def _weigh_party(audit: Audit, trust: Trust, party: Party) -> None:

@@ -50,6 +50,8 @@ def verify_input(
     except FormatError as fault:
         audit.add_fault(fault)
         return _report(name, None, demands, audit)
+    except OSError as error:  # parts are read as they are needed, long after the input is opened
+        raise UsageError(f"cannot read {error.filename or name}: {error.strerror}") from None
 
 
 def verify_listed(
@@ -99,15 +101,13 @@ def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> 
     for damage in bundle.finish():
         audit.add_fault(damage)
     # Step 7: trust.
-    trust.weigh(
-        audit,
-        demands.trust,
-        order_is_pinned=audit.order is not None and audit.order.digest == demands.work_order,
-        id_is_pinned=bundle.id == demands.bundle_id,
-    )
+    order_is_pinned = audit.order is not None and audit.order.digest == demands.work_order
+    id_is_pinned = bundle.id == demands.bundle_id
+    trust.weigh(audit, demands.trust, order_is_pinned=order_is_pinned, id_is_pinned=id_is_pinned)
     # Step 8: expectations, and what other bundles prove against this one.
     expectations.check_identity(audit, demands, bundle.id)
     others = disputes.check(bundle, trail, audit, demands) if demands.against else []
+    trust.spare_bystanders(audit, order_is_pinned=order_is_pinned)
     report = _report(name, bundle, demands, audit)
     report.timestamps, report.against = stamps, others
     return report

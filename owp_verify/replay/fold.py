@@ -13,8 +13,10 @@ from typing import Generic, Protocol, TypeVar
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.errors import FormatError
 from bundle_format.signing import Chained, Signed
 from bundle_format.strict_json import encode
+from bundle_format.values import to_seconds
 from owp_verify.replay import records
 from owp_verify.replay.audit import Audit, Flag
 from owp_verify.replay.grants import Action, Grants, Ruling, allowance, carry_out, decide
@@ -53,6 +55,10 @@ class Rules(Protocol[R_contra]):
 
     def advance(self, receipt: R_contra, action: Action, flag: Flag, /) -> None:
         """The remaining rules, and the profile's own state."""
+
+
+def is_stale(claimed_at: str, now: str) -> bool:
+    return claimed_at != now and abs(to_seconds(now) - to_seconds(claimed_at)) > REQUEST_SECONDS
 
 
 def derive(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
@@ -119,6 +125,7 @@ class Replay(Generic[R]):
         self._unbroken = True
         self._refused = 0
         self._sequence = 0
+        self._is_unasked = False  # the agent did not sign the action in hand, or not for its time
 
     def run(self, bundle: Bundle) -> bool:
         """True if every receipt was there, authentic and in its place, and was replayed."""
@@ -139,7 +146,7 @@ class Replay(Generic[R]):
         lines: list[_Line[R]] = []
         checks: list[SignatureCheck] = []
         size = 0
-        for raw in _raw_receipts(bundle):
+        for raw in _raw_receipts(bundle, self._audit):
             receipt = decode(raw) if raw is not None and len(raw) <= longest else ""
             line = _Line(raw, receipt)
             if raw is not None and not isinstance(receipt, str):
@@ -162,15 +169,17 @@ class Replay(Generic[R]):
         if receipt is None:
             self._unbroken = self._follows_previous = False
             return
-        self._sequence = receipt.sequence
+        self._sequence, self._is_unasked = receipt.sequence, False
         audit.signed(self._sidecar, receipt.occurred_at)
         audit.history.receipts += 1
         audit.history.head = receipt.digest
         if line.claim and line.claim_signature:
-            if line.claim_signature.holds():
-                audit.signed(line.claim[0].signer_key_id, line.claim[1])
-            else:
+            claim, at = line.claim
+            if not line.claim_signature.holds():
                 self._flag("claim-invalid", "holds a claim that its actor did not sign")
+            elif getattr(claim, "work_order_digest", None) == receipt.work_order_digest:
+                audit.signed(claim.signer_key_id, at)
+                self._is_unasked = is_stale(at, receipt.occurred_at)
         self._rules.check_alone(receipt, self._flag)
         self._link(receipt)
         if self._unbroken:
@@ -221,12 +230,18 @@ class Replay(Generic[R]):
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         flag = self._audit.flag_for(f"receipt {self._sequence}", self._sidecar, self._sequence)
-        flag(code, message, self._audit.discredited or actor)
+        flag(code, message, self._sidecar if self._is_unasked else self._audit.discredited or actor)
+        self._is_unasked |= code == "level-too-weak"
         if code in _DISCREDITING:
             self._audit.discredited = self._sidecar
 
 
-def _raw_receipts(bundle: Bundle) -> Iterator[bytes | None]:
+def _raw_receipts(bundle: Bundle, audit: Audit) -> Iterator[bytes | None]:
     for part in bundle.parts("receipts"):
-        segment = bundle.read(part)
+        try:
+            segment = bundle.read(part)
+        except FormatError as fault:
+            # Raising would drop the receipts read ahead, which are more with more cores.
+            audit.add_fault(fault)
+            segment = None
         yield from [None] if segment is None else records.lines_of(segment)

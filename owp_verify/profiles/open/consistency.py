@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from bundle_format.signing import Bound
-from bundle_format.values import to_seconds
 from bundle_format.wire import open_receipts as wire
 from owp_verify.profiles.open import checks, documents
 from owp_verify.profiles.open.order import Terms
 from owp_verify.replay.audit import Flag
-from owp_verify.replay.fold import REQUEST_SECONDS
+from owp_verify.replay.fold import REQUEST_SECONDS, is_stale
 
 _LEVEL_OF = {
     wire.SignedRequest: "signed",
@@ -86,8 +85,7 @@ def _check_claim(
 ) -> None:
     if claim.signer_key_id != signer or claim.work_order_digest != receipt.work_order_digest:
         flag("claim-invalid", "holds a claim from the wrong party, or for another work order")
-    now = receipt.occurred_at
-    if at and at != now and abs(to_seconds(now) - to_seconds(at)) > REQUEST_SECONDS:
+    if at and is_stale(at, receipt.occurred_at):
         flag("request-stale", f"its claim, dated {at}, is over {REQUEST_SECONDS} seconds from it")
 
 

@@ -75,7 +75,7 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) ->
             "candidate",
             f"changes {some_of(outside)}, outside the write roots {terms.order.write_roots}",
             signer=terms.sidecar,
-            actor=None if others else actor,
+            actor=audit.discredited or (None if others else actor),
         )
     _carried(files, BASE, base, changed, flag)
     carried = _carried(files, CANDIDATE, candidate, changed, flag)

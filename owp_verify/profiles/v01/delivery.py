@@ -53,7 +53,10 @@ def _read_manifest(bundle: Bundle, audit: Audit, history: History) -> None:
         except (msgspec.DecodeError, UnicodeDecodeError):
             digest = None
         if digest and audit.delivery and digest == audit.delivery.manifest_digest:
-            audit.delivery.files = workspace.files_of(manifest)
+            files = workspace.files_of(manifest)
+            # The files only explain a mismatch, which must be one without this part too.
+            if workspace.manifest_of(files, audit.delivery.commit or "") == manifest:
+                audit.delivery.files = files
         elif not any(result and result.workspace_manifest_digest == digest for result in results):
             code = "evidence-altered" if is_over(history) else "history-missing"
             audit.add(code, part.name, "is not the manifest that any patch's result names")

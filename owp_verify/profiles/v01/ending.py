@@ -18,7 +18,10 @@ def is_over(history: History) -> bool:
 def check(bundle: Bundle, audit: Audit, history: History) -> None:
     if history.proof_ready:
         audit.establish(Claim.TESTED)
-        audit.note("That the tests are any good, or really ran: that is the Verifier's word.")
+        audit.note(
+            "That the tests are any good, or really ran: "
+            "the Verifier signed its request, and the result is the Sidecar's word."
+        )
     if run := history.sealed_by:
         signer = audit.discredited or run.actor_key_id
         flag = audit.flag_for(f"receipt {run.sequence}", signer, run.sequence)
@@ -36,6 +39,8 @@ def check(bundle: Bundle, audit: Audit, history: History) -> None:
 
 def _report_endings(audit: Audit, history: History) -> bool:
     ended = False
+    # The event's own word: `history.proof_ready` needs parts that can be withheld.
+    was_proven = any(receipt.state_after == "proof_ready" for receipt in history.receipts)
     for receipt in history.receipts:
         if isinstance(receipt, wire.Termination) and receipt.policy_decision == "allow":
             code, message = "terminated", "the Maintainer terminated the work order"
@@ -50,6 +55,6 @@ def _report_endings(audit: Audit, history: History) -> bool:
             message,
             signer=audit.discredited or receipt.actor_key_id,
             receipt=receipt.sequence,
-            claims=ACCEPTED if history.proof_ready else TESTED + ACCEPTED,
+            claims=ACCEPTED if was_proven else TESTED + ACCEPTED,
         )
     return ended
