@@ -13,7 +13,7 @@ from fixtures.builder.chain import moment, seconds
 from fixtures.builder.changes import DROP
 from fixtures.builder.job import Job
 from fixtures.builder.signing import sha
-from fixtures.builder.work_order import ROLES
+from fixtures.builder.work_order import ROLES, predicate
 
 Step = tuple[str, dict]  # a method of `Job`, and its arguments
 
@@ -70,6 +70,18 @@ _ANY_STEP = [
     _step("wait", duration=3600),
     _step("wait", duration=86400),
 ]
+_QUOTA = predicate("quota_remaining", ["owp.run_tests"], metric="tool_calls", amount=1)
+_OTHER_TERMS = (
+    {"order": {"preconditions": lambda others: [*others, _QUOTA]}},
+    {"order": {"preconditions.0.applies_to_tools": ["owp.apply_patch"]}},
+    {"order": {"preconditions.0.applies_to_tools": ["owp.repo_read"]}},
+    {"order": {"approval_gates.0.max_validity_seconds": 600}},
+    {
+        "order": dict.fromkeys(
+            ["deadline", "root_grant_template.expires_at"], "2026-01-05T09:15:00Z"
+        )
+    },
+)
 _WITHOUT_ACTOR = ("approve", "terminate", "expire", "accept", "reject", "wait")
 
 
@@ -82,6 +94,11 @@ class Plan:
 
     @classmethod
     def valid(cls, random: Random) -> Self:
+        edits = random.choice(_OTHER_TERMS) if random.random() < 0.6 else {}
+        return replace(cls._with_usual_terms(random), edits=edits)
+
+    @classmethod
+    def _with_usual_terms(cls, random: Random) -> Self:
         independent = random.random() < 0.15
         steps = _START + _perhaps(random, 0.5, random.choice(_EARLY))
         steps += _perhaps(random, 0.15, _REWORK)
@@ -116,7 +133,8 @@ class Plan:
         else:
             new = _other_value(_kind_of(path), old, job, random)
         change = f"{label}: {path} = {'nothing' if new is DROP else repr(new)[:100]}"
-        return replace(self, edits={label: {path: new}}, change=change)
+        edits = self.edits | {label: self.edits.get(label, {}) | {path: new}}
+        return replace(self, edits=edits, change=change)
 
 
 def _perhaps(random: Random, chance: float, steps: list[Step]) -> list[Step]:
