@@ -12,7 +12,16 @@ from nacl.bindings import (
 from nacl.exceptions import BadSignatureError
 
 from bundle_format.strict_json import encode
-from bundle_format.values import Digest, KeyId, Positive, Signature, Time, Wire, to_base64url
+from bundle_format.values import (
+    Digest,
+    KnownDigest,
+    KnownKeyId,
+    Positive,
+    Signature,
+    Time,
+    Wire,
+    to_base64url,
+)
 
 SIGNATURE_BYTES = 64
 
@@ -22,10 +31,10 @@ _SMALL_ORDER_YS = (0, 1, _FIELD - 1, _ORDER_EIGHT_Y, _FIELD - _ORDER_EIGHT_Y)
 
 
 class Signed(Wire, kw_only=True):
-    digest: Digest
+    digest: KnownDigest
     signature: Signature
     signature_alg: Literal["Ed25519"]
-    signer_key_id: KeyId
+    signer_key_id: KnownKeyId
 
     def domain(self) -> str:
         """What kind of record this is. A signature holds in one domain only."""
@@ -35,7 +44,7 @@ class Signed(Wire, kw_only=True):
 class Bound(Signed, kw_only=True):
     """A signed record that belongs to one work order."""
 
-    work_order_digest: Digest
+    work_order_digest: KnownDigest
 
 
 class Chained(Bound, kw_only=True):

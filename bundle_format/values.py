@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 MAX_INTEGER = 2**53 - 1
 END = r"$(?!\n)"  # Python's `$` alone lets a final line feed through
 
+_DIGEST, _KEY_ID = "^[0-9a-f]{64}$", "^ed25519:[0-9a-f]{64}$"
 _DAY = (
     "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 )
@@ -21,8 +22,11 @@ _DATE = f"(?=19[7-9]|[2-9])(?:[0-9]{{4}}-(?:{_DAY})|(?:{_LEAP_YEAR})-02-29)"
 
 Count = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
 Positive = Annotated[int, Meta(ge=1, le=MAX_INTEGER)]
-Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
-KeyId = Annotated[str, Meta(pattern="^ed25519:[0-9a-f]{64}$", max_length=72)]
+Digest = Annotated[str, Meta(pattern=_DIGEST, max_length=64)]
+KeyId = Annotated[str, Meta(pattern=_KEY_ID, max_length=72)]
+# These are always compared with a known value, which checks their form too, and at far less cost.
+KnownDigest = Annotated[str, Meta(max_length=64, extra_json_schema={"pattern": _DIGEST})]
+KnownKeyId = Annotated[str, Meta(max_length=72, extra_json_schema={"pattern": _KEY_ID})]
 # The last character's spare bits are zero, so each value has one spelling.
 PublicKey = Annotated[str, Meta(pattern="^[A-Za-z0-9_-]{42}[AEIMQUYcgkosw048]$", max_length=43)]
 Signature = Annotated[str, Meta(pattern="^[A-Za-z0-9_-]{85}[AQgw]$", max_length=86)]

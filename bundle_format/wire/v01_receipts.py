@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType, convert
 
 from bundle_format.signing import Bound, Chained
-from bundle_format.values import Count, Digest, KeyId, Positive, Time, Wire
+from bundle_format.values import Count, Digest, KnownDigest, KnownKeyId, Positive, Time, Wire
 from bundle_format.wire.v01_order import (
     CallTool,
     ExitCode,
@@ -80,7 +80,7 @@ class Factors(Wire):
     toolchain_id: Digest | None
     execution_context_id: Digest | None
     container_instance_id_digest: Digest | None
-    controller_id: KeyId
+    controller_id: KnownKeyId
     fixed_test_source_digest: Digest | None
 
 
@@ -121,10 +121,10 @@ class TestsInput(Wire):
 
 
 class _Result(Wire, tag_field="name"):
-    predicate_id: Digest
+    predicate_id: KnownDigest
     version: Literal["0.1"]
-    arguments_digest: Digest
-    input_digest: Digest
+    arguments_digest: KnownDigest
+    input_digest: KnownDigest
     passed: bool
     error_code: Literal["PREDICATE_FALSE", "FAIL_CLOSED"] | None
 
@@ -217,9 +217,9 @@ class AgentRequest(Bound, kw_only=True):
     claim_type: Literal["agent-request"]
     grant_id: Digest
     actor_id: Identifier
-    actor_key_id: KeyId
+    actor_key_id: KnownKeyId
     tool_name: Tool
-    arguments_digest: Digest
+    arguments_digest: KnownDigest
     nonce: Digest
     requested_at: Time
     authentication_method: Literal["agent_signature"]
@@ -255,7 +255,7 @@ class AgentRequest(Bound, kw_only=True):
 class _HumanClaim(Bound, kw_only=True):
     claim_type: Literal["human-decision"]
     actor_id: Identifier
-    actor_key_id: KeyId
+    actor_key_id: KnownKeyId
     decided_at: Time
 
     def domain(self) -> str:
@@ -284,7 +284,7 @@ class EventClaim(Wire):
     work_order_digest: Digest
     event_name: EventName
     cause: dict[str, Any]
-    input_digest: Digest
+    input_digest: KnownDigest
     occurred_at: Time
 
 
@@ -293,9 +293,9 @@ class _Receipt(Chained, tag_field="event_type", kw_only=True):
     receipt_id: Digest
     nonce: Digest
     actor_id: Identifier
-    actor_key_id: KeyId
-    nested_claim_digest: Digest
-    gateway_signer_key_id: KeyId
+    actor_key_id: KnownKeyId
+    nested_claim_digest: KnownDigest
+    gateway_signer_key_id: KnownKeyId
     policy_decision: Literal["allow", "deny", "not_applicable"]
     policy_error_code: Denial | None
     execution_status: Status
@@ -303,7 +303,7 @@ class _Receipt(Chained, tag_field="event_type", kw_only=True):
     quota_charge: Charge | None
     state_before: State
     state_after: State
-    parent_receipt_ids: Annotated[list[Digest], Meta(max_length=16)]
+    parent_receipt_ids: Annotated[list[KnownDigest], Meta(max_length=16)]
     correlation_factors: Factors | None
     evidence_refs: Annotated[list[EvidenceRef], Meta(max_length=8)]
 
@@ -341,18 +341,20 @@ class ToolCall(AgentReceipt, tag="tool_call", kw_only=True):
     grant_id: Digest
     tool_name: CallTool
     tool_version: Literal["0.1"]
-    request_arguments: dict[str, Any]
-    arguments_digest: Digest
+    request_arguments: Any
+    arguments_digest: KnownDigest
     output_digest: Digest | None
     predicate_results: Items[PredicateResult]
     approval_receipt_id: Digest | UnsetType = UNSET
     approval_receipt_digest: Digest | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        self.arguments()
+        # Their type follows from `tool_name`, which a decoder cannot express.
+        self.request_arguments = convert(self.request_arguments, ARGUMENT_TYPES[self.tool_name])
 
     def arguments(self) -> Arguments:
-        return convert(self.request_arguments, ARGUMENT_TYPES[self.tool_name])
+        typed: Arguments = self.request_arguments
+        return typed
 
 
 class ApprovalRequested(AgentReceipt, tag="approval_requested", kw_only=True):
@@ -403,7 +405,7 @@ class SystemEvent(_Receipt, tag="system_event", kw_only=True):
     nested_claim: EventClaim
     system_event_name: EventName
     cause: dict[str, Any]
-    input_digest: Digest
+    input_digest: KnownDigest
     error_code: Literal["CONTRACT_EXPIRED", "SECURITY_VIOLATION"] | None
 
     def __post_init__(self) -> None:

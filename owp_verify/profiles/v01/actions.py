@@ -81,7 +81,7 @@ class Interpreter:
         role, window = _ROLE_AND_WINDOW[tool]
         if (
             isinstance(receipt, wire.ToolCall)
-            and receipt.request_arguments.get("test_mode") == "verifier"
+            and getattr(receipt.arguments(), "test_mode", None) == "verifier"
         ):
             role = "Verifier"
         if state not in window:

@@ -64,19 +64,26 @@ class Reports:
 
 def check(
     event: wire.SystemEvent,
-    stated: outcomes.Report | None,
+    reports: Reports,
     terms: Terms,
     history: History,
     flag: Flag,
 ) -> None:
-    history.report = stated
+    derived_report = _check(event, reports, terms, history, flag)
+    history.report = derived_report or reports.named_by(event)
+
+
+def _check(
+    event: wire.SystemEvent, reports: Reports, terms: Terms, history: History, flag: Flag
+) -> outcomes.Report | None:
+    """Returns the derived report if it is the one that the event names."""
     patch = history.patch
     if patch is None or not history.unanswered_compose():
-        return  # reported as a fault of causality
+        return None  # reported as a fault of causality
     # Without the patch's result file the candidate is unknown, and all else can still be derived.
-    result = patch.result or (stated.final_artifact if stated else None)
+    result = patch.result or getattr(reports.named_by(event), "final_artifact", None)
     if result is None:
-        return
+        return None
     artifact = outcomes.FinalArtifact(
         active_patch_receipt_digest=patch.call.receipt_id,
         candidate_commit=result.candidate_commit,
@@ -85,15 +92,15 @@ def check(
     report = _derive(history.receipts, artifact, terms)
     if report is None:
         flag("report-not-derived", "its report rests on no Developer's call and Verifier's result")
-        return
-    if digest_of(report) == named_report(event):
-        history.report = report
-    else:
-        _explain(stated, report, flag)
+        return None
+    is_named = digest_of(report) == named_report(event)
+    if not is_named:
+        _explain(reports.named_by(event), report, flag)
     if event.state_after != report.verifier_conclusion:
         conclusion = report.verifier_conclusion
         flag("impossible-state", f"ends in {event.state_after}, but the evidence is {conclusion}")
     history.proof_ready = report.verifier_conclusion == "proof_ready"
+    return report if is_named else None
 
 
 def evidence_snapshot(receipts: Sequence[wire.Receipt]) -> tuple[list[wire.EvidenceRef], str]:

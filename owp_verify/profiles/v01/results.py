@@ -116,7 +116,7 @@ def _purpose(receipt: wire.Receipt, ref: wire.EvidenceRef) -> str | None:
         return "patch_denial_audit" if receipt.policy_decision == "deny" else "patch_input"
     if receipt.tool_name == "owp.apply_patch":
         return "patch_result"
-    if receipt.request_arguments.get("test_mode") == "developer":
+    if getattr(receipt.arguments(), "test_mode", None) == "developer":
         return "developer_test_result"
     is_independent = receipt.state_before == "evidence_incomplete"
     return "verifier_independent_result" if is_independent else "verifier_result"

@@ -75,7 +75,7 @@ class Rules:
         elif isinstance(receipt, wire.Rollback) and receipt.execution_status == "succeeded":
             history.patch, history.rollback = None, receipt
         elif is_proof(receipt):
-            composition.check(receipt, self._reports.named_by(receipt), self._terms, history, flag)
+            composition.check(receipt, self._reports, self._terms, history, flag)
             history.trigger, history.independent = receipt, None
         history.receipts.append(receipt)
         history.sequence_by_id.setdefault(receipt.receipt_id, receipt.sequence)
