@@ -39,10 +39,10 @@ class Bundle:
                     BLOB_FOLDER + part.sha256, part.size, chunks.__iter__, rereadable=False
                 )
 
-    def skim(self, roles: Collection[str]) -> None:
+    def skim(self, roles: Collection[str], name_prefix: str = "") -> None:
         """Promise not to ask for these parts, so that they are hashed in passing and not held."""
         for part in self.manifest.parts:
-            if part.role in roles:
+            if part.role in roles and part.name.startswith(name_prefix):
                 self._reads_left[part.sha256] -= 1
 
     def read(self, part: Part) -> bytes | None:

@@ -100,6 +100,8 @@ def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> 
         stamps = timestamps.check(bundle, audit, demands.trust.authorities)
     for damage in bundle.finish():
         audit.add_fault(damage)
+    if bundle.manifest.damage:
+        audit.note("That its wrapper had just the faults listed: that list is not signed.")
     # Step 7: trust.
     order_is_pinned = audit.order is not None and audit.order.digest == demands.work_order
     id_is_pinned = bundle.id == demands.bundle_id

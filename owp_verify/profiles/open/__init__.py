@@ -28,7 +28,8 @@ _LIMITS_OF_FORMAT = {
 
 
 def check(bundle: Bundle, audit: Audit) -> None:
-    bundle.skim(["evidence"] if audit.replay_demanded else ["evidence", "file"])
+    bundle.skim(["evidence"])
+    bundle.skim(["file"], f"{trees.BASE}/" if audit.replay_demanded else "")
     terms = read_order(bundle, audit)
     if terms is None:
         return
