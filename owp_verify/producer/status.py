@@ -99,7 +99,7 @@ def _awaiting_approval(job: Job, last: int) -> list[Call]:
 def known_arguments(job: Job, call: wire.Called, told: object = None) -> str | None:
     """A call's arguments as text, if the job holds them or they are just what one was `told`."""
     digest = call.request.arguments
-    if job.digest_of(told) == digest:
+    if job.are_arguments_of(call.request, told):
         return json.dumps(told, ensure_ascii=False)
     if told is not None:
         raise UsageError(f"those are not the arguments of receipt {call.sequence}")

@@ -250,13 +250,16 @@ def test_trees_that_cannot_be_listed(tmp_path):
     assert_refused("was a git repository")
 
 
-def test_what_python_and_the_finder_leave_behind_is_no_part_of_the_work(tmp_path):
+def test_what_tools_leave_behind_is_no_part_of_the_work(tmp_path):
     files = FILES | {"tests/test_app.py": "import src.app", "docs/.DS_Store": "tracked"}
     made = new_job(tmp_path, files, checks=[f"{sys.executable} -c 'import tests.test_app'"])
     commit(made.repo, {"src/app.py": "VALUE = 2\n"})
     subprocess.run([sys.executable, "-E", "-c", "import tests.test_app"], cwd=made.repo, check=True)
     assert (made.repo / "tests/__pycache__").is_dir()
-    write(made.repo, {".DS_Store": "new", "docs/.DS_Store": "changed"})
+    write(
+        made.repo,
+        {".DS_Store": "new", ".claude/settings.local.json": "{}", "docs/.DS_Store": "changed"},
+    )
     assert changed(made) == ["docs/.DS_Store", "src/app.py"]
     write(made.repo, {"docs/.DS_Store": "tracked"})
     assert_delivers_head(made)

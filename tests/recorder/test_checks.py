@@ -52,6 +52,7 @@ def test_a_control_that_did_not_run_to_its_end_is_not_recorded(tmp_path, command
     if base:
         write(repo, {"src/run": base})
         (repo / "src/run").chmod(0o755)
+        git(repo, "add", "-A")
     made = new_job(tmp_path, checks=[CheckDraft("tests", command, control=REVERT)])
     write(made.repo, {"src/run": "#!/bin/sh\n"})
     (made.repo / "src/run").chmod(0o755)

@@ -62,6 +62,21 @@ def test_an_approval_shows_the_call_and_holds_once(tmp_path, verbs, record_conte
     assert made.verify().verdict == "VERIFIED"
 
 
+@pytest.mark.parametrize("record_content", [False, True])
+def test_an_approval_holds_for_no_other_path_or_hidden_value(tmp_path, record_content):
+    made = new_job(tmp_path, approval_tools=["run"], record_content=record_content)
+    with made.open() as job:
+
+        def ask(hidden="hunter" + "22", path="src/a"):
+            return job.ask("run", f"login --password='{hidden}'", writes=[path])
+
+        job.approve(made.signer("maintainer"), ask().sequence)
+        assert not ask(path="src/b")
+        assert not ask(hidden="another" + "22")
+        assert ask()
+    assert made.verify().verdict == "VERIFIED"
+
+
 def test_documents_are_held_to_the_work_order(tmp_path, verbs):
     pinned = DocumentDraft("docs/*", sha256=sha256(FILES["docs/guide.md"].encode()).hexdigest())
     recent = DocumentDraft("wiki/*", max_age_seconds=60)

@@ -108,13 +108,15 @@ class Job(JobFolder):
         """
         with self.batch():
             acting = self.acting_grant(grant, agent)
-            digest, evidence = self._seal("arguments", arguments)
+            tool = _masked_name(tool)
+            reads, writes = list(map(_masked_name, reads)), list(map(_masked_name, writes))
+            digest, evidence = self._seal("arguments", arguments, self._place(tool, reads, writes))
             fields: dict[str, Any] = {
                 "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
                 "grant": acting.id,
-                "tool": _masked_name(tool),
-                "reads": [_masked_name(path) for path in reads],
-                "writes": [_masked_name(path) for path in writes],
+                "tool": tool,
+                "reads": reads,
+                "writes": writes,
                 "arguments": digest,
             }
             link = self._journal.link()

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from hashlib import blake2b, sha256
 from pathlib import Path
@@ -117,20 +117,32 @@ class JobFolder:
         digest, size = self.store.add_blob(chunks)
         return wire.Evidence(name=secrets.mask_text(name), sha256=digest, size=size)
 
-    def digest_of(self, value: object) -> str:
-        """The digest that a receipt has for these arguments, or this output."""
-        content = _as_bytes(value)
-        if self.order.record_content:
-            return sha256(secrets.mask(content)).hexdigest()
-        # Equal content gets an equal salt, so that an approved call is known when it comes again.
-        salt = blake2b(content, key=self._salt_key, digest_size=32).digest()
-        return sha256(salt + content).hexdigest()
+    def are_arguments_of(self, request: wire.Request, value: object) -> bool:
+        place = self._place(request.tool, request.reads, request.writes)
+        return sha256(self._sealed(value, place)).hexdigest() == request.arguments
 
-    def _seal(self, name: str, value: object) -> tuple[str, list[wire.Evidence]]:
+    def _seal(
+        self, name: str, value: object, place: bytes = b""
+    ) -> tuple[str, list[wire.Evidence]]:
+        """The digest that a receipt has for arguments or an output, and its evidence if any."""
         if not self.order.record_content:
-            return self.digest_of(value), []
-        file = self.add_evidence(name, _as_bytes(value))
+            return sha256(self._sealed(value, place)).hexdigest(), []
+        file = self._evidence(name, [self._sealed(value, place)])
         return file.sha256, [file]
+
+    def _sealed(self, value: object, place: bytes) -> bytes:
+        content = _as_bytes(value)
+        # An equal call gets an equal salt, so that an approved one is known when it comes again.
+        salt = blake2b(place + content, key=self._salt_key, digest_size=32).digest()
+        if not self.order.record_content:
+            return salt + content
+        # The salt tells apart calls that differ only in their paths or in what is masked.
+        return secrets.mask(content) + (f"\n[call {salt.hex()}]".encode() if place else b"")
+
+    def _place(self, tool: str, reads: Sequence[str], writes: Sequence[str]) -> bytes:
+        """An approval names only the arguments' digest, which so has to cover the paths too."""
+        _, needs_approval = self.terms.price_of(tool)
+        return _as_bytes([reads, writes]) if needs_approval else b""
 
     def _grant(self, grant: str) -> Grant:
         grants = self.state.grants

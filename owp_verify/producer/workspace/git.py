@@ -24,8 +24,8 @@ Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
 _NO_NAMES = frozenset(("", ".", "..", ".git"))
-# Running the tests or opening a folder leaves these, and many repositories have no rule for them.
-_LITTER = b"__pycache__/\n.DS_Store\n"
+# Python, the Finder and Claude Code leave these unasked, and few repositories ignore them all.
+_LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
