@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 import pytest
 
 import owp_verify
+from bundle_format import dsse
 from bundle_format.wire import readproof as wire
 from fixtures.builder import shapes
 from fixtures.builder.cases_readproof import EXPORTER, enveloped, evidence, saved
@@ -54,7 +55,7 @@ def test_published_vectors():
         for n, (u, h) in enumerate(listed)
     ]
     assert merkle_root(entries).startswith("c56ea8ed87709d94dd208274e1865c78")
-    message = wire.signed_message("http://example.com/HelloWorld", b"hello world")
+    message = dsse.signed_message("http://example.com/HelloWorld", b"hello world")
     assert message == b"DSSEv1 29 http://example.com/HelloWorld 11 hello world"
 
 

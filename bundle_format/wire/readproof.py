@@ -1,9 +1,8 @@
-"""Readproof evidence (predicate v0.3) and the DSSE envelope that may be around it.
+"""Readproof evidence (predicate v0.3), which is an in-toto Statement.
 
-Both formats tell readers to pass over members that they do not know, so these types are open.
+That format tells readers to pass over members that they do not know, so these types are open.
 """
 
-from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,14 +11,13 @@ from typing import Annotated, Any, Final
 import msgspec
 from msgspec import Meta, Struct, field
 
+from bundle_format.dsse import from_base64
 from bundle_format.values import Count
 
 PROFILE: Final = "readproof/1"
 STATEMENT_ROLE, ENVELOPE_ROLE = "statement", "envelope"
-STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_FAMILY = "urn:readproof:"
 PREDICATE_TYPE = PREDICATE_FAMILY + "evidence:v0.3"
-PAYLOAD_TYPE = "application/vnd.in-toto+json"
 LEAF_FORMULA = "sha256(position_be_uint32 || 0x00 || uri || 0x00 || content_hash)"
 
 Position = Annotated[int, Meta(ge=0, lt=2**32)]
@@ -90,31 +88,6 @@ class Header(Struct, kw_only=True):
 class Statement(Header, kw_only=True):
     subject: list[Subject]
     predicate: Predicate
-
-
-class EnvelopeSignature(Struct):
-    sig: str  # its `keyid` is an unsigned hint, and decides nothing
-
-
-class Envelope(Struct, kw_only=True):
-    """Without its payload, which a bundle holds as a part of its own."""
-
-    payload_type: str = field(name="payloadType")
-    signatures: list[EnvelopeSignature] = []
-
-
-def from_base64(text: str, *, either_alphabet: bool = False) -> bytes:
-    """Raises ValueError. Line breaks are passed over, as by Go's decoder."""
-    text = text.replace("\r", "").replace("\n", "")
-    if either_alphabet:
-        text = text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
-    return b64decode(text, validate=True)
-
-
-def signed_message(payload_type: str, payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
-    kind = payload_type.encode()
-    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
 def whole_second(moment: datetime) -> str | None:

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import msgspec
 
-from bundle_format.wire.readproof import STATEMENT_TYPE
+from bundle_format.dsse import STATEMENT_TYPE
 from owp_verify import __version__
 from owp_verify.demands import Demands
 from owp_verify.reports.json_line import line_of

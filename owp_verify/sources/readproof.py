@@ -2,7 +2,7 @@
 
 import msgspec
 
-from bundle_format import strict_json
+from bundle_format import dsse, strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.members import Intake
@@ -26,10 +26,10 @@ def read(raw: bytes, members: Members, intake: Intake) -> Bundle:
 
 
 def _payload(members: Members) -> bytes:
-    if (kind := text_of(members, "payloadType")) != wire.PAYLOAD_TYPE:
+    if (kind := text_of(members, "payloadType")) != dsse.PAYLOAD_TYPE:
         raise _foreign(f"a DSSE envelope around {kind[:80]!r}")
     try:
-        return wire.from_base64(text_of(members, "payload"), either_alphabet=True)
+        return dsse.from_base64(text_of(members, "payload"), either_alphabet=True)
     except ValueError:
         raise _foreign("a DSSE envelope whose payload is not base64") from None
 

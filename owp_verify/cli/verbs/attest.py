@@ -7,15 +7,14 @@ from typing import Any
 
 import click
 
+from bundle_format.dsse import signed_envelope
 from bundle_format.values import to_time
-from bundle_format.wire.readproof import PAYLOAD_TYPE
 from owp_verify.cli import verify as shared
 from owp_verify.cli.file_options import force_option
 from owp_verify.cli.inputs import protect
 from owp_verify.cli.reporting import source_of
 from owp_verify.cli.running import PATH, flag, limit_option, option, output_option, say
 from owp_verify.demands import read_demands
-from owp_verify.producer.dsse import envelope
 from owp_verify.producer.files import new_file
 from owp_verify.producer.private_keys import load_signer
 from owp_verify.reports import in_toto, wording
@@ -55,6 +54,6 @@ def attest_command(
         say("Wrote nothing: only VERIFIED has a simple result. Without --simple, any verdict has.")
     else:
         with new_file(Path(output), overwrite=force) as file:
-            file.write(envelope(PAYLOAD_TYPE, statement.rstrip().encode(), signer))
+            file.write(signed_envelope(statement.rstrip().encode(), signer))
         say(f"Wrote {output}, signed by {signer.key_id}")
     sys.exit(report.verdict.exit_code)

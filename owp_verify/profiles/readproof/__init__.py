@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from bundle_format import strict_json
+from bundle_format import dsse, strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.signing import SIGNATURE_BYTES, holds
@@ -33,7 +33,7 @@ def read_statement(bundle: Bundle, audit: Audit) -> wire.Statement | None:
     if raw is None:
         return None
     header = _decode(raw, wire.Header, "statement", audit)
-    if (header.type, header.predicate_type) != (wire.STATEMENT_TYPE, wire.PREDICATE_TYPE):
+    if (header.type, header.predicate_type) != (dsse.STATEMENT_TYPE, wire.PREDICATE_TYPE):
         found = f"{header.type[:80]!r} and {header.predicate_type[:80]!r}"
         problem = f"has the types {found}; this release reads {wire.PREDICATE_TYPE}"
         raise FormatError("version-unsupported", "statement", problem)
@@ -41,7 +41,7 @@ def read_statement(bundle: Bundle, audit: Audit) -> wire.Statement | None:
     check_statement(statement, audit)
     if envelope is not None:
         at = wire.whole_second(statement.predicate.generated_at) or _EPOCH
-        _check_envelope(_decode(envelope, wire.Envelope, "envelope", audit), raw, at, audit)
+        _check_envelope(_decode(envelope, dsse.Envelope, "envelope", audit), raw, at, audit)
     elif not bundle.parts(wire.ENVELOPE_ROLE):
         audit.note("Who exported it: it is unsigned, and anyone can compute its Merkle root.")
     audit.note("That the agent read these documents and no others, or how fresh they were then.")
@@ -69,7 +69,8 @@ def _convert(raw: bytes, kind: type[_T], where: str) -> _T:
 
 def _refuse_other_case(document: Any, where: str) -> None:
     """Readproof's own reader takes `URI` for `uri`, so it would see what was never checked."""
-    structs = (kind for kind in vars(wire).values() if hasattr(kind, "__struct_encode_fields__"))
+    members = [*vars(wire).values(), *vars(dsse).values()]
+    structs = (kind for kind in members if hasattr(kind, "__struct_encode_fields__"))
     names = {name for kind in structs for name in kind.__struct_encode_fields__}
     folded, level = {name.casefold() for name in names}, [document]
     for value in level:
@@ -83,14 +84,14 @@ def _refuse_other_case(document: Any, where: str) -> None:
             level += [v for n, v in value.items() if n in names and isinstance(v, dict | list)]
 
 
-def _check_envelope(envelope: wire.Envelope, payload: bytes, at: str, audit: Audit) -> None:
+def _check_envelope(envelope: dsse.Envelope, payload: bytes, at: str, audit: Audit) -> None:
     """An envelope holds no key, so a signature that fails cannot be told from a stranger's."""
-    if envelope.payload_type != wire.PAYLOAD_TYPE:
+    if envelope.payload_type != dsse.PAYLOAD_TYPE:
         problem = f"has the payload type {envelope.payload_type[:80]!r}"
         raise FormatError("version-unsupported", "envelope", problem)
     if len(envelope.signatures) > MOST_SIGNATURES:
         raise FormatError("limit-exceeded", "envelope", f"has over {MOST_SIGNATURES} signatures")
-    message = wire.signed_message(envelope.payload_type, payload)
+    message = dsse.signed_message(envelope.payload_type, payload)
     signatures = {_signature(entry.sig) for entry in envelope.signatures} - {b""}
     for key_id, public_key in sorted(audit.caller_keys.items()):
         if any(holds(signature + message, public_key) for signature in signatures):
@@ -106,7 +107,7 @@ def _check_envelope(envelope: wire.Envelope, payload: bytes, at: str, audit: Aud
 def _signature(text: str) -> bytes:
     """Empty for what cannot be an Ed25519 signature."""
     try:
-        signature = wire.from_base64(text, either_alphabet=True)
+        signature = dsse.from_base64(text, either_alphabet=True)
     except ValueError:
         return b""
     return signature if len(signature) == SIGNATURE_BYTES else b""
