@@ -169,6 +169,11 @@ def test_an_envelope_that_does_not_hold_is_unknown():
     assert "limit-exceeded" in outcome(verify(many, keys=[EXPORTER.text]))
 
 
+def test_an_envelope_member_in_another_letter_case_is_refuted():
+    envelope = enveloped(evidence(), EXPORTER) | {"PayloadType": "text/plain"}
+    assert "duplicate-key" in outcome(verify(envelope, keys=[EXPORTER.text]))
+
+
 def test_an_envelope_may_use_the_url_alphabet():
     envelope = enveloped(evidence({"readproof://a/???>>>~~~": b"x"}), EXPORTER)
     for holder, member in ((envelope, "payload"), (envelope["signatures"][0], "sig")):
