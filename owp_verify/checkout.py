@@ -2,23 +2,37 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from hashlib import sha256
 
-from msgspec import Struct
+from msgspec import msgpack
 
 from bundle_format.errors import UsageError
 from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE, SYMLINK_MODE
 from bundle_format.limits import CHUNK_BYTES, MIB
 from owp_verify.replay.candidate import File, Tree
+from owp_verify.replay.forks import Fork, can_fork
 
 _LONGEST_TEXT = 16 * MIB
+_LARGE_INDEX = MIB // 4  # about 3,000 files
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _SPECIAL = File("special", "", 0)  # equal to nothing that a manifest can list
 
 
-class Checkout(Struct, frozen=True):
-    root: str
-    files: Tree
+class Checkout:
+    def __init__(self, root: str, files: Tree | Callable[[], Tree]) -> None:
+        self.root = root
+        self._files = files
+
+    def wait(self) -> Tree:
+        if callable(self._files):
+            self._files = self._files()
+        return self._files
+
+    @property
+    def files(self) -> Tree:
+        return self.wait()
 
     def differs_in_line_endings_only(self, path: str, other: File) -> bool:
         if self.files[path].mode not in (FILE_MODE, EXECUTABLE_MODE) or other.size > _LONGEST_TEXT:
@@ -32,13 +46,31 @@ class Checkout(Struct, frozen=True):
         return any(sha256(form).hexdigest() == other.sha256 for form in forms)
 
 
-def read_checkout(root: str) -> Checkout:
+def read_checkout(root: str, may_fork: bool = False) -> Checkout:
+    """With `may_fork`, a large checkout is read beside the verification of the bundle."""
     if not os.path.isdir(root):
         raise UsageError(f"--candidate needs a folder, and {root!r} is none")
+    index = os.path.join(root, ".git", "index")
+    is_large = os.path.isfile(index) and os.path.getsize(index) > _LARGE_INDEX
+    if not (may_fork and is_large and can_fork()):
+        return Checkout(root, _files_in(root))
+    stack = ExitStack()
+    fork = Fork(lambda _: msgpack.encode(_files_in(root)), stack)
+    fork.ask(b"")
+
+    def files() -> Tree:
+        with stack:
+            packed = fork.next_answer()
+        return msgpack.decode(packed, type=dict[str, File]) if packed else _files_in(root)
+
+    return Checkout(root, files)
+
+
+def _files_in(root: str) -> Tree:
     try:
         if os.path.lexists(os.path.join(root, ".git")):
-            return Checkout(root, dict(_tracked_files(root)))
-        return Checkout(root, dict(_all_files(root)))
+            return dict(_tracked_files(root))
+        return dict(_all_files(root))
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
@@ -92,7 +124,7 @@ def _file(path: str, status: os.stat_result) -> File:
         return _SPECIAL
     hasher = sha256()
     # A file object would cost more than hashing a small file does.
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, _READ_FLAGS)
     try:
         while chunk := os.read(descriptor, min(status.st_size + 1, CHUNK_BYTES)):
             hasher.update(chunk)

@@ -57,7 +57,8 @@ class Demands(Struct, frozen=True, kw_only=True):
     processes: bool
 
 
-def read_demands(**options: Unpack[Options]) -> Demands:
+def read_demands(is_for_one: bool = False, /, **options: Unpack[Options]) -> Demands:
+    """For one input that is judged in this process, the candidate can be read meanwhile."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     candidate, jobs = options.get("candidate"), options.get("jobs")
@@ -69,18 +70,20 @@ def read_demands(**options: Unpack[Options]) -> Demands:
         if options.get("executor") is not None:
             raise UsageError("give an executor or a scheduler, not both")
     bundle_id = _hex(options.get("bundle_id"), "--id", "[0-9a-f]{64}")
+    jobs, processes = jobs or _cores(), options.get("processes", False)
+    may_fork = is_for_one and processes and jobs > 1
     return Demands(
         trust=_trust(options),
         required=_required(options.get("require")),
         work_order=_hex(options.get("work_order"), "--work-order", "[0-9a-f]{64}"),
         bundle_id=bundle_id and f"sha256:{bundle_id}",
         commit=_hex(options.get("commit"), "--commit", "[0-9a-f]{40}|[0-9a-f]{64}"),
-        checkout=None if candidate is None else read_checkout(os.fspath(candidate)),
+        checkout=None if candidate is None else read_checkout(os.fspath(candidate), may_fork),
         replay=options.get("replay", False),
         against=_others(options.get("against")),
         limits=options.get("limits", DEFAULT_LIMITS),
-        jobs=jobs or _cores(),
-        processes=options.get("processes", False),
+        jobs=jobs,
+        processes=processes,
     )
 
 

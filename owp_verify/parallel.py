@@ -1,11 +1,13 @@
 """Many inputs on many cores or machines: in batches, in order, and only a few batches ahead."""
 
 import os
+import pickle
 import stat
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -22,6 +24,8 @@ _BATCH_INPUTS = 32
 _BATCH_BYTES = 4 << 20
 _BATCHES_AHEAD = 4  # for each worker
 _OWN_TO_A_PROCESS = ("/dev/fd/", "/dev/std", "/proc/")
+
+_unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
 class Workers(NamedTuple):
@@ -52,7 +56,8 @@ def spread(
 def _in_order(
     judge: Judge, inputs: Iterable[Input], demands: Demands, workers: Workers
 ) -> Generator[Report, None, None]:
-    on_one_core = structs.replace(demands, jobs=1, processes=False)
+    # Thousands of keys, or a large tree, would otherwise be pickled again for each batch.
+    on_one_core = pickle.dumps(structs.replace(demands, jobs=1, processes=False))
     window = _BATCHES_AHEAD * workers.number
     ahead: deque[tuple[Batch, Future[list[Report]] | None]] = deque()
 
@@ -81,7 +86,8 @@ def _in_order(
                 future.cancel()
 
 
-def _judge_batch(judge: Judge, batch: Batch, demands: Demands) -> list[Report]:
+def _judge_batch(judge: Judge, batch: Batch, pickled_demands: bytes) -> list[Report]:
+    demands = _unpickled(pickled_demands)
     return [judge(source, demands, name=name) for source, name in batch]
 
 

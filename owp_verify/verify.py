@@ -18,7 +18,7 @@ Observer = Callable[[Bundle, Audit], None]  # is shown both before anything is r
 
 def verify(path: Input, **options: Unpack[Options]) -> Report:
     """Judge one input. Raises UsageError for the caller's mistakes, and nothing for the input's."""
-    return verify_input(path, read_demands(**options))
+    return verify_input(path, read_demands(True, **options))
 
 
 def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[Report]:
@@ -26,11 +26,12 @@ def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[
 
     A list's paths have to exist. Among several inputs, one that cannot be read is UNKNOWN.
     """
-    demands = read_demands(**options)
     count = count_inputs(paths)
+    is_remote = bool(options.get("executor") or options.get("scheduler"))
+    demands = read_demands(count == 1 and not is_remote, **options)
     judge = verify_input if count == 1 else verify_listed
     wants_processes = demands.processes and demands.jobs > 1 and count != 1
-    if wants_processes or options.get("executor") or options.get("scheduler"):
+    if wants_processes or is_remote:
         from owp_verify.parallel import spread
 
         return spread(judge, paths, demands, options)
@@ -127,6 +128,8 @@ def _check_profile(bundle: Bundle, audit: Audit) -> None:
 
 
 def _report(name: str, bundle: Bundle | None, demands: Demands, audit: Audit) -> Report:
+    if demands.checkout:
+        demands.checkout.wait()  # a folder that cannot be read is a usage error for any input
     candidate = expectations.check_candidate(audit, demands) if bundle else None
     # Step 9: the verdict.
     claims = {claim: audit.verdict_on(claim) for claim in Claim}

@@ -6,6 +6,7 @@ import pytest
 
 from bundle_format.errors import UsageError
 from fixtures.builder.case import write_files
+from fixtures.builder.open_job import CANDIDATE, OpenJob
 from owp_verify.checkout import read_checkout
 
 FILES = {"a": b"1", "deep/" + "x" * 200 + "/né.py": b"2", "deep/z": b"3", "abcdefgh/ij": b""}
@@ -54,3 +55,17 @@ def test_submodule_is_its_commit_only_while_nothing_else_is_in_its_place(tmp_pat
     assert read_checkout(str(tmp_path)).files["module"].mode == "160000"
     (tmp_path / "module" / "planted.py").touch()
     assert read_checkout(str(tmp_path)).files["module"].mode != "160000"
+
+
+def test_large_checkout_is_read_beside_the_bundle(tmp_path, run_verify):
+    many = {f"src/{'x' * 200}{number}": b"%d" % number for number in range(1000)}
+    job = OpenJob().deliver(CANDIDATE | many).accepted()
+    git(write_files(tmp_path / "repo", job.files), "init")
+    git(tmp_path / "repo", "add", ".")
+    write_files(tmp_path, {"job.tar": job.bundle()})
+    arguments = ["job.tar", "--key", job.keys["maintainer"].text, "--candidate=repo", "--jobs=2"]
+    assert run_verify(*arguments, cwd=tmp_path).returncode == 0
+    write_files(tmp_path / "repo", {"src/app.py": b"changed"})
+    assert "src/app.py (content)" in run_verify(*arguments, cwd=tmp_path).stdout
+    (tmp_path / "repo/.git/index").write_bytes(bytes(1 << 20))
+    assert run_verify(*arguments, cwd=tmp_path).returncode == 2

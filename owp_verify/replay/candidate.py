@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 
-class File(Struct, frozen=True, gc=False):
+class File(Struct, frozen=True, array_like=True, gc=False):
     mode: str  # git's
     sha256: str
     size: int

@@ -1,19 +1,16 @@
 """Checking the signatures of a long history on all cores, while replay goes on."""
 
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import chain, cycle, islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from bundle_format.signing import holds
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+from owp_verify.replay.forks import Fork, can_fork
 
 T = TypeVar("T")
 
@@ -52,8 +49,7 @@ def checked_ahead(
         return
     workers = min(cores, _MOST_WORKERS)
     with ExitStack() as stack:
-        can_fork = sys.platform == "linux" and threading.active_count() == 1
-        start = _processes if may_fork and can_fork else _threads
+        start = _processes if may_fork and can_fork() else _threads
         submit = start(workers, stack)
         waiting: deque[tuple[T, Callable[[], object]]] = deque()
         for batch, checks in chain(first, remaining):
@@ -94,40 +90,18 @@ def _threads(workers: int, stack: ExitStack) -> Submit:
 
 
 def _processes(workers: int, stack: ExitStack) -> Submit:
-    """Forked copies of this process on plain pipes; a process pool would make files for locks."""
-    import multiprocessing
-
-    context, pipes = multiprocessing.get_context("fork"), []
-    for _ in range(workers):
-        (questions, ask), (answers, answer) = context.Pipe(False), context.Pipe(False)
-        pipes.append((stack.enter_context(ask), stack.enter_context(answers)))
-        ours = [end for pair in pipes for end in pair]
-        worker = context.Process(target=_serve, args=(questions, answer, ours), daemon=True)
-        with questions, answer, suppress(OSError):
-            worker.start()
-            stack.callback(worker.join)
-            stack.callback(worker.kill)
-    turns = cycle(pipes)
+    decode = msgspec.msgpack.Decoder(list[SignatureCheck]).decode
+    turns = cycle([Fork(lambda packed: _results(decode(packed)), stack) for _ in range(workers)])
 
     def submit(checks: Checks) -> Callable[[], None]:
-        ask, answers = next(turns)
-        with suppress(OSError):
-            ask.send_bytes(msgspec.msgpack.encode(checks))
+        fork = next(turns)
+        fork.ask(msgspec.msgpack.encode(checks))
 
         def wait() -> None:
-            with suppress(OSError, EOFError):
-                for check, result in zip(checks, answers.recv_bytes(), strict=True):
+            if results := fork.next_answer():
+                for check, result in zip(checks, results, strict=True):
                     check.result = bool(result)
 
         return wait
 
     return submit
-
-
-def _serve(questions: "Connection", answer: "Connection", parents_ends: list["Connection"]) -> None:
-    for end in parents_ends:
-        end.close()  # so that the pipe ends when the parent does
-    decode = msgspec.msgpack.Decoder(list[SignatureCheck]).decode
-    with suppress(OSError, EOFError, KeyboardInterrupt):
-        while True:
-            answer.send_bytes(_results(decode(questions.recv_bytes())))
