@@ -44,7 +44,8 @@ SOURCES = ["replay/*.py", "profiles/**/*.py", "trust.py"]
 TESTS = [
     *("tests/rules", "tests/v01", "tests/test_open_profile.py", "tests/test_package_*.py"),
     *("tests/test_readproof.py", "tests/test_trust.py", "tests/disputes/test_timestamps.py"),
-    "tests/disputes/test_against_*.py",
+    *("tests/disputes/test_against_*.py", "tests/test_blame_and_monotonicity.py"),
+    *("tests/test_decide.py", "tests/test_signature_workers.py"),
 ]
 OTHER_PROCESS = {"run_verify", "run_bundle"}  # fixtures whose program has no switches
 MOST_MUTANTS = 1 << 14

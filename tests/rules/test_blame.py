@@ -98,3 +98,10 @@ def test_breach_before_the_forgery_stays_the_agents():
         "not-authorized",
         job.keys["agent"].id,
     )
+
+
+def test_tree_that_a_discredited_sidecar_signs_is_not_the_developers():
+    parties = [party for party in OpenJob().parties() if party["name"] != "helper"]
+    job = started(parties=parties).deliver({"setup.py": b"\n"}).call()
+    job.call(**altered(job, "request")).finish()
+    assert_only_sidecar_named(job, judge_open(job), "change-outside-roots")

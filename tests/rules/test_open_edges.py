@@ -325,6 +325,7 @@ def test_stream_that_ends_inside_a_replayed_file_is_cut_short():
     packed = shapes.gzipped(OpenJob().deliver(CANDIDATE | {"src/z": noise}).accepted().bundle())
     report = judge_open(packed[: 2 << 20], replay=True)
     assert (report.verdict, "archive-truncated" in found(report)) == ("UNKNOWN", True)
+    assert not [finding for finding in report.findings if "lacks src/z" in finding.message]
 
 
 @pytest.mark.parametrize("role", ["evidence", "file"])
@@ -338,3 +339,16 @@ def test_content_that_is_only_hashed_needs_no_buffer(role):
     early = dict.fromkeys(["manifest.json", shapes.blob_name(large)]) | files
     report = judge_open(shapes.gzipped(shapes.tar(early)), limits=Limits(buffer_bytes=100_000))
     assert report.verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize("names", [["src/z", "src/z.c"], ["src/z", "src/z.c", "src/zz/a"]])
+def test_name_that_begins_another_is_no_folder(names):
+    job = OpenJob().deliver(CANDIDATE | dict.fromkeys(names, b"\n")).accepted()
+    assert judge_open(job).verdict == "VERIFIED"
+
+
+def test_replay_names_the_files_that_it_lacks():
+    job = OpenJob().accepted()
+    parts = [part for part in job.parts() if part.name != "candidate/src/app.py"]
+    (finding,) = judge_open(job.bundle(parts), replay=True).findings
+    assert finding.message == "the bundle lacks src/app.py"

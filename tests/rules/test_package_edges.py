@@ -206,3 +206,21 @@ def test_only_a_summary_of_modest_size_is_compared(name, size, is_compared):
 def test_only_a_crowded_folder_without_a_summary_is_summed_up(names, listed):
     files = delivery(Verified(version="0.2").decided(), dict.fromkeys(names, b"text"))
     assert listed in notes(judge_tested(files))
+
+
+def test_ledger_without_a_patch_is_open():
+    work = Verified()
+    work.job.receipts, work.job.evidence = work.job.receipts[:4], {}
+    assert outcome(judge(ledger(work))) == ("UNKNOWN", {"history-open", "not-accepted"})
+
+
+def test_explicit_selectors_of_one_kind_each_see_their_own_members():
+    work = Verified({"member#2": {"member_kind": "source_file", "locator": "src/other.py"}})
+    assert outcome(judge_tested(delivery(work.decided()))) == GOOD
+
+
+def test_receipts_of_a_package_are_held_to_the_limit_on_parsing(tmp_path):
+    pack(write_files(tmp_path / "package", delivery(USUAL)), tmp_path / "packed")
+    limits = Limits(parsed_bytes=len(canonical(USUAL.job.receipts)) - 100)
+    report = judge_tested((tmp_path / "packed").read_bytes(), limits=limits)
+    assert [(f.code, f.where) for f in report.findings] == [("limit-exceeded", "history")]

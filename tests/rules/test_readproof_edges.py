@@ -3,6 +3,7 @@
 from base64 import b64encode
 
 import pytest
+from nacl.signing import SigningKey
 
 from fixtures.builder import shapes
 from fixtures.builder.cases_readproof import EXPORTER, enveloped, evidence, saved
@@ -117,3 +118,16 @@ def test_documents_that_are_not_embedded_are_counted():
     assert "not embedded" not in whole
     assert "these documents and no others" in whole
     assert "1 of its 4" in notes(judge_signed(edited({"entries.1.content_b64": ""}, documents)))
+
+
+def test_entry_that_is_no_object_is_malformed():
+    assert "readproof-malformed" in found(judge_signed(edited({"entries.0": 1})))
+
+
+def test_surplus_bytes_of_a_signature_do_not_extend_the_message():
+    payload = saved(evidence())
+    message = b"DSSEv1 28 application/vnd.in-toto+json %d %b" % (len(payload), payload)
+    for prefix, verdict in (b"", "VERIFIED"), (b"not this: ", "UNKNOWN"):
+        signature = SigningKey(EXPORTER.seed).sign(prefix + message).signature + prefix
+        envelope = changed(detached(), {"signatures.0.sig": b64encode(signature).decode()})
+        assert judge(packed(envelope), keys=[EXPORTER.text], require=["intact"]).verdict == verdict
