@@ -9,6 +9,8 @@ import pytest
 from bundle_format.limits import Limits
 from fixtures.builder import shapes
 from fixtures.builder.open_job import moment
+from owp_verify import Claim
+from owp_verify.replay.audit import Audit
 from tests.rules.common import OPEN_KEYS, found, judge_open, notes, started
 
 
@@ -26,6 +28,15 @@ def test_grant_reaches_no_further_than_it_says(call, code):
 
 def test_nothing_is_replayed_past_a_grant_id_that_is_used_again():
     assert found(judge_open(started().delegate().call("Bash").finish())) == ["grant-invalid"]
+
+
+def test_claim_without_a_finding_is_unknown_until_it_is_established():
+    audit = Audit()
+    audit.establish(Claim.INTACT, Claim.TESTED)
+    assert [claim for claim in Claim if audit.verdict_on(claim) == "VERIFIED"] == [
+        "intact",
+        "tested",
+    ]
 
 
 def with_receipts(job, receipts):

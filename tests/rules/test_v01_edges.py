@@ -1,5 +1,7 @@
 """Protocol 0.1: faults that must be reported once, alone, or without upsetting a later rule."""
 
+import io
+
 import pytest
 
 from fixtures.builder import shapes
@@ -7,7 +9,9 @@ from fixtures.builder.changes import DROP
 from fixtures.builder.job import Job
 from fixtures.builder.repository import SOURCE, STILL_BROKEN, diff
 from fixtures.builder.signing import Key, base64url, sha
-from fixtures.builder.work_order import DEADLINE, predicate
+from fixtures.builder.work_order import DEADLINE, ISSUED_AT, predicate
+from owp_verify.demands import read_demands
+from owp_verify.verify import verify_input
 from tests.rules.common import found, lengthened, notes
 from tests.v01.tables import (
     OTHER,
@@ -59,7 +63,56 @@ def misfiled(job):
     return job.tests().compose()
 
 
+def with_ten_grants(job):
+    job.start()
+    for name in "abcde":
+        job.delegate("developer", name, calls=1)
+    for name in "fg":
+        job.delegate("developer", name, calls=1000, denied="QUOTA_EXHAUSTED")
+    return job
+
+
 ROWS = [
+    Sound("grants issued and refused are counted apart", story=with_ten_grants),
+    Sound(
+        "a delegation asked for before the root is valid",
+        {
+            "order": {"root_grant_template.valid_from": "2026-01-05T09:00:05Z"},
+            "delegate.claim": {"requested_at": ISSUED_AT},
+        },
+    ),
+    Sound(
+        "an approval given at the deadline and recorded after it",
+        {"request_proposal": {"expires_at": DEADLINE}},
+        lambda job: requested(job.wait(86330)).wait(1).approve(),
+    ),
+    Sound(
+        "the Verifier's delegation is not its first call",
+        story=lambda job: (
+            patched(job)
+            .delegate("developer", "more", by="verifier", denied="ROLE_DENIED")
+            .tests()
+            .finish()
+        ),
+    ),
+    Sound(
+        "the Verifier's read is no attempt at a run",
+        story=lambda job: composed(job).read(by="verifier", denied="STATE_DENIED").tests().finish(),
+        independent=True,
+    ),
+    Breach(
+        "not-authorized: not open in the state proof_ready",
+        {"tests#2": {"state_after": "proof_ready"}},
+        lambda job: composed(job).tests(),
+        actor="verifier",
+    ),
+    Breach(
+        "receipt-inconsistent: correlation factors",
+        {"read#2": {"correlation_factors.execution_context_id": sha("context 10")}},
+        lambda job: composed(job).read(denied="STATE_DENIED").tests(),
+        independent=True,
+        alone=True,
+    ),
     Sound(
         "a postcondition on an artifact",
         {"order": {"postconditions": lambda one: [*one, ARTIFACT_RULE]}},
@@ -269,3 +322,29 @@ def test_patch_outside_the_grammar_does_not_replay(source, after, edit):
             for c in found(judge(shapes.parts(job, source=True), replay=True))
             if c != "replay-unavailable"
         ] == codes
+
+
+def test_replay_without_the_source_says_so():
+    (finding,) = judge(Job().accepted(), replay=True).findings
+    assert (finding.code, finding.where) == ("replay-unavailable", "source")
+
+
+def test_file_that_is_cited_twice_is_judged_alike_from_a_stream():
+    job = Job({"tests#2": {"evidence_refs.0.path": "evidence/developer-test-result/01.json"}})
+    patched(job).tests(mode="developer").tests(mode="developer")
+    first = job.receipts[-2]["evidence_refs"]
+    assert job.receipts[-1]["evidence_refs"] == first
+    del job.evidence["evidence/developer-test-result/02.json"]
+    bundle = shapes.bundle(job.terminate())
+    for content in bundle, shapes.gzipped(bundle):
+        assert found(judge(content)) == ["evidence-misfiled", "terminated"]
+
+
+def test_watcher_sees_the_tool_of_each_request():
+    job, tools = Job().tested(), []
+
+    def watch(_, audit):
+        audit.watcher = lambda receipt, action, ruling: tools.append(action.tool)
+
+    verify_input(io.BytesIO(shapes.bundle(job)), read_demands(), watch)
+    assert tools == [receipt["nested_claim"]["tool_name"] for receipt in job.receipts]
