@@ -60,7 +60,7 @@ def trials(first_history: int = 0, changes: int = _CHANGES_FOR_EACH_HISTORY) -> 
         original = _file_of(job)
         outcome, why = compare(original)
         if outcome != "both accept":
-            yield Trial(number, plan.change, "a valid history is refused", why)
+            yield Trial(number, plan.change, f"without any change: {outcome}", why)
             continue
         for change, file in islice(_variants(plan, job, original, random), changes):
             yield Trial(number, change, *compare(file))

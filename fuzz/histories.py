@@ -32,6 +32,9 @@ def _step(name: str, /, **arguments: object) -> Step:
 
 _START = [_step("activate"), *(_step("delegate", role=role) for role in ("developer", "verifier"))]
 _SPARE = _step("delegate", role="developer", name="spare", calls=1)
+_STRAY_PATCH = _step(
+    "patch", files={**repository.SOURCE, "tests/titles.txt": b"A\n"}, denied="CAPABILITY_DENIED"
+)
 _EARLY = (
     [_step("read")],
     [_step("read", path="tests/titles.txt")],
@@ -39,8 +42,12 @@ _EARLY = (
     [_step("read", by="verifier", denied="ROLE_DENIED")],
     [_step("delegate", role="developer", name="greedy", calls=1000, denied="QUOTA_EXHAUSTED")],
     [_SPARE, _step("read", grant="spare"), _step("read", grant="spare", denied="QUOTA_EXHAUSTED")],
-    [_SPARE, _step("revoke", name="spare"), _step("read", grant="spare", denied=_DENIALS[2])],
-    [_step("patch", files={**repository.SOURCE, "tests/titles.txt": b"A\n"}, denied=_DENIALS[2])],
+    [
+        _SPARE,
+        _step("revoke", name="spare"),
+        _step("read", grant="spare", denied="CAPABILITY_DENIED"),
+    ],
+    [_STRAY_PATCH],
 )
 _REWORK = [
     _step("patch", files=repository.STILL_BROKEN),
@@ -95,7 +102,9 @@ class Plan:
     @classmethod
     def valid(cls, random: Random) -> Self:
         edits = random.choice(_OTHER_TERMS) if random.random() < 0.6 else {}
-        return replace(cls._with_usual_terms(random), edits=edits)
+        plan = cls._with_usual_terms(random)
+        # Only the usual `path_allowed` gives a ground for denying this patch.
+        return plan if _STRAY_PATCH in plan.steps else replace(plan, edits=edits)
 
     @classmethod
     def _with_usual_terms(cls, random: Random) -> Self:
