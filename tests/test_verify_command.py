@@ -108,7 +108,7 @@ def test_report_states_the_order_history_and_limits():
 def test_text_for_a_good_bundle_fits_one_screen(run_verify):
     text = run_verify(GOOD, *KEY).stdout
     assert text.startswith("VERIFIED")
-    assert len(text.splitlines()) <= 30
+    assert len(text.splitlines()) <= 23  # the prompt takes the 24th
     assert "\x1b" not in text
     assert Job().order["objective"] in text
     assert re.search(r"maintainer .* your key\n +manager .* key from the bundle", text)
@@ -173,3 +173,20 @@ def test_verifying_opens_no_socket_starts_nothing_and_writes_nothing(name, tmp_p
     command = [sys.executable, "-B", "-c", WATCHED, *arguments]
     done = subprocess.run(command, cwd=FIXTURES / name, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_text_lists_the_claims_unless_the_headline_has_them_all(run_verify):
+    assert "\nClaims" not in run_verify(GOOD, *KEY).stdout
+    assert "authorized REFUTED  tested VERIFIED" in run_verify(BAD, *KEY).stdout
+    assert "VERIFIED (not required)" in run_verify(GOOD, *KEY, "--require", "tested").stdout
+
+
+def test_the_outputs_ending_chooses_the_format_unless_one_is_named(run_verify, tmp_path):
+    for name, options, start in [
+        ("a.HTML", [], "<!"),
+        ("a.json", [], "{"),
+        ("b.json", ["--format", "text"], "VERIFIED"),
+        ("a.txt", [], "VERIFIED"),
+    ]:
+        assert run_verify(GOOD, *KEY, *options, "-o", tmp_path / name).returncode == 0
+        assert (tmp_path / name).read_text().startswith(start)

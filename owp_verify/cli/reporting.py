@@ -1,9 +1,10 @@
 """One run over any number of inputs, written in any number of formats."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import StringIO
 from typing import TYPE_CHECKING
 
@@ -95,7 +96,7 @@ def write(judged: Iterable[Judged], run: Run, targets: Sequence[Target]) -> Verd
             stack.enter_context(open(path, "a"))
         outputs = [
             (
-                Document(form, run, colour=not path and wants_colour()),
+                Document(form, run) if path else _for_screen(form, run),
                 stack.enter_context(open(path, "w", encoding="utf-8")) if path else screen,
             )
             for form, path in targets
@@ -110,6 +111,13 @@ def write(judged: Iterable[Judged], run: Run, targets: Sequence[Target]) -> Verd
         for document, file in outputs:
             file.write(document.end())
     return worst(verdicts)
+
+
+def _for_screen(form: Format, run: Run) -> Document:
+    columns = 0
+    with suppress(OSError):  # it is no terminal
+        columns = os.get_terminal_size(sys.stdout.fileno()).columns
+    return Document(form, run, colour=wants_colour(), columns=columns)
 
 
 def source_of(path: str) -> Input:

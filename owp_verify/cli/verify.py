@@ -38,6 +38,15 @@ class Format(StrEnum):
     IN_TOTO = "in-toto"
 
 
+_FORMAT_OF_ENDING = {
+    ".json": Format.JSON,
+    ".jsonl": Format.JSON,
+    ".html": Format.HTML,
+    ".md": Format.MARKDOWN,
+    ".xml": Format.JUNIT,
+    ".sarif": Format.SARIF,
+}
+
 # The verbs of owp-bundle that verify take these too. Each collects every value that it is given,
 # so that `options_of` can refuse two where one is meant.
 key_option = repeated(
@@ -64,7 +73,7 @@ verdict_options = together(
     repeated("--trust", metavar="FILE", type=PATH, help="Your keys as TOML."),
     demand_options,
     repeated("--id", "bundle_id", metavar="ID", help="It must be this bundle."),
-    repeated("--commit", metavar="SHA", help="It must deliver this commit."),
+    repeated("--commit", metavar="SHA", help="It must deliver this commit: its whole id."),
     repeated("--candidate", metavar="FOLDER", type=PATH, help="It must deliver these files."),
     replay_option,
     repeated(
@@ -92,8 +101,7 @@ also_option = repeated(
     "--format",
     "report_format",
     type=click.Choice([form.value for form in Format], case_sensitive=False),
-    default="text",
-    help="Of the report.",
+    help="Of the report. Default: as the name of --output says, or else text.",
 )
 @output_option(help="Write it here; print nothing.")
 @also_option
@@ -105,7 +113,7 @@ also_option = repeated(
 @completion_option
 def verify_command(
     inputs: list[str],
-    report_format: str,
+    report_format: str | None,
     output: str | None,
     also: Many,
     full: bool,
@@ -126,7 +134,8 @@ def verify_command(
       owp-verify mine.owp.tar --trust trust.toml --against theirs.owp.tar
     """
     options = options_of(**given) | Options(jobs=jobs, scheduler=scheduler)
-    first, form = inputs[0], Format(report_format)
+    ending = os.path.splitext(output or "")[1].lower()
+    first, form = inputs[0], Format(report_format or _FORMAT_OF_ENDING.get(ending, Format.TEXT))
     is_one = len(inputs) == 1 and not os.path.isdir(first)
     if is_one and form is Format.JSON and not (output or also or scheduler):
         # Programs make this call, often: it loads nothing that it does not need.

@@ -27,8 +27,8 @@ class Run(Struct, kw_only=True):
 class Document:
     """`add` and `end` each return what can be written at that point."""
 
-    def __init__(self, name: str, run: Run, *, colour: bool = False) -> None:
-        self._name, self._run, self._colour = name, run, colour
+    def __init__(self, name: str, run: Run, *, colour: bool = False, columns: int = 0) -> None:
+        self._name, self._run, self._colour, self._columns = name, run, colour, columns
         self._verdicts: list[Verdict] = []
         self._reports: list[Report] = []
         self._articles: list[Html] = []
@@ -43,7 +43,9 @@ class Document:
 
             if run.is_brief:
                 return text.one_line(report, colour=self._colour)
-            return "\n" * (len(self._verdicts) > 1) + text.render(report, colour=self._colour)
+            width = min(self._columns or text.WIDTH, text.WIDTH)
+            page = text.render(report, colour=self._colour, width=width)
+            return "\n" * (len(self._verdicts) > 1) + page
         if self._name == "in-toto":
             from owp_verify.reports import in_toto
 

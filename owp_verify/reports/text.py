@@ -7,11 +7,13 @@ from owp_verify.reports import wording
 from owp_verify.reports.plain import inert
 from owp_verify.verdict import Claim, Party, Report, Verdict, worst
 
+WIDTH = 100
+
 _LABEL_WIDTH = 12
 _COLOURS = {Verdict.VERIFIED: "1;32", Verdict.UNKNOWN: "1;33", Verdict.REFUTED: "1;31"}
 
 
-def render(report: Report, *, colour: bool = False, width: int = 100) -> str:
+def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
     page = _Page(colour, width)
     page.lines.append(f"{page.verdict(report.verdict)}  {inert(report.input)}")
     page.row("", wording.headline(report))
@@ -19,12 +21,12 @@ def render(report: Report, *, colour: bool = False, width: int = 100) -> str:
         page.row(label, text)
     for index, party in enumerate(report.parties):
         page.row("" if index else "Parties", _party(party, report))
-    page.lines.append(
-        "Claims".ljust(_LABEL_WIDTH) + "  ".join(_claim(c, report, page) for c in Claim)
-    )
+    if any(c not in report.required or report.claims[c] is not report.verdict for c in Claim):
+        claims = "  ".join(_claim(claim, report, page) for claim in Claim)
+        page.lines.append("Claims".ljust(_LABEL_WIDTH) + claims)  # else the headline has them all
     _findings(report, page)
     if report.not_established:
-        page.lines += ["", "Not established"]
+        page.lines += [""] * bool(report.findings) + ["Not established"]
         for limit in report.not_established:
             page.row("  -", limit, indent=4)
     return "\n".join(page.lines) + "\n"
@@ -40,7 +42,7 @@ def summary(verdicts: Sequence[Verdict], *, colour: bool = False) -> str:
 
 
 class _Page:
-    def __init__(self, colour: bool, width: int = 100) -> None:
+    def __init__(self, colour: bool, width: int = WIDTH) -> None:
         self.lines: list[str] = []
         self._colour = colour
         self._width = max(width, 40)
@@ -61,9 +63,11 @@ class _Page:
 
 
 def _party(party: Party, report: Report) -> str:
-    width = min(max(len(other.name) for other in report.parties), 20)
-    who = f"{party.role:<10}  {party.name:<{width}}  {party.key_id[:20]}"
-    return f"{who}  signed {party.signed:<3,}  {wording.key_source(party)}"
+    who = party.role.ljust(10)
+    if any(other.name != other.role for other in report.parties):
+        width = min(max(len(other.name) for other in report.parties), 20)
+        who += f"  {party.name:<{width}}"
+    return f"{who}  {party.key_id[:20]}  signed {party.signed:<3,}  {wording.key_source(party)}"
 
 
 def _claim(claim: Claim, report: Report, page: _Page) -> str:

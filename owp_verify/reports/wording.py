@@ -68,13 +68,15 @@ def party_name(report: Report, key_id: str) -> str:
     if not parties:
         return key_id
     roles = ", ".join(party.role for party in parties)
-    return f"{parties[0].trusted_as or parties[0].name} ({roles}, {key_id[:20]})"
+    name = parties[0].trusted_as or parties[0].name
+    return f"{name} ({key_id[:20]})" if name == roles else f"{name} ({roles}, {key_id[:20]})"
 
 
 def key_source(party: Party) -> str:
     if not party.trusted:
         return "key from the bundle"
-    return f"your key for {party.trusted_as}" if party.trusted_as else "your key"
+    is_named = party.trusted_as and party.trusted_as != party.name
+    return f"your key for {party.trusted_as}" if is_named else "your key"
 
 
 def by_party(report: Report, findings: Iterable[Finding]) -> list[tuple[str, str, list[Finding]]]:
@@ -96,7 +98,7 @@ def _heading(finding: Finding) -> tuple[str, str]:
         return "Rules broken by an unidentified party, as recorded by", finding.signer
     if finding.signer:
         return "A negative end, signed by", finding.signer
-    return _NO_PARTY.get(finding.kind, "Laid to no party"), ""
+    return _NO_PARTY.get(finding.kind, "Blamed on no party"), ""
 
 
 def facts(report: Report, longest_objective: int = 240) -> Iterator[tuple[str, str]]:
@@ -116,9 +118,12 @@ def facts(report: Report, longest_objective: int = 240) -> Iterator[tuple[str, s
     if candidate := report.candidate:
         name = candidate_words(candidate.commit, candidate.manifest_digest)
         matched = " and ".join(_COMPARED[what] for what in candidate.compared)
-        yield "Candidate", f"{name}, matches {matched}" if matched else name
+        yield "Candidate", name
+        about = [f"matches {matched}"] if matched else []
         if candidate.changed_paths:
-            yield "", f"changes {some_of(candidate.changed_paths, 5)}"
+            about.append(f"changes {some_of(candidate.changed_paths, 5)}")
+        if about:
+            yield "", "; ".join(about)
     for stamp in report.timestamps:
         yield "Timestamp", f"existed by {stamp.existed_by}, says {stamp.authority}"
     for other in report.against:
