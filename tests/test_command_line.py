@@ -1,11 +1,14 @@
 """What both commands do whatever the verb: loading, ending, and completing."""
 
 import os
+import pty
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import termios
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from fixtures.builder import shapes, stories
 from fixtures.builder.case import FIXTURES
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import OpenJob
+from owp_verify import __version__
 from owp_verify.cli.workflow import VERBS, owp_bundle
 
 PROGRAMS = Path(sys.executable).parent
@@ -157,3 +161,29 @@ def test_fish_completes(typed, offered):
     command = ["fish", "--no-config", "-c", script]
     shown = subprocess.check_output(command, cwd=ACCEPTED, env=ON_PATH, text=True)
     assert [line.split("\t")[0] for line in shown.splitlines()] == [offered]
+
+
+def test_text_is_wrapped_to_a_narrow_terminal():
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run(VERIFY, cwd=ACCEPTED, stdout=terminal, check=True)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError), open(screen, "rb", buffering=0) as file:
+        while chunk := file.read(4096):
+            shown += chunk
+    widths = [len(line) for line in shown.decode().splitlines() if "sha256:" not in line]
+    assert 70 < max(widths) <= 80
+
+
+def test_owp_bundle_tells_its_version_and_where_verifying_is(run_bundle):
+    assert run_bundle("--version").stdout == f"owp-bundle {__version__}\n"
+    done = run_bundle("verify", "job.owp.tar")
+    assert done.returncode == 2 and "owp-verify" in done.stderr
+
+
+@pytest.mark.parametrize(("scheme", "extra"), [("postgresql", "postgresql"), ("sqlite", "sql")])
+def test_a_database_without_sqlalchemy_names_the_one_extra_to_install(tmp_path, scheme, extra):
+    words = ["pack", f"{scheme}:///absent", "--query", "SELECT 1", "-o", tmp_path / "out"]
+    done = run_after("sys.modules['sqlalchemy'] = None", *words)
+    assert done.returncode == 2 and f"'owp-verify[{extra}]'" in done.stderr

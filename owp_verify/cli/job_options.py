@@ -11,7 +11,9 @@ from owp_verify.producer.recorder import Job
 job_option = option(
     "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", required=True, help="The job folder."
 )
-optional_job_option = option("--job", metavar="JOB", type=PATH, envvar="OWP_JOB")
+optional_job_option = option(
+    "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", help="The job folder."
+)
 keys_option = option(
     "--keys",
     metavar="KEYS",

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import click
 
+from owp_verify import __version__
 from owp_verify.cli.running import OrderedGroup, completion_option
 
 # Each verb, the module of owp_verify.cli.verbs that has `<verb>_command`, and its summary.
@@ -53,6 +54,8 @@ class _LazyGroup(OrderedGroup):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "verify" and not ctx.resilient_parsing:
+            ctx.fail("Verifying is a command of its own: owp-verify BUNDLE --key KEY")
         verb, command, rest = super().resolve_command(ctx, args)
         if verb:
             module = import_module(f"owp_verify.cli.verbs.{VERBS[verb][0]}")
@@ -65,9 +68,13 @@ class _LazyGroup(OrderedGroup):
     cls=_LazyGroup,
     commands=[click.Command(verb, short_help=summary) for verb, (_, summary) in VERBS.items()],
 )
+@click.version_option(__version__, message="owp-bundle %(version)s", help="Print it and exit.")
 @completion_option
 def owp_bundle() -> None:
     """Record an agent's work, and write and inspect evidence bundles.
+
+    A job goes through keygen, order, start, the agent's work, check, close and accept.
+    owp-verify then gives the verdict.
 
     \b
     Examples:

@@ -146,7 +146,7 @@ def accept_job(job: Job, acceptor: Signer, reason: str = "", *, anyway: bool = F
     if is_withdrawn(job):
         raise UsageError("the acceptance was withdrawn, and that is final")
     if not ((standing := decision_of(job)) and standing.decision == "accepted"):
-        seen = review(job.bundle())
+        seen = _review_closed(job)
         receive_decision(
             job, sign_decision(seen, acceptor, accept=True, reason=reason, anyway=anyway)
         )
@@ -154,8 +154,14 @@ def accept_job(job: Job, acceptor: Signer, reason: str = "", *, anyway: bool = F
 
 def reject_job(job: Job, acceptor: Signer, reason: str) -> None:
     if not ((standing := decision_of(job)) and standing.decision == "rejected"):
-        seen = review(job.bundle())
+        seen = _review_closed(job)
         receive_decision(job, sign_decision(seen, acceptor, accept=False, reason=reason))
+
+
+def _review_closed(job: Job) -> Review:
+    if not job.state.closing:
+        raise UsageError("the job is not closed; run `owp-bundle check`, then `owp-bundle close`")
+    return review(job.bundle())
 
 
 def withdraw_acceptance(job: Job, acceptor: Signer, reason: str) -> None:

@@ -160,6 +160,9 @@ def file_under(root: str, relative_path: str, name: str, intake: Intake) -> Memb
 
 
 def _objects(tables: Tables) -> Objects:
+    if "open_calls" in tables.names:
+        problem = "is a job in the recorder's own form; `owp-bundle pack` writes its bundle"
+        raise FormatError("not-a-bundle", "input", problem)
     if "work_orders" not in tables.names:
         raise FormatError("not-a-bundle", "input", "is a database, but no OpenWorkProof ledger")
     return Objects(

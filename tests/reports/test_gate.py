@@ -146,6 +146,13 @@ def test_bundle_of_a_merged_change_approves_nothing(forge):
     assert forge.pull_request(replaced, parent=tip, bundle=BUNDLE).status == 0
 
 
+def test_first_mistakes_say_what_to_do(forge):
+    forgotten = forge.pull_request(WORK)
+    assert forgotten.status == 3 and "owp-bundle accept -o" in forgotten.log
+    outside = forge.pull_request(WORK, trust="../trust.toml")
+    assert outside.status == 2 and "absolute path" in outside.log
+
+
 def test_old_bundle_cannot_roll_the_branch_back(forge):
     done = forge.commit(WORK, forge.base, ref="refs/heads/main")
     fixed = forge.commit(WORK | {"src/fix.py": b""}, done, ref="refs/heads/main")

@@ -23,6 +23,7 @@ from owp_verify.verdict import Report
 from owp_verify.verify import report_fault
 
 DEFAULT_BUNDLE = ".owp"
+_ADD_BUNDLE = "Record the work, and add the one bundle that `owp-bundle accept -o` writes."
 _SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
 
 
@@ -76,7 +77,9 @@ class _Review:
             name, source, entries = self._bundle_and_rest(scratch)
         except FormatError as fault:
             seen = reporting.observation_for(targets)
-            return report_fault(self._bundle, fault, demands), seen
+            report = report_fault(self._bundle, fault, demands)
+            report.findings[:] = [structs.replace(f, advice=_ADD_BUNDLE) for f in report.findings]
+            return report, seen
         what = "the merge of" if self._change.merged else "commit"
         files = self._repository.files(entries)
         demands = structs.replace(demands, checkout=Checkout(f"{what} {self._change.head}", files))
@@ -143,6 +146,8 @@ def _trusted(repository: Repository, commit: str, options: Options, scratch: Pat
     if in_commit is None:
         return options
     in_commit, entries = posixpath.normpath(in_commit), repository.entries(commit)
+    if in_commit.startswith("../"):
+        raise UsageError(f"{in_commit} lies outside the repository; give its absolute path")
     if in_commit not in entries:
         raise UsageError(f"the trusted commit {commit} has no {in_commit}; merge that file first")
     # Its key files lie in its folder or below, but the whole of a repository is too much to copy.

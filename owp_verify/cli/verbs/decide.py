@@ -221,6 +221,8 @@ def _finish(job: Job, said: str, output: str | None, allowed: Many, force: bool)
     if output:
         packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)
         print_packed(packed, output)
+    else:
+        print(inert(f"To write the bundle: owp-bundle pack {shlex.quote(str(job.folder))} -o FILE"))
 
 
 def _review_rows(seen: deciding.Review) -> Iterator[tuple[str, str]]:

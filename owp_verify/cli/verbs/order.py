@@ -1,5 +1,6 @@
 """owp-bundle order, start"""
 
+import os
 from pathlib import Path
 
 import click
@@ -18,7 +19,7 @@ from owp_verify.reports.plain import inert
 @click.argument("workspace", metavar="REPO", type=PATH, help="A git repository or plain folder.")
 @keys_option
 @option("--objective", metavar="TEXT", required=True, help="What is to be done.")
-@repeated("--check", metavar="COMMAND", help="Must pass on the candidate.")
+@repeated("--check", metavar="COMMAND", help="Must pass in a fresh copy of the candidate.")
 @repeated("--write", metavar="ROOT", type=PATH, help="May change. Default: all.")
 @repeated("--read", metavar="ROOT", type=PATH, help="May be read. Default: the tree.")
 @repeated("--tool", metavar="PATTERN", help="May be called. Default: any.")
@@ -27,7 +28,12 @@ from owp_verify.reports.plain import inert
 @repeated(
     "--control", metavar="ROOT", type=PATH, help="The first check must fail with this reverted."
 )
-@option("--level", metavar="signed|observed|imported", default="observed")
+@option(
+    "--level",
+    metavar="signed|observed|imported",
+    default="observed",
+    help="The weakest record of a call that counts. A log needs imported.",
+)
 @option("--base", metavar="REVISION", help="Default: the files as they are at the start.")
 @option("--deadline", metavar="TIME", help="Default: in a week.")
 @flag("--record-content", help="Carry arguments and outputs, not just digests.")
@@ -52,7 +58,7 @@ def order_command(
     force: bool,
 ) -> None:
     """Write a work order to read and edit. An option that takes a root, a pattern, a
-    command or a quota can be repeated.
+    command or a quota can be repeated. A root is a folder or file, from the top of REPO.
 
     \b
     Examples:
@@ -75,12 +81,28 @@ def order_command(
         raise UsageError("--control needs a --check")
     if control:
         draft.checks[0].control = ControlDraft(revert=control)
+    absent = _absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
     write_order_file(draft, output, overwrite=force)
     print(inert(f"Wrote {output}; `owp-bundle start` signs it."))
     if not is_repository(Path(workspace)):
         print(inert(f"{workspace} is not the top of a git repository: every file in it counts."))
+    if absent:
+        print(inert(f"Not in {workspace} yet, so check the spelling: {', '.join(absent)}"))
     if not check:
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")
+
+
+def _absent_roots(workspace: Path, roots: list[str]) -> list[str]:
+    """Refuses one that starts at the current folder, as a shell completes it."""
+    top = workspace.resolve()
+    absent = [root for root in roots if not os.path.lexists(top / os.path.expanduser(root))]
+    for root in absent:
+        if os.path.exists(root) and top in (meant := Path(root).resolve()).parents:
+            raise UsageError(
+                f"a root starts at the top of {workspace}, which has no {root}; "
+                f"write {meant.relative_to(top)}"
+            )
+    return list(dict.fromkeys(absent))
 
 
 @click.command()

@@ -45,13 +45,13 @@ arguments_option = option(
 @keys_option
 @option("--grant", metavar="NAME", help="Default: its holder's.")
 @option("--parent", metavar="GRANT", default=ROOT_GRANT, help="Its holder signs.")
-@repeated("--tool", metavar="PATTERN")
-@repeated("--read", metavar="ROOT", type=PATH)
-@repeated("--write", metavar="ROOT", type=PATH)
+@repeated("--tool", metavar="PATTERN", help="May be called. Repeatable.")
+@repeated("--read", metavar="ROOT", type=PATH, help="May be read. Repeatable.")
+@repeated("--write", metavar="ROOT", type=PATH, help="May be written. Repeatable.")
 @flag("--read-only", help="No write root at all.")
-@repeated("--quota", metavar="NAME=NUMBER")
-@option("--expires", metavar="TIME")
-@option("--may-delegate/--no-may-delegate", default=True)
+@repeated("--quota", metavar="NAME=NUMBER", help="Reserved from the parent's. Repeatable.")
+@option("--expires", metavar="TIME", help="No call is allowed after it.")
+@option("--may-delegate/--no-may-delegate", default=True, help="Whether it can be handed on.")
 def delegate_command(
     holder: str,
     job: str,
@@ -187,7 +187,7 @@ def outcome_command(
 @job_option
 @keys_option
 @option("--name", metavar="NAME", help="What FILE is a copy of. Default: it is itself.")
-@option("--revision", metavar="TEXT")
+@option("--revision", metavar="TEXT", help="Its version, as its source names it.")
 @option("--observed-at", metavar="TIME", help="When it was fetched. Default: now.")
 @flag("--keep", help="Put its content into the bundle.")
 @grant_option

@@ -95,6 +95,8 @@ def _errors_of(source: Source) -> Iterator[None]:
         raise
     except ImportError as error:
         extra = {"sqlalchemy": "'owp-verify[sql]'", "psycopg": "'owp-verify[postgresql]'"}
+        if source.location.strip().startswith(("postgres://", "postgresql://")):
+            extra["sqlalchemy"] = extra["psycopg"]  # which brings both
         package = extra.get(error.name or "")
         need = f"pip install {package}" if package else f"the driver {error.name}"
         raise UsageError(f"reading {shown(source.location)} needs: {need}") from None
