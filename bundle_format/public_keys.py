@@ -71,7 +71,8 @@ def _parse_armored(text: str, source: str) -> bytes:
         else:
             key = serialization.load_pem_public_key(text.encode())
     except (ValueError, UnsupportedAlgorithm):
-        raise UsageError(f"{source} holds no public key; give {_FORMS}") from None
+        advice = "pass a trust file with --trust" if "[[keys]]" in text else f"give {_FORMS}"
+        raise UsageError(f"{source} holds no public key; {advice}") from None
     if not isinstance(key, Ed25519PublicKey):
         kind = type(key).__name__.removesuffix("PublicKey")
         raise UsageError(f"{source} is a key of type {kind}; only Ed25519 keys sign this evidence")

@@ -383,8 +383,9 @@ def test_postgres_table_of_calls(postgres, tmp_path, run_bundle):
     connection.execute(f"CREATE TABLE {table} (ts timestamptz, tool text, args jsonb, ok boolean)")
     row = ("2026-03-02 10:00:00+01", "Write", '{"file_path": "src/a.py"}', False)
     connection.execute(f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", row)
-    made = new_job(tmp_path, level="imported")
+    made = new_job(tmp_path, level="imported", base="HEAD")
     done = run_bundle("import", POSTGRES, "--query", f"TABLE {table}", *made.options)
+    assert done.returncode == 0, done.stderr
     with made.open() as job:
         call, outcome, _ = list(job.receipts())[-3:]
     assert call.request.origin.logged_at == "2026-03-02T09:00:00Z"
