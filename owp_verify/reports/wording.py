@@ -16,7 +16,7 @@ CLAIM_QUESTIONS = {
 NOT_VOUCHED_FOR = "The bundle is not shown to be intact, so nothing that it says is established."
 
 _COMPARED = {"commit": "your commit", "candidate": "your files", "replay": "its replay"}
-_DAMAGE = "Damage or loss that anyone could have caused"
+_DAMAGE = "Missing or damaged, which anyone could have caused"
 _NO_PARTY = {
     Kind.ALTERED: _DAMAGE,
     Kind.MISSING: _DAMAGE,

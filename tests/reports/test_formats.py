@@ -143,7 +143,7 @@ def test_findings_are_grouped_by_party_apart_from_damage(form, render, save, key
         *("Rules broken by helper (developer", "the tool Bash"),
         *("A negative end, signed by acceptor", "the Acceptor rejected"),
         *("unidentified party, as recorded by sidecar", "change-outside-roots"),
-        *("Damage or loss that anyone could have caused", "evidence-missing"),
+        *("Missing or damaged, which anyone could have caused", "evidence-missing"),
     ]:
         position = document.index(expected, position)
     assert "Rules broken by sidecar" not in document
