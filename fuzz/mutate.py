@@ -50,7 +50,7 @@ TESTS = [
 OTHER_PROCESS = {"run_verify", "run_bundle"}  # fixtures whose program has no switches
 MOST_MUTANTS = 1 << 14
 MEMORY_BYTES = 4 << 30
-BLOCKED_SECONDS = 120  # of wall time, for a mutant that waits without using the processor
+BLOCKED_SECONDS = 60  # of wall time, for a mutant that waits without using the processor
 
 Relation = Callable[[Any, Any], object]
 RELATIONS: dict[type, Relation] = {
@@ -319,6 +319,9 @@ class Runner:
             return "undecided" if code else "survived"
         try:
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+            # These two end a worker that the mutant leaves behind, busy or waiting.
+            resource.setrlimit(resource.RLIMIT_CPU, (int(self.options.seconds) + 10,) * 2)
+            os.register_at_fork(after_in_child=lambda: signal.alarm(BLOCKED_SECONDS))
             self.switches.active = number
             for self.running.value, (item, following) in enumerate(pairwise([*items, None])):
                 if time.process_time() > self.options.seconds:

@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+import select
 import threading
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,6 +13,7 @@ from fixtures.builder import shapes
 from fixtures.builder.open_job import moment
 from owp_verify import Claim
 from owp_verify.replay.audit import Audit
+from owp_verify.replay.forks import Fork
 from tests.rules.common import OPEN_KEYS, found, judge_open, notes, started
 
 
@@ -134,3 +137,16 @@ def test_nothing_is_forked_beside_another_thread(long_job, forks):
         other.cancel()
         other.join()
     assert forks == []
+
+
+def test_worker_ends_when_its_parent_dies():
+    ended, held = os.pipe()
+    if not (parent := os.fork()):
+        try:
+            _worker = Fork(bytes, ExitStack())
+        finally:
+            os._exit(0)
+    os.close(held)
+    os.waitpid(parent, 0)
+    with open(ended, "rb") as pipe:  # the worker holds its other end for as long as it lives
+        assert select.select([pipe], [], [], 20)[0] == [pipe]

@@ -20,6 +20,7 @@ from fixtures.builder.open_job import (
     origin,
 )
 from fixtures.builder.signing import canonical, sha
+from tests.recording import new_job
 from tests.rules.common import OPEN_KEYS, found, judge_open, lengthened, notes, started
 from tests.v01.tables import verdicts
 
@@ -352,3 +353,10 @@ def test_replay_names_the_files_that_it_lacks():
     parts = [part for part in job.parts() if part.name != "candidate/src/app.py"]
     (finding,) = judge_open(job.bundle(parts), replay=True).findings
     assert finding.message == "the bundle lacks src/app.py"
+
+
+def test_recorder_runs_the_same_rules_without_a_bundle(tmp_path):
+    made = new_job(tmp_path, checks=())
+    with made.open() as job:
+        job.record_outcome(job.ask("Read").sequence, evidence={"log": b"read\n"})
+    assert made.verify(require=["authorized"]).verdict == "VERIFIED"
