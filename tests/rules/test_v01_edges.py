@@ -5,6 +5,7 @@ import io
 import pytest
 
 from fixtures.builder import shapes
+from fixtures.builder.chain import pick
 from fixtures.builder.changes import DROP
 from fixtures.builder.job import Job
 from fixtures.builder.repository import SOURCE, STILL_BROKEN, diff
@@ -96,8 +97,10 @@ ROWS = [
         ),
     ),
     Sound(
-        "the Verifier's read is no attempt at a run",
-        story=lambda job: composed(job).read(by="verifier", denied="STATE_DENIED").tests().finish(),
+        "the Verifier's patch is no attempt at a run",
+        story=lambda job: (
+            composed(job).patch(by="verifier", denied="STATE_DENIED").tests().finish()
+        ),
         independent=True,
     ),
     Breach(
@@ -178,6 +181,11 @@ ROWS = [
         {"tests#2": TIMED_OUT},
         lambda job: composed(job).tests().compose(),
         independent=True,
+    ),
+    Breach(
+        "decision-invalid: in causal_graph_root",
+        {"report": {"causal_graph_root": OTHER}, "decision": {"causal_graph_root": sha("third")}},
+        signer="acceptor",
     ),
     Breach("record-malformed: work_order_digest", {"read.final": {"work_order_digest": DROP}}),
 ]
@@ -278,7 +286,7 @@ def without_report_and_result():
     ("limit", "others"),
     [
         ("has not withdrawn", [lambda: awaiting(Job()).reject(), without_report_and_result]),
-        ("tests are any good", [lambda: Job().tested()]),
+        ("tests are any good", [lambda: Job().tested(), lambda: composed(Job(independent=True))]),
         ("without going through the Sidecar", [lambda: Job().tested()]),
     ],
 )
@@ -329,15 +337,12 @@ def test_replay_without_the_source_says_so():
     assert (finding.code, finding.where) == ("replay-unavailable", "source")
 
 
-def test_file_that_is_cited_twice_is_judged_alike_from_a_stream():
-    job = Job({"tests#2": {"evidence_refs.0.path": "evidence/developer-test-result/01.json"}})
-    patched(job).tests(mode="developer").tests(mode="developer")
-    first = job.receipts[-2]["evidence_refs"]
-    assert job.receipts[-1]["evidence_refs"] == first
-    del job.evidence["evidence/developer-test-result/02.json"]
-    bundle = shapes.bundle(job.terminate())
+def test_file_that_is_cited_twice_is_read_twice_from_a_stream_too():
+    first = patched(Job()).tests().receipts[-1]
+    job = Job({"tests#2": pick(first, "evidence_refs", "output_digest")})
+    bundle = shapes.bundle(job.tested().tests(1))
     for content in bundle, shapes.gzipped(bundle):
-        assert found(judge(content)) == ["evidence-misfiled", "terminated"]
+        assert "its result file has actual_exit_code 0" in str(judge(content).findings)
 
 
 def test_watcher_sees_the_tool_of_each_request():
