@@ -5,6 +5,7 @@ import os
 import select
 import threading
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
@@ -150,3 +151,10 @@ def test_worker_ends_when_its_parent_dies():
     os.waitpid(parent, 0)
     with open(ended, "rb") as pipe:  # the worker holds its other end for as long as it lives
         assert select.select([pipe], [], [], 20)[0] == [pipe]
+
+
+def test_signatures_are_checked_even_if_no_worker_starts(long_job, monkeypatch):
+    monkeypatch.setattr(os, "fork", Mock(side_effect=BlockingIOError))
+    *genuine, last = long_job.receipts
+    forged = with_receipts(long_job, [*genuine, last | {"signature": genuine[0]["signature"]}])
+    assert found(judge_open(forged, jobs=2, processes=True)) == ["signature-invalid"]

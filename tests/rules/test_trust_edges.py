@@ -5,6 +5,7 @@ import pytest
 from fixtures.builder import shapes
 from fixtures.builder.cases_readproof import EXPORTER, enveloped, evidence, saved
 from fixtures.builder.open_job import OpenJob
+from fixtures.builder.signing import canonical
 from owp_verify import UsageError
 from tests.authority import Authority
 from tests.rules.common import OPEN_KEYS, found, judge_open, started
@@ -58,3 +59,25 @@ def test_timestamp_in_the_second_of_the_revocation_does_not_help(trust, tmp_path
     (stamp,) = judge_open(bundle, **trust(*trusted)).timestamps
     revoked = entry(OPEN_KEYS["sidecar"].id, more=f"revoked_at = {stamp.existed_by}")
     assert found(judge_open(bundle, **trust(*trusted, revoked))) == ["key-revoked"]
+
+
+def test_key_is_not_called_absent_from_a_work_order_that_is_withheld():
+    job = started().finish()
+    files = job.members()
+    del files[shapes.blob_name(canonical(job.order))]
+    report = judge_open(shapes.tar(files), bundle_id=shapes.bundle_id(files))
+    assert (report.verdict, found(report)) == ("UNKNOWN", ["part-missing"])
+
+
+def test_withdrawal_by_the_named_acceptor_counts_from_another_bundle(tmp_path):
+    (tmp_path / "other").write_bytes(started().finish().withdraw().bundle())
+    keys = [MAINTAINER, f"acceptor={OPEN_KEYS['acceptor'].text}"]
+    report = judge_open(started().finish(), keys=keys, against=tmp_path / "other")
+    assert (report.verdict, found(report)) == ("REFUTED", ["withdrawn"])
+
+
+def test_signer_who_is_known_in_another_role_is_no_exporter():
+    other = OPEN_KEYS["verifier"]
+    keys = [EXPORTER.text, f"verifier={other.text}"]
+    report = judge(saved(enveloped(evidence(), other, EXPORTER)), keys=keys)
+    assert [party.key_id for party in report.parties] == [EXPORTER.id]
