@@ -340,7 +340,10 @@ def test_replay_without_the_source_says_so():
 def test_file_that_is_cited_twice_is_read_twice_from_a_stream_too():
     first = patched(Job()).tests().receipts[-1]
     job = Job({"tests#2": pick(first, "evidence_refs", "output_digest")})
-    bundle = shapes.bundle(job.tested().tests(1))
+    files = shapes.members(shapes.parts(job.tested().tests(1)))
+    cited = shapes.blob_name(job.evidence[first["evidence_refs"][0]["path"]])
+    files[cited] = files.pop(cited)  # last, so that it is not held while the receipts are sought
+    bundle = shapes.tar(files)
     for content in bundle, shapes.gzipped(bundle):
         assert "its result file has actual_exit_code 0" in str(judge(content).findings)
 
