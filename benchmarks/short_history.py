@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parent.parent))
 from fixtures.builder import shapes, stories
 from fixtures.builder.job import Job
 
-SIDE_BY_SIDE = 40
+SIDE_BY_SIDE = 200
 PROCESSES = 15
 
 
@@ -39,15 +39,14 @@ def compare(work, ours, theirs, goal):
 
 
 def in_process(histories):
-    times = [
-        (
-            seconds_of(verify, path, key),
-            seconds_of(verify, path.with_suffix(".tar"), key),
-            seconds_of(reference_verifier.verify_path, path),
-        )
-        for path, key in histories
-    ]
-    from_json, packed, theirs = map(median, zip(*times, strict=True))
+    """Each verifier takes its turn at ten histories in a row, and meets none of them twice."""
+    own, own_packed, others = [], [], []
+    for start in range(0, len(histories), 20):
+        first, second = histories[start : start + 10], histories[start + 10 : start + 20]
+        own += [seconds_of(verify, path, key) for path, key in first]
+        own_packed += [seconds_of(verify, path.with_suffix(".tar"), key) for path, key in second]
+        others += [seconds_of(reference_verifier.verify_path, path) for path, _ in first]
+    from_json, packed, theirs = map(median, (own, own_packed, others))
     compare("in process, from JSON", from_json, theirs, 40)
     compare("in process, packed", packed, theirs, 40)
     return theirs

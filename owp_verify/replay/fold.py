@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Chained)
 R_contra = TypeVar("R_contra", bound=Chained, contravariant=True)
 
 REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
-_BATCH_BYTES = 256 * 1024  # of receipts whose signatures go to one worker together
+_BATCH_BYTES = 128 * 1024  # of receipts whose signatures go to one worker together
 _LINE_OVERHEAD = 256
 _DISCREDITING = ("claim-invalid", "receipt-inconsistent", "chain-invalid")
 

@@ -1,9 +1,9 @@
 """Checking the signatures of a long history on all cores, while replay goes on."""
 
-import threading
+import _thread
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import chain, cycle, islice
 from typing import TypeVar
 
@@ -44,8 +44,9 @@ def checked_ahead(
     remaining = iter(batches)
     first = list(islice(remaining, _FEWEST_BATCHES if cores > 1 else 0))
     if len(first) < _FEWEST_BATCHES:
-        with _helped([check for _, checks in first for check in checks]):
-            yield from (batch for batch, _ in chain(first, remaining))
+        if len(few := [check for _, checks in first for check in checks]) >= _FEWEST_CHECKS:
+            _check_from_both_ends(few)
+        yield from (batch for batch, _ in chain(first, remaining))
         return
     workers = min(cores, _MOST_WORKERS)
     with ExitStack() as stack:
@@ -67,18 +68,19 @@ def _results(checks: Checks) -> bytes:
     return bytes([check.holds() for check in checks])
 
 
-@contextmanager
-def _helped(checks: Checks) -> Iterator[None]:
-    """For a short history: replay checks from the front, and one thread from the back."""
-    if len(checks) < _FEWEST_CHECKS:
-        yield
-        return
-    helper = threading.Thread(target=_results, args=(checks[::-1],))
-    helper.start()
-    try:
-        yield
-    finally:
-        helper.join()
+def _check_from_both_ends(checks: Checks) -> None:
+    """For a short history. `Thread.start` would wait for as long as two signatures take."""
+    running = _thread.allocate_lock()
+
+    def from_the_back() -> None:
+        with running:
+            _results(checks[::-1])
+
+    with suppress(RuntimeError):  # no thread is to be had
+        _thread.start_new_thread(from_the_back, ())
+    _results(checks)
+    with running:
+        pass
 
 
 def _threads(workers: int, stack: ExitStack) -> Submit:
