@@ -243,7 +243,10 @@ class Rules:
 
 def _shortened(digest: str) -> int:
     """120 bits tell honest claims apart, in far less memory than their digests would take."""
-    return int(digest[:30], 16)
+    try:
+        return int(digest[:30], 16)
+    except ValueError:  # replay goes on after a forged claim, whose digest can be any text
+        return 0
 
 
 def _approval_key(call: wire.Request | wire.Approval) -> str:
