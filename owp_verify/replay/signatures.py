@@ -44,7 +44,8 @@ def checked_ahead(
     remaining = iter(batches)
     first = list(islice(remaining, _FEWEST_BATCHES if cores > 1 else 0))
     if len(first) < _FEWEST_BATCHES:
-        if len(few := [check for _, checks in first for check in checks]) >= _FEWEST_CHECKS:
+        few = [check for _, checks in first for check in checks]
+        if len(few) >= _FEWEST_CHECKS:
             _check_from_both_ends(few)
         yield from (batch for batch, _ in chain(first, remaining))
         return
