@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measure import command, process_cost, seconds_of
+from measure import command, process_cost, seconds_of, show
 
 BUNDLE, VERIFY = command("owp-bundle"), command("owp-verify")
 
@@ -77,7 +77,10 @@ def main():
         timed("close", BUNDLE, "close", *options)
         timed("accept", BUNDLE, "accept", *options, "-o", bundle)
         trust = ("--trust", f"{keys}/trust.toml")
-        timed("owp-verify --candidate", VERIFY, bundle, *trust, "--candidate", repo)
+        cost = process_cost(VERIFY, bundle, *trust, "--candidate", repo)
+        ratio = cost.seconds / floor
+        figure = f"{cost.seconds:.2f} s, {ratio:.1f}x, {cost.megabytes:.0f} MB"
+        show("owp-verify --candidate", figure, "at most 2x", ratio <= 2)
 
 
 if __name__ == "__main__":

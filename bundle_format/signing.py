@@ -116,10 +116,10 @@ class Signer:
     def sign(self, record: Signed) -> bytes:
         """Fill in the record's digest and signature, and return its canonical form."""
         record.digest = record.signature = ""
-        blank = encode(record)
-        signed_bytes = message_of(record, blank)
-        record.digest = sha256(signed_bytes).hexdigest()
-        record.signature = to_base64url(self.signature(signed_bytes))
-        return blank.replace(b'"digest":""', b'"digest":"%b"' % record.digest.encode(), 1).replace(
-            b'"signature":""', b'"signature":"%b"' % record.signature.encode(), 1
-        )
+        head, _, rest = encode(record).partition(b'"digest":"",')
+        middle, _, tail = rest.partition(b'"signature":"",')
+        signed_bytes = message(record.domain(), b"".join((head, middle, tail)))
+        record.digest = digest = sha256(signed_bytes).hexdigest()
+        record.signature = signature = to_base64url(self.signature(signed_bytes))
+        filled = (head, digest.encode(), middle, signature.encode(), tail)
+        return b'%b"digest":"%b",%b"signature":"%b",%b' % filled

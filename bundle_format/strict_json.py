@@ -62,6 +62,14 @@ def canonical_or_verbatim(raw: bytes) -> bytes:
     return canonical
 
 
+def is_plainly_strict(raw: bytes) -> bool:
+    """True only if no member is repeated. False says nothing."""
+    try:
+        return is_free_of_repeats(raw, encode(_integer_json.decode(raw)))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
+
+
 def is_free_of_repeats(raw: bytes, encoded_again: bytes) -> bool:
     """A quick proof for JSON without fractions: encoding again can only lose bytes."""
     size = len(encoded_again)

@@ -2,8 +2,7 @@
 
 import re
 import time
-from base64 import urlsafe_b64encode
-from binascii import a2b_base64
+from binascii import a2b_base64, b2a_base64
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated
@@ -34,6 +33,7 @@ Time = Annotated[
     str, Meta(pattern=f"^{_DATE}T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z$", max_length=20)
 ]
 
+_TO_URL_ALPHABET = bytes.maketrans(b"+/", b"-_")
 _FROM_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
 
@@ -59,7 +59,7 @@ def to_time(seconds: int) -> str:
 
 
 def to_base64url(data: bytes) -> str:
-    return urlsafe_b64encode(data).rstrip(b"=").decode()
+    return b2a_base64(data).translate(_TO_URL_ALPHABET, b"=\n").decode()
 
 
 def from_base64url(text: str) -> bytes:

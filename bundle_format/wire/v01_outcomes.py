@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from bundle_format.signing import Bound
-from bundle_format.values import END, Count, Digest, Positive, Time, Wire
+from bundle_format.values import END, Count, Digest, KnownDigest, Positive, Time, Wire
 from bundle_format.wire.v01_order import (
     Dimension,
     ExitCode,
@@ -116,16 +116,16 @@ class Report(Wire):
 
 class _Decision(Bound, tag_field="decision", kw_only=True):
     protocol_version: Literal["0.1"]
-    acceptance_request_receipt_id: Digest
-    acceptance_request_receipt_digest: Digest
-    composition_report_digest: Digest
-    evidence_snapshot_digest: Digest
-    receipt_digests: Items[Digest]
+    acceptance_request_receipt_id: KnownDigest
+    acceptance_request_receipt_digest: KnownDigest
+    composition_report_digest: KnownDigest
+    evidence_snapshot_digest: KnownDigest
+    receipt_digests: Items[KnownDigest]
     causal_graph_root: Digest
 
 
 class Acceptance(_Decision, tag="accepted", kw_only=True):
-    acceptance_id: Digest
+    acceptance_id: KnownDigest
     final_artifact: FinalArtifact
     artifact_digests: Items[EvidenceRef]
     causal_complete: bool

@@ -66,7 +66,7 @@ class EvidenceRef(Wire):
 
 
 class Charge(Wire):
-    grant_id: Digest
+    grant_id: KnownDigest
     metric: Metric
     amount: Positive
     remaining_after: Count
@@ -75,8 +75,8 @@ class Charge(Wire):
 class Factors(Wire):
     model_id: Text
     model_version: Text
-    prompt_template_digest: Digest
-    context_source_digest: Digest
+    prompt_template_digest: KnownDigest
+    context_source_digest: KnownDigest
     toolchain_id: Digest | None
     execution_context_id: Digest | None
     container_instance_id_digest: Digest | None
@@ -215,12 +215,12 @@ class AcceptanceScope(_Scope, tag="submit_final_acceptance"):
 
 class AgentRequest(Bound, kw_only=True):
     claim_type: Literal["agent-request"]
-    grant_id: Digest
+    grant_id: KnownDigest
     actor_id: Identifier
     actor_key_id: KnownKeyId
     tool_name: Tool
     arguments_digest: KnownDigest
-    nonce: Digest
+    nonce: KnownDigest
     requested_at: Time
     authentication_method: Literal["agent_signature"]
     model_id: Text

@@ -1,6 +1,6 @@
 """OpenWorkProof's single evidence file."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -68,13 +68,16 @@ def _present(*objects: Raw) -> list[bytes]:
 
 def _refuse_repeats_around_objects(raw: bytes, members: Members, intake: Intake) -> None:
     """Repeats inside a signed object travel with it. Those outside would be lost in packing."""
-    unsigned: dict[str, Any] = {
-        name: members[name] for name in (*_DECORATION, "committed_evidence") if name in members
-    }
+    unsigned = strict_json.encode(
+        {name: members[name] for name in (*_DECORATION, "committed_evidence") if name in members}
+    )
+    # Without layout, the file is no longer than its members with their names and punctuation.
+    length = 1 + sum(len(strict_json.encode(name)) + len(members[name]) + 2 for name in members)
     try:
-        strict_json.parse(strict_json.encode(unsigned), "input", intake.limits)
-        if len(strict_json.encode(members)) != len(raw):
+        if length != len(raw):
             strict_json.parse(raw, "input", intake.limits)
+        elif not strict_json.is_plainly_strict(unsigned):
+            strict_json.parse(unsigned, "input", intake.limits)
     except FormatError as fault:
         if fault.code != "duplicate-key":
             raise
