@@ -24,12 +24,15 @@ class Bundle:
         self._root = root
         self._listed = {part.sha256: part for part in reversed(manifest.parts)}
         self._reads_left = Counter(part.sha256 for part in manifest.parts)
+        self._by_role: dict[str, list[Part]] = {}
+        for part in manifest.parts:
+            self._by_role.setdefault(part.role, []).append(part)
         self._passed: dict[str, Member] = {}
         self._sound: dict[str, bool] = {}
         self._bytes_read = 0
 
     def parts(self, role: str) -> list[Part]:
-        return [part for part in self.manifest.parts if part.role == role]
+        return list(self._by_role.get(role, ()))
 
     def blobs(self) -> Iterator[Member]:
         """Each content that is at hand, once, in the manifest's order."""

@@ -3,6 +3,7 @@
 from hashlib import sha256
 from typing import Literal, TypedDict
 
+from msgspec import Struct
 from nacl.bindings import (
     crypto_core_ed25519_is_valid_point,
     crypto_sign,
@@ -100,6 +101,29 @@ class Unsigned(TypedDict):
     signer_key_id: str
 
 
+class Draft(Struct, gc=False):
+    """A record's canonical form, around the place for its signature."""
+
+    front: bytes
+    back: bytes
+    signed_bytes: bytes
+
+    @classmethod
+    def of(cls, record: Signed) -> "Draft":
+        """Also fills in the record's digest."""
+        record.digest = record.signature = ""
+        head, _, rest = encode(record).partition(b'"digest":"",')
+        middle, _, tail = rest.partition(b'"signature":"",')
+        signed_bytes = message(record.domain(), b"".join((head, middle, tail)))
+        record.digest = sha256(signed_bytes).hexdigest()
+        return cls(
+            b'%b"digest":"%b",%b' % (head, record.digest.encode(), middle), tail, signed_bytes
+        )
+
+    def line(self, signature: bytes) -> bytes:
+        return b'%b"signature":"%b",%b' % (self.front, to_base64url(signature).encode(), self.back)
+
+
 class Signer:
     """A private key. Build a record with `**signer.unsigned`, then `sign` it."""
 
@@ -115,11 +139,7 @@ class Signer:
 
     def sign(self, record: Signed) -> bytes:
         """Fill in the record's digest and signature, and return its canonical form."""
-        record.digest = record.signature = ""
-        head, _, rest = encode(record).partition(b'"digest":"",')
-        middle, _, tail = rest.partition(b'"signature":"",')
-        signed_bytes = message(record.domain(), b"".join((head, middle, tail)))
-        record.digest = digest = sha256(signed_bytes).hexdigest()
-        record.signature = signature = to_base64url(self.signature(signed_bytes))
-        filled = (head, digest.encode(), middle, signature.encode(), tail)
-        return b'%b"digest":"%b",%b"signature":"%b",%b' % filled
+        draft = Draft.of(record)
+        signature = self.signature(draft.signed_bytes)
+        record.signature = to_base64url(signature)
+        return draft.line(signature)

@@ -25,6 +25,8 @@ _LOGS_SETTING = "imported"
 _BREACHES_LISTED = 20
 _NO_STATUS = "the log has its result, but does not say whether it succeeded"
 
+_LONG_LOG_BYTES = 1 << 20
+
 
 @dataclass
 class Imported:
@@ -65,7 +67,8 @@ def import_log(
         )
     with staged(reading, job.workspace, show) as stage:
         imported = Imported(stage.log_format, stage.logs)
-        with suppress(_Rehearsed), job.batch():
+        is_long = sum(log.end.size for log in stage.logs) > _LONG_LOG_BYTES
+        with suppress(_Rehearsed), job.bulk() if is_long else job.batch():
             _Importer(job, stage, grant, imported).run(show)
             if dry_run:
                 raise _Rehearsed

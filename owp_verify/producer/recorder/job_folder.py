@@ -67,6 +67,10 @@ class JobFolder:
         """Everything recorded inside is stored together at the end, or not at all."""
         return self._journal.transaction()
 
+    def bulk(self) -> AbstractContextManager[None]:
+        """As `batch`, for thousands of receipts: on Linux a forked process signs them."""
+        return self._journal.bulk()
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Everything read inside is from one moment, and no writer is held up."""
         return self._journal.transaction(writes=False)

@@ -3,22 +3,24 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from threading import Lock, get_ident
 from typing import NamedTuple
 
 import msgspec
 
 from bundle_format.errors import UsageError
-from bundle_format.signing import Signer, Unsigned
-from bundle_format.values import shape_problem, to_time
+from bundle_format.signing import SIGNATURE_BYTES, Draft, Signer, Unsigned
+from bundle_format.values import shape_problem, to_base64url, to_time
 from bundle_format.wire import open_receipts as wire
+from owp_verify.producer.recorder.bulk import BulkSigner
 from owp_verify.producer.recorder.store import Store
 from owp_verify.profiles.open.consistency import evidence_in
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.rules import RECEIPT, Rules, evidence_part_name
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.fold import Unreplayable, derive, settle
+from owp_verify.replay.forks import can_fork
 from owp_verify.replay.grants import allowance
 
 # What an agent did is recorded as it happened. Any other finding would be the recorder's own.
@@ -29,6 +31,7 @@ _AGENTS_BREACHES = {
     "read-not-admitted",
     "read-undated",
 }
+_NO_SIGNATURE = bytes(SIGNATURE_BYTES)
 _INSIDE = nullcontext()
 
 
@@ -85,12 +88,30 @@ class Journal:
         self._owner: int | None = None
         self._stored_tip: bytes | None = None
         self._is_spoiled = False
+        self._bulk: BulkSigner | None = None
         self._findings: list[Breach] = []
         self._use(Tip(State()))
 
     def transaction(self, *, writes: bool = True) -> AbstractContextManager[None]:
         """All that is appended inside reaches the disk together, or not at all. Nests."""
         return _INSIDE if self._owner == get_ident() else self._outermost(writes)
+
+    @contextmanager
+    def bulk(self) -> Iterator[None]:
+        """A transaction whose receipts a forked process signs. They can be read once it ends."""
+        with self.transaction(), ExitStack() as stack:
+            if self._bulk or not (self._sidecar and can_fork()):
+                yield
+                return
+            self._bulk = BulkSigner(self._sidecar, self._store, stack)
+            try:
+                yield
+                self._bulk.finish()
+            except BaseException:
+                self._is_spoiled = True  # the tip is ahead of what was stored
+                raise
+            finally:
+                self._bulk = None
 
     @contextmanager
     def _outermost(self, writes: bool) -> Iterator[None]:
@@ -144,20 +165,26 @@ class Journal:
             self._refuse_own_faults()
             raise
         except (ValueError, IndexError, TypeError):
-            self._signed(receipt)  # names the member that the rules could not read
+            self._drafted(receipt)  # names the member that the rules could not read
             raise
         ruling = allowance(self.rules.grants, action) if has_happened and due.denial else due
         receipt.parents = list(ruling.parents)
         if isinstance(receipt, wire.Ruled):
             receipt.denial = ruling.denial  # type: ignore[assignment]
             receipt.remaining = dict(ruling.remaining)
-        line = self._signed(receipt)
+        draft = self._drafted(receipt)
         self.rules.check_alone(receipt, self._flag)
         self._refuse_own_faults()
         was_spoiled, self._is_spoiled = self._is_spoiled, True
         settle(self.rules, receipt, action, due, self._flag)
         breaches = self._refuse_own_faults()
-        self._store.append(receipt.sequence, line)
+        if self._bulk:
+            self._bulk.add(receipt.sequence, draft)
+        else:
+            assert self._sidecar is not None
+            signature = self._sidecar.signature(draft.signed_bytes)
+            receipt.signature = to_base64url(signature)
+            self._store.append(receipt.sequence, draft.line(signature))
         for file in evidence_in(receipt):
             self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
         self._is_spoiled, tip = was_spoiled, self.tip
@@ -165,14 +192,13 @@ class Journal:
         tip.occurred_at = receipt.occurred_at
         return Answer(receipt.sequence, ruling.denial, ruling.reason, breaches)
 
-    def _signed(self, receipt: wire.Receipt) -> bytes:
-        assert self._sidecar is not None
+    def _drafted(self, receipt: wire.Receipt) -> Draft:
         try:
-            line = self._sidecar.sign(receipt)
-            RECEIPT.parse(line)
+            draft = Draft.of(receipt)
+            RECEIPT.parse(draft.line(_NO_SIGNATURE))
         except (UnicodeEncodeError, TypeError, msgspec.DecodeError) as error:
             raise UsageError(f"this cannot be recorded: {shape_problem(error)}") from None
-        return line
+        return draft
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         self._findings.append(Breach(code, message))
