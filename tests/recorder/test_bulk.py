@@ -18,7 +18,6 @@ def test_every_receipt_of_a_bulk_is_signed_and_stored(tmp_path, signer_dies):
                     child.kill()
     with made.open() as job:
         assert [receipt.sequence for receipt in job.receipts()] == list(range(1, 803))
-    made.finish()
     assert made.verify().verdict == "VERIFIED"
 
 
