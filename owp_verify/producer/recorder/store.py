@@ -43,7 +43,7 @@ class Store:
             path.touch(mode=0o600, exist_ok=False)
         uri = f"{path.absolute().as_uri()}?mode=rw"
         self.sql = sqlite3.connect(
-            uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         if create:
             self.sql.executescript(_SCHEMA)
