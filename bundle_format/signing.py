@@ -139,7 +139,10 @@ class Signer:
 
     def sign(self, record: Signed) -> bytes:
         """Fill in the record's digest and signature, and return its canonical form."""
-        draft = Draft.of(record)
+        return self.finish(record, Draft.of(record))
+
+    def finish(self, record: Signed, draft: Draft) -> bytes:
+        """As `sign`, for a record whose draft has been made."""
         signature = self.signature(draft.signed_bytes)
         record.signature = to_base64url(signature)
         return draft.line(signature)

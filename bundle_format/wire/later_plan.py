@@ -9,6 +9,18 @@ from bundle_format.values import Count, Digest, KeyId, Positive, PublicKey, Time
 from bundle_format.wire.v01_order import GitId, Identifier, ImageDigest, RepoPath, Text, domain
 
 PROFILE = "openworkproof/package"
+# Of the parts that hold one later record each, in a bundle's order.
+RECORD_ROLES = (
+    "subject-claim",
+    "scope",
+    "verification-profile",
+    "arm-result",
+    "verification-decision",
+    "anchor",
+    "retraction",
+    "environment",
+    "binding",
+)
 
 T = TypeVar("T")
 Many = Annotated[list[T], Meta(max_length=4096)]

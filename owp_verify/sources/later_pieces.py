@@ -7,21 +7,9 @@ from msgspec import Struct
 
 from bundle_format.bundle import Bundle
 from bundle_format.members import Intake, Member
-from bundle_format.wire.later_plan import PROFILE
+from bundle_format.wire.later_plan import PROFILE, RECORD_ROLES
 from bundle_format.writer import Piece, assemble, piece
 from owp_verify.sources.v01_pieces import Objects, damage_of, to_pieces
-
-_RECORD_ROLES = (
-    "subject-claim",
-    "scope",
-    "verification-profile",
-    "arm-result",
-    "verification-decision",
-    "anchor",
-    "retraction",
-    "environment",
-    "binding",
-)
 
 
 class Later(Struct, kw_only=True):
@@ -71,7 +59,7 @@ def cited_files(records: dict[str, list[bytes]]) -> dict[str, set[str]]:
 def to_bundle(objects: Objects, later: Later, intake: Intake) -> Bundle:
     pieces = [piece("layout", later.layout, b"")] if later.layout else []
     pieces += to_pieces(objects, intake)
-    for role in _RECORD_ROLES:
+    for role in RECORD_ROLES:
         for number, raw in enumerate(sorted(later.records.get(role, [])), 1):
             pieces.append(piece(role, f"{role}/{number}.json", raw))
     for role, files in (("arm-evidence", later.evidence), ("decoration", later.decoration)):

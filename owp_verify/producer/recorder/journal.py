@@ -11,7 +11,7 @@ import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.signing import SIGNATURE_BYTES, Draft, Signer, Unsigned
-from bundle_format.values import shape_problem, to_base64url, to_time
+from bundle_format.values import shape_problem, to_time
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.recorder.bulk import BulkSigner
 from owp_verify.producer.recorder.store import Store
@@ -182,9 +182,7 @@ class Journal:
             self._bulk.add(receipt.sequence, draft)
         else:
             assert self._sidecar is not None
-            signature = self._sidecar.signature(draft.signed_bytes)
-            receipt.signature = to_base64url(signature)
-            self._store.append(receipt.sequence, draft.line(signature))
+            self._store.append(receipt.sequence, self._sidecar.finish(receipt, draft))
         for file in evidence_in(receipt):
             self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
         self._is_spoiled, tip = was_spoiled, self.tip

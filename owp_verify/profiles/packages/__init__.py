@@ -2,6 +2,7 @@
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.later_manifests import AGENCY
+from bundle_format.wire.later_plan import RECORD_ROLES
 from owp_verify.profiles import v01
 from owp_verify.profiles.packages import binding, decoration, tested
 from owp_verify.profiles.packages.files import Files
@@ -15,15 +16,7 @@ _UNSIGNED_ROLES = ("layout", "decoration")
 ROLES = (
     *v01.ROLES,
     *_UNSIGNED_ROLES,
-    "subject-claim",
-    "scope",
-    "verification-profile",
-    "arm-result",
-    "verification-decision",
-    "anchor",
-    "retraction",
-    "environment",
-    "binding",
+    *RECORD_ROLES,
     "arm-evidence",
 )
 
