@@ -5,16 +5,19 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 
 from bundle_format import compression
 from bundle_format.errors import FormatError
 from bundle_format.limits import CHUNK_BYTES, Limits
 from bundle_format.members import Intake, Member, Names, exactly, on_disk
+from bundle_format.tar import TarReader
+from bundle_format.tar_header import starts_a_tar
 
 _HEAD_BYTES = 512
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _ZIP_ENTRY = b"PK\x01\x02"
+_ZIP_FILE_TYPES = (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO)  # `zip -` records its pipe
 
 
 class Stream:
@@ -37,7 +40,11 @@ class Stream:
 
     @classmethod
     def of_member(cls, member: Member) -> "Stream":
-        chunks, current = member.chunks(), io.BytesIO()
+        return cls.of_chunks(member.chunks())
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterator[bytes]) -> "Stream":
+        current = io.BytesIO()
 
         def read(size: int) -> bytes:
             nonlocal current
@@ -63,18 +70,21 @@ class Stream:
 
 
 def decompressed(stream: Stream, limits: Limits) -> Stream | None:
+    def chunks(kind: str) -> Iterator[bytes]:
+        unpacker = compression.Decompressor(kind, stream.read, limits)
+        with _decoding("input"):
+            while chunk := unpacker.read(CHUNK_BYTES):
+                yield chunk
+
     for magic, kind in compression.MAGIC.items():
         if stream.head.startswith(magic):
-            file = compression.Decompressor(kind, stream.read, limits)
-            return Stream(_guarded(file.read, "input"))
+            return Stream.of_chunks(chunks(kind))
     return None
 
 
 def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
     """The files of a tar or zip; None for anything else."""
-    if stream.head[257:262] == b"ustar":
-        from bundle_format.tar import TarReader
-
+    if starts_a_tar(stream.head):
         return TarReader(stream.read, stream.file.seek if stream.file else None, intake)
     if stream.head.startswith(_ZIP_MAGIC):
         file = stream.file or io.BytesIO(stream.read_all(intake, "buffer_bytes"))
@@ -139,27 +149,14 @@ def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
             raise FormatError("not-a-bundle", "zip", "is not packed with Deflate; unpack it first")
         # Older Windows tools write backslashes for slashes.
         written = info.orig_filename.replace("\\", "/")
-        if stat.S_IFMT(info.external_attr >> 16) not in (
-            0,
-            stat.S_IFREG,
-            stat.S_IFDIR,
-            stat.S_IFIFO,
-        ):
+        if stat.S_IFMT(info.external_attr >> 16) not in _ZIP_FILE_TYPES:
             intake.refuse(written, "is a link or a device, which is never followed")
         elif name := names.admit(written, is_folder=written.endswith("/")):
             yield member(name, info)
 
 
-def _guarded(read: Callable[[int], bytes], where: str) -> Callable[[int], bytes]:
-    def guarded_read(size: int) -> bytes:
-        with _decoding(where):
-            return read(size)
-
-    return guarded_read
-
-
 @contextmanager
-def _decoding(where: str) -> Iterator[Any]:
+def _decoding(where: str) -> Iterator[None]:
     """Turn the many errors of the decompressors and of `zipfile` into findings."""
     try:
         yield

@@ -67,8 +67,9 @@ class Intake:
     def count(self, where: str, size: int, members: int = 1) -> None:
         self._members += members
         self._total_bytes += size
-        self.limits.enforce("members", self._members, where)
-        self.limits.enforce("total_bytes", self._total_bytes, where)
+        if self._members > self.limits.members or self._total_bytes > self.limits.total_bytes:
+            self.limits.enforce("members", self._members, printable(where))
+            self.limits.enforce("total_bytes", self._total_bytes, printable(where))
 
     def count_name(self, name: str) -> None:
         self._name_bytes += len(name)

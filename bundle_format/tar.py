@@ -1,20 +1,35 @@
-"""Tar framing, read strictly. `tarfile` parses each header, but would hide faults between them."""
+"""Tar framing, read strictly: whatever two readers could extract differently is a fault."""
 
-import tarfile
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from bundle_format.errors import FormatError
 from bundle_format.limits import CHUNK_BYTES
 from bundle_format.members import Intake, Member, Names, exactly, printable
+from bundle_format.tar_header import (
+    BLOCK,
+    FILE,
+    FOLDER,
+    GLOBAL_PAX,
+    LONG_LINK,
+    LONG_NAME,
+    OLD_FILE,
+    PAX,
+    Header,
+    parse_header,
+)
 
-BLOCK = tarfile.BLOCKSIZE
 END_OF_ARCHIVE = bytes(2 * BLOCK)
-_EXTENSIONS = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
-_MAGIC = slice(257, 263)
-_PREFIX_START = 345
+_EMPTY_BLOCK = bytes(BLOCK)
+_EXTENSIONS = (PAX, GLOBAL_PAX, LONG_NAME, LONG_LINK)
+_PAX_RECORD = re.compile(rb"([0-9]{1,19}) ([^\s\0=][^\0=]*)=")
+_SPARSE_KEYS = (b"GNU.sparse.", b"SCHILY.realsize", b"SUN.holesdata")
 
 
 def header(name: str, size: int) -> bytes:
+    import tarfile
+
     info = tarfile.TarInfo(name)
     info.size = size
     return info.tobuf(tarfile.PAX_FORMAT)
@@ -36,112 +51,131 @@ class TarReader:
         self._position = 0
 
     def __iter__(self) -> Iterator[Member]:
-        names = Names(self._intake)
-        while info := self._next_header():
+        names, chunks, can_seek = Names(self._intake), self._chunks, self._seek is not None
+        while entry := self._next_entry():
             start = self._position
-            if name := self._admit(info, names):
-                yield self._member(name, start, info.size)
-            self._move_to(start + info.size, info.name)
-            self._skip_padding(info.size, info.name)
+            if name := self._admit(entry, names):
+                yield Member(name, entry.size, partial(chunks, name, start, entry.size), can_seek)
+            self._move_to(start + entry.size, entry.name)
+            self._skip_padding(entry.size, entry.name)
         self._refuse_trailing_data()
 
-    def _admit(self, info: tarfile.TarInfo, names: Names) -> str | None:
-        if info.type in (tarfile.REGTYPE, tarfile.AREGTYPE) and not info.name.endswith("/"):
-            return names.admit(info.name)
-        if info.size:
+    def _admit(self, entry: Header, names: Names) -> str | None:
+        if entry.kind in (FILE, OLD_FILE) and not entry.name.endswith("/"):
+            return names.admit(entry.name)
+        if entry.size:
             # Readers disagree on whether data follows such a header.
-            raise self._fault("archive-ambiguous", f"{info.name} is no plain file but has a size")
-        if info.isdir():
-            return names.admit(info.name, is_folder=True)
-        self._intake.refuse(info.name, "is a link or a device, which is never followed")
+            raise self._ambiguous(f"{entry.name} is no plain file but has a size")
+        if entry.kind in (FOLDER, OLD_FILE):
+            return names.admit(entry.name, is_folder=True)
+        self._intake.refuse(entry.name, "is a link or a device, which is never followed")
         return None
 
-    def _member(self, name: str, start: int, size: int) -> Member:
-        def chunks() -> Iterator[bytes]:
-            for offset in range(0, size, CHUNK_BYTES):
-                self._move_to(start + offset, name)
-                yield self._take(min(CHUNK_BYTES, size - offset), name)
+    def _chunks(self, name: str, start: int, size: int) -> Iterator[bytes]:
+        for offset in range(0, size, CHUNK_BYTES):
+            self._move_to(start + offset, name)
+            yield self._take(min(CHUNK_BYTES, size - offset), name)
 
-        return Member(name, size, chunks, rereadable=self._seek is not None)
+    def _next_entry(self) -> Header | None:
+        """The next header, as the extended headers before it amend it."""
+        block = self._take(BLOCK, "archive")
+        if block == _EMPTY_BLOCK:
+            return None
+        entry = self._parse(block)
+        if entry.kind in _EXTENSIONS:
+            return self._amended(entry)
+        self._intake.count(entry.name, entry.size)
+        return entry
 
-    def _next_header(self) -> tarfile.TarInfo | None:
+    def _amended(self, entry: Header) -> Header | None:
         overrides: dict[bytes, bytes] = {}
-        while True:
+        kinds: set[bytes] = set()
+        while entry.kind in _EXTENSIONS:
+            if entry.kind in kinds:  # some readers merge the two, and others keep the last
+                raise self._ambiguous("a member has two extended headers of one kind")
+            if entry.kind != GLOBAL_PAX:
+                kinds.add(entry.kind)
+            self._read_extension(entry, overrides)
             block = self._take(BLOCK, "archive")
-            if block == END_OF_ARCHIVE[:BLOCK] and not overrides:
+            if block == _EMPTY_BLOCK and not kinds:
                 return None
-            info = self._parse(block)
-            if info.type not in _EXTENSIONS:
-                break
-            self._intake.count("archive", info.size)
-            self._read_extension(info, overrides)
+            entry = self._parse(block)
         if b"path" in overrides:
-            info.name = overrides[b"path"].decode(errors="surrogateescape")
+            was_folder = entry.name.endswith("/")
+            entry.name = overrides[b"path"].decode(errors="surrogateescape")
+            if entry.kind == OLD_FILE and was_folder != entry.name.endswith("/"):
+                raise self._ambiguous(f"{entry.name} can be read as a file and as a folder")
         if (size := overrides.get(b"size")) is not None:
-            if not size.isdigit() or len(size) > 20 or info.size not in (0, int(size)):
-                raise self._fault("archive-ambiguous", f"{info.name} has two sizes")
-            info.size = int(size)
-        info.name = info.name.rstrip("/") or info.name if info.isdir() else info.name
-        self._intake.count(printable(info.name), info.size)
-        return info
+            if not size.isdigit() or len(size) > 20 or entry.size not in (0, int(size)):
+                raise self._ambiguous(f"{entry.name} has two sizes")
+            entry.size = int(size)
+        self._intake.count(entry.name, entry.size)
+        return entry
 
-    def _parse(self, block: bytes) -> tarfile.TarInfo:
+    def _parse(self, block: bytes) -> Header:
         try:
-            info = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-        except tarfile.HeaderError as error:
+            entry = parse_header(block)
+        except ValueError as error:
             raise self._fault("archive-damaged", f"a tar header is damaged: {error}") from None
-        if info.size < 0 or (block[_PREFIX_START] and block[_MAGIC] != b"ustar\0"):
-            raise self._fault("archive-ambiguous", "a tar header can be read in two ways")
-        return info
+        if entry.is_ambiguous:
+            raise self._ambiguous("a tar header can be read in two ways")
+        return entry
 
-    def _read_extension(self, info: tarfile.TarInfo, overrides: dict[bytes, bytes]) -> None:
-        self._intake.limits.enforce("header_bytes", info.size, "archive")
-        body = self._take(info.size, "archive")
-        self._skip_padding(info.size, "archive")
-        if info.type == tarfile.GNUTYPE_LONGLINK:
+    def _read_extension(self, entry: Header, overrides: dict[bytes, bytes]) -> None:
+        self._intake.count("archive", entry.size)
+        self._intake.limits.enforce("header_bytes", entry.size, "archive")
+        body = self._take(entry.size, "archive")
+        self._skip_padding(entry.size, "archive")
+        if entry.kind == LONG_LINK:
             return
-        is_name = info.type == tarfile.GNUTYPE_LONGNAME
+        is_name = entry.kind == LONG_NAME
         for key, value in [(b"path", body.rstrip(b"\0"))] if is_name else self._pax_records(body):
-            if key.startswith(b"GNU.sparse."):
-                raise self._fault("archive-ambiguous", "it holds a sparse file")
+            if key.startswith(_SPARSE_KEYS):
+                raise self._ambiguous("it holds a sparse file")
             if key in (b"path", b"size"):
-                if key in overrides or info.type == tarfile.XGLTYPE:
-                    raise self._fault("archive-ambiguous", f"a member has two {key.decode()}s")
+                if key in overrides or entry.kind == GLOBAL_PAX:
+                    raise self._ambiguous(f"a member has two {key.decode()}s")
                 overrides[key] = value
 
     def _pax_records(self, body: bytes) -> Iterator[tuple[bytes, bytes]]:
-        while body:
-            digits = body[:20].partition(b" ")[0]
-            length = int(digits) if digits.isdigit() else 0
-            key, equals, value = body[len(digits) + 1 : length].partition(b"=")
-            if length > len(body) or not equals or not value.endswith(b"\n"):
+        """Each is `LENGTH KEY=VALUE` and a line feed, where LENGTH counts the whole record."""
+        start = 0
+        while start < len(body):
+            record = _PAX_RECORD.match(body, start)
+            end = start + int(record[1]) if record else 0
+            if not record or end <= record.end() or body[end - 1 : end] != b"\n":
                 raise self._fault("archive-damaged", "an extended tar header is damaged")
-            yield key, value[:-1]
-            body = body[length:]
+            yield record[2], body[record.end() : end - 1]
+            start = end
 
     def _skip_padding(self, size: int, where: str) -> None:
-        if self._take(-size % BLOCK, where) != padding(size):
+        if size % BLOCK and self._take(-size % BLOCK, where) != padding(size):
             self._intake.refuse(where, "has data in its padding")
 
     def _refuse_trailing_data(self) -> None:
         chunk = self._take(BLOCK, "archive")
         while chunk:
             if chunk != bytes(len(chunk)):
-                raise self._fault("archive-ambiguous", "data follows the end of the archive")
+                raise self._ambiguous("data follows the end of the archive")
             self._intake.count("archive", len(chunk), members=0)
             chunk = self._read(CHUNK_BYTES)
 
     def _take(self, size: int, where: str) -> bytes:
-        data = b"".join(exactly(self._read, size, printable(where)))
+        data = self._read(size)
+        if len(data) < size:
+            data = b"".join([data, *exactly(self._read, size - len(data), printable(where))])
         self._position += size
         return data
 
     def _move_to(self, position: int, where: str) -> None:
-        if self._seek:
+        if self._seek and position != self._position:
             self._seek(position)
             self._position = position
         while self._position < position:
             self._take(min(CHUNK_BYTES, position - self._position), where)
+
+    def _ambiguous(self, problem: str) -> FormatError:
+        return self._fault("archive-ambiguous", problem)
 
     def _fault(self, code: str, problem: str) -> FormatError:
         return FormatError(code, f"archive byte {self._position}", printable(problem))

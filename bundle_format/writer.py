@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from bundle_format import tar
 from bundle_format.bundle import Bundle
 from bundle_format.limits import DEFAULT_LIMITS, SEGMENT_BYTES, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT, MANIFEST_NAME, Damage, Manifest, Part
@@ -69,7 +70,6 @@ def write_tar(
     bundle: Bundle, write: Callable[[bytes], object], withhold: Collection[str] = ()
 ) -> None:
     """Write the manifest and every part at hand, but for the digests in `withhold`."""
-    from bundle_format import tar
 
     def write_member(name: str, size: int, chunks: Iterable[bytes]) -> None:
         write(tar.header(name, size))

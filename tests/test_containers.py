@@ -114,6 +114,62 @@ def pax(*records, kind=tarfile.XHDTYPE):
     return tar_entry("pax", b"".join(b"%d %b\n" % (len(r) + 4, r) for r in records), type=kind)
 
 
+def with_field(entry, start, field, signed=False):
+    block = bytearray(entry[:512])
+    block[start : start + len(field)] = field
+    block[148:156] = b" " * 8
+    block[148:156] = b"%06o\0 " % sum(memoryview(block).cast("b" if signed else "B"))
+    return bytes(block) + entry[512:]
+
+
+HIDING = tar_entry("._a", tar_entry("hidden"))
+SIZE, TIME = 124, 136
+
+
+@pytest.mark.parametrize("start", [SIZE, TIME])
+@pytest.mark.parametrize(
+    "number", [b"0o1000", b"1_000", b"+1000", b"\x001000", b"\n1000", b"1000\x007", b" " * 12]
+)
+def test_number_that_readers_take_differently_is_damage(start, number):
+    entry = with_field(HIDING, start, number.ljust(12, b"\0"))
+    assert outcome(judge(tar(FILES, entry))) == ("REFUTED", {"archive-damaged"})
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        with_field(HIDING, SIZE, b"       1000 "),
+        with_field(HIDING, SIZE, b"\x80" + (512).to_bytes(11)),
+        with_field(HIDING, TIME, b"\xff" * 12),
+        with_field(HIDING, 0, "._ä".encode(), signed=True),
+        tar_entry("folder/", type=tarfile.AREGTYPE),
+    ],
+    ids=["blanks", "base 256", "before 1970", "signed checksum", "old folder"],
+)
+def test_header_of_another_writer_is_read(entry):
+    assert_same_bundle(judge(tar(FILES, entry)))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [pax(b" path=hidden"), tar_entry("._a")],
+        [pax(b"=a-value"), tar_entry("._a")],
+        [pax(b"path\0x=a"), tar_entry("._a")],
+        [pax(b"mtime=1")],
+        [b"b" + tar_entry("a")[1:]],
+    ],
+    ids=["blank before a key", "empty key", "NUL in a key", "no member follows", "checksum"],
+)
+def test_damaged_header_is_altered(entries):
+    assert outcome(judge(tar(FILES, *entries))) == ("REFUTED", {"archive-damaged"})
+
+
+def test_json_is_not_taken_for_a_tar():
+    content = b'{"a":"'.ljust(257, b"m") + b'ustard"}'
+    assert_finding(judge(content), "not-a-bundle", "is JSON")
+
+
 AMBIGUOUS = {
     "repeated name": tar(FILES, tar_entry(LAST, FILES[LAST])),
     "repeated manifest": tar(FILES, tar_entry("manifest.json", b"{}")),
@@ -138,6 +194,11 @@ AMBIGUOUS = {
     "two sizes": tar(FILES, pax(b"size=0000"), tar_entry("._a", tar_entry("hidden"))),
     "two names": tar(FILES, gnu_long_name("._a"), pax(b"path=._bb"), tar_entry("._c")),
     "global name": tar(FILES, pax(b"path=._bb", kind=tarfile.XGLTYPE), tar_entry("._c")),
+    "two pax headers": tar(FILES, pax(b"size=512"), pax(b"mtime=1"), tar_entry("._a"), HIDING),
+    "file or folder": tar(FILES, pax(b"path=a-file"), tar_entry("d/", type=tarfile.AREGTYPE)),
+    "folder or file": tar(FILES, tar_entry("d/")),
+    "negative size": tar(FILES, with_field(HIDING, SIZE, b"\xff" * 12)),
+    "size on disk": tar(FILES, pax(b"SCHILY.realsize=9"), tar_entry("._a")),
     "sparse file": tar(FILES, pax(b"GNU.sparse.name=manifest.json"), tar_entry("._a")),
 }
 

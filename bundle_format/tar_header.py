@@ -1,0 +1,61 @@
+"""One tar header. `tarfile` takes numbers such as `0o17` or `1_0`, which other readers do not."""
+
+import re
+import struct
+from functools import lru_cache
+
+from msgspec import Struct
+
+BLOCK = 512
+FILE, FOLDER = b"0", b"5"
+OLD_FILE = b"\0"  # a folder if its name ends in a slash
+PAX, GLOBAL_PAX, LONG_NAME, LONG_LINK = b"x", b"g", b"L", b"K"
+
+_POSIX_MAGIC, _GNU_MAGIC = b"ustar\0", b"ustar  \0"
+_MAGIC_START = 257
+_FIELDS = struct.Struct("100s 8s 8s 8s 12s 12s 8s c 100x 6s 66x 8s 8s 155s 12x")
+_OCTAL = re.compile(rb" *([0-7]+)[ \0]*|\0*")
+_BASE_256 = {0x80: 0, 0xFF: -1}  # GNU's first byte, and the sign that it gives
+
+
+class Header(Struct, gc=False):
+    name: str
+    size: int
+    kind: bytes
+    is_ambiguous: bool
+
+
+def starts_a_tar(head: bytes) -> bool:
+    return head.startswith((_POSIX_MAGIC, _GNU_MAGIC), _MAGIC_START)
+
+
+def parse_header(block: bytes) -> Header:
+    """Raises ValueError for a damaged one."""
+    name, mode, user, group, size, time, checksum, kind, magic, major, minor, prefix = (
+        _FIELDS.unpack(block)
+    )
+    # At a header that it cannot read, `tarfile` would see the end of the archive.
+    for unused in (mode, user, group, time, major, minor):
+        _number(unused)
+    _check_sum(block, checksum)
+    name, length = name.partition(b"\0")[0], _number(size)
+    if prefix[0]:
+        name = prefix.partition(b"\0")[0] + b"/" + name
+    is_ambiguous = length < 0 or (prefix[0] != 0 and magic != _POSIX_MAGIC)
+    return Header(name.decode(errors="surrogateescape"), length, kind, is_ambiguous)
+
+
+@lru_cache(maxsize=1024)
+def _number(field: bytes) -> int:
+    if match := _OCTAL.fullmatch(field):
+        return int(match[1] or b"0", 8)
+    if field[0] in _BASE_256:
+        return int.from_bytes(field[1:]) + _BASE_256[field[0]] * 256 ** len(field[1:])
+    raise ValueError("a number is not octal")
+
+
+def _check_sum(block: bytes, field: bytes) -> None:
+    """The field itself counts as blanks. Some old writers add the bytes up as signed."""
+    excess = sum(block.translate(None, b"\0")) - sum(field) + sum(b" " * 8) - _number(field)
+    if field[0] in _BASE_256 or (excess and excess != 256 * sum(byte > 127 for byte in block)):
+        raise ValueError("bad checksum")
