@@ -28,7 +28,7 @@ class Campaign:
     def __init__(self, target, folder: Path, seconds: float) -> None:
         self.target, self.folder, self.seconds = target, folder, seconds
         self.executions, self.faults = 0, set()
-        self.started, self.cpu_before = time.monotonic(), time.process_time()
+        self.cpu_before = time.process_time()
 
     def run(self, data: bytes) -> None:
         self.executions += 1
@@ -40,10 +40,9 @@ class Campaign:
         except BaseException as error:  # a panic in a Rust library is no Exception
             self._keep(data, error)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        if (wall := time.monotonic() - self.started) > self.seconds:
-            cpu = time.process_time() - self.cpu_before
+        if (cpu := time.process_time() - self.cpu_before) > self.seconds:
             counts = f"{self.executions} executions, {len(self.faults)} kind(s) of fault"
-            print(f"{self.target.__name__}: {wall:.0f} s, {cpu:.0f} s of CPU, {counts}", flush=True)
+            print(f"{self.target.__name__}: {cpu:.0f} s of CPU, {counts}", flush=True)
             shutil.rmtree(scratch())
             os._exit(bool(self.faults))  # libFuzzer has no way to be told to stop
 
@@ -69,7 +68,7 @@ def _hang(*_: object) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     parser.add_argument("target", choices=NAMES)
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=20, help="of processor time")
     parser.add_argument("--folder", type=Path, default=Path("build/fuzz"))
     options = parser.parse_args()
     folder = options.folder / options.target
