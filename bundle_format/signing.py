@@ -14,7 +14,6 @@ from nacl.exceptions import BadSignatureError
 
 from bundle_format.strict_json import encode
 from bundle_format.values import (
-    Digest,
     KnownDigest,
     KnownKeyId,
     Positive,
@@ -52,7 +51,7 @@ class Chained(Bound, kw_only=True):
     """A receipt: one link of a history."""
 
     sequence: Positive
-    previous_receipt_digest: Digest | None
+    previous_receipt_digest: KnownDigest | None
     occurred_at: Time
 
 
@@ -83,15 +82,15 @@ def message(domain: str, payload: bytes) -> bytes:
     return b'{"domain":"%b","payload":%b}' % (domain.encode(), payload)
 
 
-def message_of(record: Signed, canonical: bytes) -> bytes:
+def message_of(record: Signed, canonical: bytes, domain: str) -> bytes:
     """The bytes that `record`'s signature covers, cut from its canonical form.
 
     If a cut hit a nested twin, the outer member would stay in the message, and no message
     holds its own digest or signature.
     """
-    payload = canonical.replace(b'"digest":"%b",' % record.digest.encode(), b"", 1)
-    payload = payload.replace(b'"signature":"%b",' % record.signature.encode(), b"", 1)
-    return message(record.domain(), payload)
+    head, _, rest = canonical.partition(b'"digest":"%b",' % record.digest.encode())
+    middle, _, tail = rest.rpartition(b'"signature":"%b",' % record.signature.encode())
+    return message(domain, b"".join((head, middle, tail)))
 
 
 class Unsigned(TypedDict):

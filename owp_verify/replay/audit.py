@@ -49,6 +49,8 @@ class Audit:
         self.order: Order | None = None
         self.keys: Mapping[str, bytes] = {}  # those that the work order names
         self.acceptor_records: list[Signed] = []  # authentic decisions and withdrawals
+        self.tested_by: set[str] = set()  # ids of the receipts and decisions that `tested` rests on
+        self.verifications: list[tuple[Any, Any]] = []  # those decisions, each with its profile
         self.parties: list[Party] = []
         self.signings: dict[str, Signing] = {}
         self.history = History()

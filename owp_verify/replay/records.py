@@ -9,9 +9,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from bundle_format import strict_json
-from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.signing import Signed, holds, is_weak_key, message, message_of
+from bundle_format.signing import Signed, holds, message_of
 from bundle_format.values import from_base64url, shape_problem
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.signatures import SignatureCheck
@@ -50,7 +49,7 @@ class RecordKind(Generic[R]):
 
 def signature_check(record: Signed, canonical: bytes, keys: Keys) -> SignatureCheck:
     """The check that remains once the signer and the digest have been looked at."""
-    signed_bytes = message_of(record, canonical)
+    signed_bytes = message_of(record, canonical, record.domain())
     public_key = keys.get(record.signer_key_id)
     if public_key is None or sha256(signed_bytes).hexdigest() != record.digest:
         return SignatureCheck(b"", b"", False)
@@ -71,35 +70,6 @@ def read_record(audit: Audit, raw: bytes, kind: RecordKind[R], keys: Keys, where
     elif not is_foreign(audit, getattr(record, "work_order_digest", None), where):
         return record
     return None
-
-
-def read_work_order(
-    bundle: Bundle, audit: Audit, kind: RecordKind[R], keys_in: Callable[[Any], Keys]
-) -> R | None:
-    """The work order, if a key that it names has signed it and none of its keys is weak."""
-    where, parts = "work order", bundle.parts("work-order")
-    if not parts:
-        audit.add("work-order-missing", where, "is not in the bundle")
-    elif len(parts) > 1:
-        audit.add("record-repeated", where, "the bundle holds more than one")
-    if len(parts) != 1 or (raw := bundle.read(parts[0])) is None:
-        return None
-    order = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
-    if isinstance(order, str):
-        explain_unreadable(audit, raw, order, kind, keys_in, where)
-        return None
-    keys = keys_in(msgspec.json.decode(raw))
-    weak = [key_id for key_id, public_key in keys.items() if is_weak_key(public_key)]
-    signer = None if order.signer_key_id in weak else order.signer_key_id
-    if signer and not is_authentic(order, raw, keys):
-        explain_unsigned(audit, order, keys, where)
-        return None
-    for key_id in weak:
-        audit.flag_for(where, signer)("weak-key", f"names {key_id}, which is no sound Ed25519 key")
-    if weak:
-        return None
-    audit.keys = keys
-    return order
 
 
 def lines_of(content: bytes) -> Iterator[bytes]:
@@ -159,15 +129,11 @@ def _signer_of(
         signed = msgspec.convert(
             {name: value[name] for name in Signed.__struct_fields__}, type=Signed
         )
-        public_key = keys_in(value)[signed.signer_key_id]
-        if strict_json.encode_free_form(value) != raw:
+        public_key, signature = keys_in(value)[signed.signer_key_id], signed.signature
+        messages = (message_of(signed, raw, domain) for domain in kind.domains)
+        if not any(holds(from_base64url(signature) + one, public_key) for one in messages):
             return None
-        payload = strict_json.encode_free_form(
-            {name: member for name, member in value.items() if name not in ("digest", "signature")}
-        )
+        # Last, since it is by far the slowest step.
+        return signed.signer_key_id if strict_json.encode_free_form(value) == raw else None
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError):
         return None
-    signature = from_base64url(signed.signature)
-    if any(holds(signature + message(domain, payload), public_key) for domain in kind.domains):
-        return signed.signer_key_id
-    return None

@@ -11,7 +11,8 @@ from bundle_format.values import from_base64url
 from bundle_format.wire import open_order as wire
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.grants import Grant, matches
-from owp_verify.replay.records import Keys, RecordKind, read_work_order
+from owp_verify.replay.records import Keys, RecordKind
+from owp_verify.replay.work_order import keys_by_id, read_work_order
 from owp_verify.verdict import Order, Party
 
 WORK_ORDER = RecordKind[wire.WorkOrder](wire.WorkOrder, [wire.domain("work-order")], ["1"])
@@ -27,7 +28,7 @@ class Terms:
 
     def __init__(self, order: wire.WorkOrder) -> None:
         self.order = order
-        self.keys = _keys_of(order)
+        self.keys = keys_by_id(party.public_key for party in order.parties)
         self.key_of = {party.name: _key_id(party) for party in order.parties}
         self.name_of = {key: name for name, key in self.key_of.items()}
         self.maintainer, self.manager, self.sidecar, self.acceptor = (
@@ -65,13 +66,8 @@ class Terms:
 
 
 def read_order(bundle: Bundle, audit: Audit) -> Terms | None:
-    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in)
+    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in, order_faults)
     if order is None:
-        return None
-    faults = list(order_faults(order))
-    for fault in faults:
-        audit.flag_for("work order", order.signer_key_id)("work-order-invalid", fault)
-    if faults:
         return None
     audit.signed(order.signer_key_id, order.issued_at)
     audit.parties = [Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties]
@@ -120,10 +116,5 @@ def _key_id(party: wire.PartyKey) -> str:
     return key_id(from_base64url(party.public_key))
 
 
-def _keys_of(order: wire.WorkOrder) -> Keys:
-    return {_key_id(party): from_base64url(party.public_key) for party in order.parties}
-
-
 def _keys_in(order: Any) -> Keys:
-    keys = [from_base64url(party["public_key"]) for party in order["parties"]]
-    return {key_id(key): key for key in keys if len(key) == 32}
+    return keys_by_id(party["public_key"] for party in order["parties"])

@@ -43,6 +43,8 @@ def replay(bundle: Bundle, audit: Audit, terms: Terms) -> tuple[History | None, 
     decisions = decision.read(bundle, audit, terms)
     decided = decision.check(bundle, audit, terms, history, decisions)
     if history:
+        calls = [history.patch and history.patch.call, history.passing, history.attempt]
+        audit.tested_by = {call.receipt_id for call in calls if call}
         ending.check(bundle, audit, history)
         report_uncited(audit, rules.uncited(), history_is_sealed=decided)
     delivery.check(bundle, audit, terms, history)

@@ -11,7 +11,8 @@ from bundle_format.wire import v01_order as wire
 from owp_verify.profiles.v01.digests import derived, is_sorted
 from owp_verify.replay.audit import Audit
 from owp_verify.replay.grants import covers
-from owp_verify.replay.records import Keys, RecordKind, read_work_order
+from owp_verify.replay.records import Keys, RecordKind
+from owp_verify.replay.work_order import keys_by_id, read_work_order
 from owp_verify.verdict import Order, Party
 
 WORK_ORDER = RecordKind[wire.WorkOrder](wire.WorkOrder, [wire.domain("work-order")], ["0.1"])
@@ -68,13 +69,8 @@ class Terms:
 
 
 def read_order(bundle: Bundle, audit: Audit) -> Terms | None:
-    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in)
+    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in, _faults)
     if order is None:
-        return None
-    faults = list(_faults(order))
-    for fault in faults:
-        audit.flag_for("work order", order.signer_key_id)("work-order-invalid", fault)
-    if faults:
         return None
     audit.signed(order.signer_key_id, order.issued_at)
     audit.parties = [
@@ -104,8 +100,7 @@ def scope_faults(scope: wire.WorkOrder | wire.RootTemplate | wire.Grant) -> Iter
 
 
 def _keys_in(order: Any) -> Keys:
-    keys = [from_base64url(binding["public_key_b64url"]) for binding in order["key_bindings"]]
-    return {key_id(key): key for key in keys if len(key) == 32}
+    return keys_by_id(binding["public_key_b64url"] for binding in order["key_bindings"])
 
 
 def _within(roots: list[str], outer_roots: list[str]) -> bool:

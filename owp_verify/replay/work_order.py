@@ -1,0 +1,71 @@
+"""The work order, as far as every profile treats it alike."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from bundle_format.bundle import Bundle
+from bundle_format.signing import Signed, is_weak_key, key_id
+from bundle_format.values import from_base64url
+from owp_verify.replay.audit import Audit
+from owp_verify.replay.records import (
+    Keys,
+    RecordKind,
+    explain_unreadable,
+    explain_unsigned,
+    is_authentic,
+)
+
+R = TypeVar("R", bound=Signed)
+_WHERE = "work order"
+
+
+def keys_by_id(public_keys: Iterable[str]) -> Keys:
+    return {key_id(key): key for key in map(from_base64url, public_keys) if len(key) == 32}
+
+
+def read_work_order(
+    bundle: Bundle,
+    audit: Audit,
+    kind: RecordKind[R],
+    keys_in: Callable[[Any], Keys],
+    faults_of: Callable[[R], Iterable[str]],
+) -> R | None:
+    """The work order, if a key that it names has signed it, and it keeps its profile's rules.
+
+    `keys_in` is given plain JSON, since a misshapen work order has a signer too.
+    """
+    if (raw := _the_only_one(bundle, audit)) is None:
+        return None
+    order = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
+    if isinstance(order, str):
+        explain_unreadable(audit, raw, order, kind, keys_in, _WHERE)
+        return None
+    keys = keys_in(msgspec.json.decode(raw))
+    weak = [name for name, public_key in keys.items() if is_weak_key(public_key)]
+    signer = None if order.signer_key_id in weak else order.signer_key_id
+    if signer and not is_authentic(order, raw, keys):
+        explain_unsigned(audit, order, keys, _WHERE)
+        return None
+    flag = audit.flag_for(_WHERE, signer)
+    for name in weak:
+        flag("weak-key", f"names {name}, which is no sound Ed25519 key")
+    if weak:
+        return None
+    audit.keys = keys
+    faults = list(faults_of(order))
+    for fault in faults:
+        flag("work-order-invalid", fault)
+    return None if faults else order
+
+
+def _the_only_one(bundle: Bundle, audit: Audit) -> bytes | None:
+    parts = bundle.parts("work-order")
+    if len(parts) == 1:
+        return bundle.read(parts[0])
+    if parts:
+        audit.add("record-repeated", _WHERE, "the bundle holds more than one")
+    else:
+        audit.add("work-order-missing", _WHERE, "is not in the bundle")
+    return None
