@@ -1,7 +1,7 @@
 """Public keys as people hand them over: a key id, base64url, PEM or OpenSSH."""
 
+import os
 import re
-from pathlib import Path
 
 from bundle_format.errors import UsageError
 from bundle_format.signing import is_sound_key, key_id
@@ -9,12 +9,16 @@ from bundle_format.values import from_base64url
 
 _KEY_ID = re.compile("ed25519:[0-9a-f]{64}", re.IGNORECASE)
 _BASE64 = re.compile("[A-Za-z0-9_+/-]{43}=?")
+# By RFC 8410, PEM is the key's base64 in a fixed frame. A parser would add a fifth to a short run.
+_PEM = re.compile(
+    r"-----BEGIN PUBLIC KEY-----\s+MCowBQYDK2VwAyEA([A-Za-z0-9+/]{43}=)\s+-----END PUBLIC KEY-----"
+)
 _OPENSSH = re.compile(r"(?:^|\s)((?:ssh|ecdsa|sk)-\S+\s+AAAA\S+)")
 _KEY_FILE_BYTES = 64 * 1024
 _FORMS = "a PEM or OpenSSH file, a base64url public key, or an ed25519:<hex> key id"
 
 
-def resolve_key(given: str, folder: Path = Path()) -> tuple[str, bytes | None]:
+def resolve_key(given: str, folder: str | os.PathLike[str] = "") -> tuple[str, bytes | None]:
     """The key that `given` spells out or names a file of: its id and, unless only that, itself."""
     text, source = _key_text(given, folder)
     if _KEY_ID.fullmatch(text):
@@ -23,7 +27,7 @@ def resolve_key(given: str, folder: Path = Path()) -> tuple[str, bytes | None]:
     return key_id(public_key), public_key
 
 
-def _key_text(given: str, folder: Path) -> tuple[str, str]:
+def _key_text(given: str, folder: str | os.PathLike[str]) -> tuple[str, str]:
     text = given.strip()
     if not text:
         raise UsageError(f"a key is empty; give {_FORMS}")
@@ -32,15 +36,15 @@ def _key_text(given: str, folder: Path) -> tuple[str, str]:
         return text, "the key given"
     if _BASE64.fullmatch(text) and ("/" not in text or text.endswith("=")):
         return text, "the key given"
-    path = folder / given
+    path = os.path.join(folder, given)
     try:
-        with path.expanduser().open("rb") as file:
-            return file.read(_KEY_FILE_BYTES).decode("utf-8-sig").strip(), str(path)
+        with open(os.path.expanduser(path), "rb") as file:
+            return file.read(_KEY_FILE_BYTES).decode("utf-8-sig").strip(), path
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save the key as UTF-8") from None
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError) as error:
         # What is neither a key nor a file may be a secret pasted by mistake.
-        shown = "the key given" if re.fullmatch("[A-Za-z0-9_+=-]{32,}", text) else str(path)
+        shown = "the key given" if re.fullmatch("[A-Za-z0-9_+=-]{32,}", text) else path
         reason = getattr(error, "strerror", None) or "not a path"
         raise UsageError(f"cannot read {shown} ({reason}); give {_FORMS}") from None
 
@@ -53,6 +57,8 @@ def _parse(text: str, source: str) -> bytes:
         )
     if text.count("-----BEGIN") + len(_OPENSSH.findall(text)) > 1:
         raise UsageError(f"{source} holds several keys; give each key by itself")
+    if pem := _PEM.fullmatch(text):
+        text = pem[1]
     public_key = from_base64url(text) if _BASE64.fullmatch(text) else _parse_armored(text, source)
     if not is_sound_key(public_key):
         raise UsageError(f"{source} is a weak or invalid Ed25519 key, which proves nothing")

@@ -57,7 +57,7 @@ class Demands(Struct, frozen=True, kw_only=True):
     processes: bool
 
 
-def read_demands(is_for_one: bool = False, /, **options: Unpack[Options]) -> Demands:
+def read_demands(*, is_for_one: bool = False, **options: Unpack[Options]) -> Demands:
     """For one input that is judged in this process, the candidate can be read meanwhile."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

@@ -18,7 +18,7 @@ Observer = Callable[[Bundle, Audit], None]  # is shown both before anything is r
 
 def verify(path: Input, **options: Unpack[Options]) -> Report:
     """Judge one input. Raises UsageError for the caller's mistakes, and nothing for the input's."""
-    return verify_input(path, read_demands(True, **options))
+    return verify_input(path, read_demands(is_for_one=True, **options))
 
 
 def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[Report]:
@@ -28,7 +28,7 @@ def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[
     """
     count = count_inputs(paths)
     is_remote = bool(options.get("executor") or options.get("scheduler"))
-    demands = read_demands(count == 1 and not is_remote, **options)
+    demands = read_demands(is_for_one=count == 1 and not is_remote, **options)
     judge = verify_input if count == 1 else verify_listed
     wants_processes = demands.processes and demands.jobs > 1 and count != 1
     if wants_processes or is_remote:

@@ -18,6 +18,7 @@ from owp_verify.reports.plain import inert
 CLOSED_PIPE_EXIT = 1
 USAGE_EXIT = 2
 INTERRUPTED_EXIT = 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, a large index is walked again and again
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Many = list[str] | None
@@ -75,6 +76,7 @@ completion_option = click.option(
 
 def run(command: click.Command, program: str) -> NoReturn:
     gc.freeze()  # the collector has nothing to find among the modules, now or at the exit
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
