@@ -5,7 +5,9 @@ import json
 import lzma
 import random
 import tarfile
+import tracemalloc
 import zipfile
+import zlib
 from base64 import b64encode
 from itertools import pairwise
 from pathlib import Path
@@ -16,10 +18,10 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from bundle_format.errors import UsageError
 from bundle_format.limits import Limits
 from bundle_format.values import to_base64url
+from owp_verify.credentials.rules import RULES
+from owp_verify.credentials.scan import BLOCK_BYTES
 from owp_verify.producer.secrets import UNSCANNED, find, mask, mask_stream, refuse
-from owp_verify.producer.secrets.rules import RULES
-from owp_verify.producer.secrets.scan import BLOCK_BYTES
-from tests.fake_secrets import EVERY, TOKEN, TOKENS, hexes, private_keys, some
+from tests.fake_secrets import ALNUM, EVERY, TOKEN, TOKENS, hexes, private_keys, some
 
 MARKER = b"[masked:github-token]"
 PEMS = [key.decode() for key in private_keys(Encoding.PEM)]
@@ -32,9 +34,9 @@ def kinds(content, **options):
     return [secret.kind for secret in find([content], **options)]
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", method) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -173,6 +175,33 @@ def test_clean_text_is_returned_as_it_is(text):
     refuse(content, "it")
 
 
+def test_random_values_under_any_key_name_are_found():
+    chance = random.Random(6)
+    for alphabet in (ALNUM, ALNUM + "+/", ALNUM + "-_", ALNUM[:26] + ALNUM[52:]):
+        values = ["".join(chance.choices(alphabet, k=chance.randint(24, 60))) for _ in range(300)]
+        assert sum(not kinds(f"STRIPE_KEY={value}".encode()) for value in values) <= 9
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(
+            (name, some(42) + "A")
+            for name in ("PUBLIC_KEY", "sshPublicKey", "MAINTAINER_KEY", "pub-key")
+        ),
+        *((name, some(32)) for name in ("KEY_ID", "STRIPE_KEY_ID", "cache_key", "S3Key", "key")),
+        *(("BUILD_KEY", digest) for digest in (hexes(40), hexes(64), f"sha256-{some(43)}")),
+        ("OTHER_KEY", f"ed25519:{hexes(64)}"),
+        ("request_key", hexes(32)),
+        ("META_KEY", "io.modelcontextprotocol/protocolVersion"),
+        ("edwards_key", "ed25519.Ed25519PublicKey"),
+    ],
+)
+def test_no_digest_id_or_public_key_is_taken_for_a_secret_key(name, value):
+    for text in (f"{name}={value}", json.dumps(f"a\n{name}: {value}"), json.dumps({name: value})):
+        assert kinds(text.encode()) == []
+
+
 def test_no_signature_or_public_key_is_a_false_alarm_whatever_it_contains():
     chance, tried = random.Random(4), 0
     tokens = [token for _, token in TOKENS if token.replace("-", "").replace("_", "").isalnum()]
@@ -234,3 +263,39 @@ def test_what_unpacks_past_the_limits_is_a_finding():
         nested = gzip.compress(nested)
     assert kinds(nested) == [UNSCANNED]
     assert kinds(gzip.compress(bytes(4 << 20)), limits=Limits(buffer_bytes=1000)) == [UNSCANNED]
+
+
+def test_zip_members_of_every_method_are_scanned_or_refused():
+    files = {"a": f"{'a' * 999} {TOKEN}"}
+    assert kinds(zipped(files, zipfile.ZIP_BZIP2)) == ["github-token"]
+    assert kinds(zipped(files, zipfile.ZIP_LZMA)) == [UNSCANNED]
+
+
+def test_a_bzip2_member_is_unpacked_in_little_memory():
+    bomb = zipped({"a": bytes(24 << 20)}, zipfile.ZIP_BZIP2)
+    tracemalloc.start()
+    found = kinds(bomb, limits=Limits(buffer_bytes=1 << 20))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == [UNSCANNED] and peak < 12 << 20
+
+
+def test_an_xz_stream_gets_no_more_memory_than_the_limit():
+    packed = bytearray(lzma.compress(b"clean"))
+    packed[16] = 38  # the first block asks for a window of 2 GiB
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    assert kinds(bytes(packed)) == [UNSCANNED]
+
+
+def test_an_index_or_header_past_the_limits_is_a_finding():
+    many = zipped(dict.fromkeys((f"{number:099}" for number in range(500)), ""))
+    assert kinds(many) == []
+    assert kinds(many, limits=Limits(members=600)) == [UNSCANNED]
+    long_name = tarfile.TarInfo("a" * 200_000).tobuf()
+    assert kinds(long_name + bytes(1024)) == [UNSCANNED]
+
+
+def test_members_after_an_encrypted_one_are_scanned():
+    packed = bytearray(zipped({"a": "locked", "b": f"{'a' * 999} {TOKEN}"}))
+    packed[packed.index(b"PK\1\2") + 8] |= 1
+    assert kinds(bytes(packed)) == ["github-token"]

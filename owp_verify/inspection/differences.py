@@ -1,7 +1,5 @@
 """What differs between two runs: in the order, the documents read and the candidate."""
 
-import difflib
-import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -12,16 +10,19 @@ import msgspec
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.wire.readproof import STATEMENT_ROLE
+from owp_verify.credentials import mask_text
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry
 from owp_verify.profiles.open.trees import ListedTree
 from owp_verify.replay.candidate import differing_paths
+from owp_verify.reports.line_diff import Differ
+from owp_verify.reports.masking import clipped
+from owp_verify.reports.wording import MASKED
 
 _MOST_LISTED = 200
 _LONGEST_TEXT_BYTES = 512 * 1024
-# Comparing two texts can take the cube of their length.
 _MOST_TEXT_LINES = 5_000
-_COMPARING_SECONDS = 10
+_DIFF_STEPS = 10_000_000
 _OWN_TO_EACH_ORDER = {"digest", "signature", "nonce"}
 _PATCH = "the last patch"
 
@@ -87,7 +88,7 @@ def in_orders(one: object, other: object) -> Iterator[str]:
     for name in names[:_MOST_LISTED]:
         yield f"  {name}"
         for label, values in (("A", ours), ("B", theirs)):
-            yield f"    {label}: {values.get(name, 'none')[:1000]}"
+            yield f"    {label}: {clipped(values.get(name, 'none'), 1000)}"
 
 
 def in_work(a: Work, b: Work) -> Iterator[str]:
@@ -105,11 +106,11 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
     }
     a.read_texts(wanted)
     b.read_texts(wanted)
-    texts, until = a.texts | b.texts, time.monotonic() + _COMPARING_SECONDS
+    texts, differ = a.texts | b.texts, Differ(_DIFF_STEPS)
     yield from _heading("Documents read", documents)
     for name in documents[:_MOST_LISTED]:
         yield from _versions(
-            name, a.documents.get(name, {}), b.documents.get(name, {}), texts, until
+            name, a.documents.get(name, {}), b.documents.get(name, {}), texts, differ
         )
     modes = [path for path, mode in a.modes.items() if b.modes.get(path, mode) != mode]
     commits = ["commit"] * (a.commit != b.commit)
@@ -121,7 +122,7 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
     for path in modes[:_MOST_LISTED]:
         yield f"  {path}: mode {a.modes[path]} in A, {b.modes[path]} in B"
     for path in files[:_MOST_LISTED]:
-        yield from _versions(path, files_a.get(path, {}), files_b.get(path, {}), texts, until)
+        yield from _versions(path, files_a.get(path, {}), files_b.get(path, {}), texts, differ)
 
 
 def in_parts(one: Bundle, other: Bundle) -> Iterator[str]:
@@ -163,26 +164,30 @@ def _versions(
     ours: Collection[str],
     theirs: Collection[str],
     texts: Mapping[str, bytes],
-    until: float,
+    differ: Differ,
 ) -> Iterator[str]:
     said = [" ".join(d[:12] for d in islice(side, 5)) or "none" for side in (ours, theirs)]
     yield f"  {name}: A {said[0]}, B {said[1]}"
     contents = [texts.get(digest) if digest else b"" for digest in _shown_pair(ours, theirs)]
     try:
-        old, new = (content.decode().split("\n") for content in contents if content is not None)
+        old, new = (content.decode() for content in contents if content is not None)
     except ValueError:
         yield "    (no diff: a side is not in the bundles, is no UTF-8 text, or is too large)"
         return
-    if max(len(old), len(new)) > _MOST_TEXT_LINES:
-        yield f"    (no diff: more than {_MOST_TEXT_LINES:,} lines)"
+    yield from (f"    {line}" for line in _unified(name, old, new, differ))
+
+
+def _unified(name: str, old: str, new: str, differ: Differ) -> Iterator[str]:
+    if max(old.count("\n"), new.count("\n")) > _MOST_TEXT_LINES:
+        yield f"(no diff: more than {_MOST_TEXT_LINES:,} lines)"
         return
-    if time.monotonic() > until:
-        yield "    (no diff: the others took too long; `owp-bundle extract` gives both sides)"
-        return
-    for lines in (old, new):
-        if lines[-1]:
-            lines[-1] += "  (no final line feed)"
-        else:
-            lines.pop()
-    for line in difflib.unified_diff(old, new, f"A/{name}", f"B/{name}", lineterm=""):
-        yield f"    {line}"
+    shown = [mask_text(old), mask_text(new)]
+    if shown[0] != shown[1]:
+        yield from (f"--- A/{name}", f"+++ B/{name}")
+        yield from differ.unified(*map(_with_final_line_feed, shown))
+    if shown != [old, new]:
+        yield MASKED
+
+
+def _with_final_line_feed(text: str) -> str:
+    return text if text[-1:] in ("", "\n") else f"{text}  (no final line feed)\n"

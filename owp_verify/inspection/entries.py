@@ -9,6 +9,7 @@ from bundle_format.wire import open_receipts as wire
 from bundle_format.wire import v01_receipts as v01
 from owp_verify.histories import Dialect, decode, receipt_lines
 from owp_verify.replay.candidate import some_of
+from owp_verify.reports.masking import clipped
 from owp_verify.reports.wording import candidate_words
 
 
@@ -68,7 +69,8 @@ def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
             entry.paths = list(dict.fromkeys(request.writes + request.reads))
         case wire.Finished(used=used):
             entry.call, entry.paths = receipt.call, used.writes + used.reads if used else ()
-            entry.detail = f"of {receipt.call}: {receipt.status} {receipt.reason or ''}"[:200]
+            reason = clipped(receipt.reason, 180) if receipt.reason else ""
+            entry.detail = f"of {receipt.call}: {receipt.status} {reason}"
         case wire.DocumentRead():
             entry.actor, entry.call = receipt.actor, receipt.call
             entry.paths = list(dict.fromkeys(filter(None, [receipt.name, receipt.path])))

@@ -14,11 +14,13 @@ from bundle_format.signing import key_id
 from bundle_format.values import from_base64url
 from bundle_format.wire import open_order
 from bundle_format.wire.readproof import STATEMENT_ROLE
+from owp_verify.credentials import mask
 from owp_verify.histories import Decided, Dialect, Withdrawn, decode, dialect_of, meaning_of
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry, entries
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
+from owp_verify.reports.masking import clipped
 from owp_verify.reports.wording import candidate_words
 from owp_verify.verdict import Party
 
@@ -78,7 +80,7 @@ def one_receipt(bundle: Bundle, sequence: int) -> Iterator[str]:
     _start(bundle, dialect)
     for raw, entry in entries(bundle, dialect):
         if entry and entry.sequence == sequence:
-            yield from msgspec.json.format(raw).decode().split("\n")
+            yield from mask(msgspec.json.format(raw)).decode().split("\n")
             return
     raise UsageError(f"the bundle holds no receipt {sequence}; --receipts lists those it has")
 
@@ -105,7 +107,7 @@ def acceptor_words(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[str, Any,
                     said = "withdrew an acceptance"
                 case None:
                     continue
-            yield f"{said} at {at}{': ' * bool(reason)}{reason[:300]}", record, raw
+            yield f"{said} at {at}{': ' * bool(reason)}{clipped(reason, 300)}", record, raw
 
 
 def damage_rows(bundle: Bundle, label: str = "Damage") -> Iterator[str]:
@@ -117,7 +119,8 @@ def damage_rows(bundle: Bundle, label: str = "Damage") -> Iterator[str]:
 
 def _dialect(bundle: Bundle) -> Dialect:
     if (dialect := dialect_of(bundle)) is None:
-        raise UsageError(f"a bundle of the profile {bundle.manifest.profile[:80]} has no receipts")
+        name = clipped(bundle.manifest.profile, 80)
+        raise UsageError(f"a bundle of the profile {name} has no receipts")
     return dialect
 
 
@@ -147,7 +150,7 @@ def _order_rows(order: Any) -> Iterator[str]:
     is_open = isinstance(order, open_order.WorkOrder)
     roots = order.write_roots if is_open else order.allowed_write_roots
     yield row("Work order", order.digest)
-    yield row("Objective", order.objective[:1000] + " ..." * (len(order.objective) > 1000))
+    yield row("Objective", clipped(order.objective, 1000))
     if order.repository:
         yield row("Repository", order.repository)
     yield row("Period", f"{order.issued_at} to {order.deadline}")

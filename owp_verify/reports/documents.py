@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from owp_verify.demands import Demands
 from owp_verify.reports import json_line
+from owp_verify.reports.masking import masked_report
 from owp_verify.verdict import Report, Verdict
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Document:
         self._verdicts.append(report.verdict)
         if self._name == "json":
             return json_line.render(report)
+        report = masked_report(report)
         if self._name == "text":
             from owp_verify.reports import text
 

@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from owp_verify.reports.masking import masked_report
 from owp_verify.verdict import Report
 
 # Only inside strings: all but printable ASCII, and the `##` that starts a CI command.
@@ -11,7 +12,7 @@ _ESCAPED = re.compile("[^ -~]+|(?<=#)#")
 
 
 def render(report: Report) -> str:
-    return line_of(report)
+    return line_of(masked_report(report))
 
 
 def line_of(value: object) -> str:

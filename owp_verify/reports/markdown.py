@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from owp_verify.reports import wording
-from owp_verify.reports.plain import clipped, inert
+from owp_verify.reports.masking import clipped
+from owp_verify.reports.plain import inert
 from owp_verify.verdict import Claim, Finding, Report, Verdict, worst
 
 _MOST_BYTES = 900_000  # GitHub drops a job summary that is over 1 MiB

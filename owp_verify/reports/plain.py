@@ -16,7 +16,3 @@ def visible(text: str) -> str:
 def inert(text: str) -> str:
     """As `visible`, with CI commands spelled out too."""
     return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", visible(text))
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]} ..."

@@ -1,7 +1,7 @@
 """The report for a person at a terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from owp_verify.reports import wording
 from owp_verify.reports.plain import inert
@@ -19,8 +19,8 @@ def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
     page.row("", wording.headline(report))
     for label, text in wording.facts(report):
         page.row(label, text)
-    for index, party in enumerate(report.parties):
-        page.row("" if index else "Parties", _party(party, report))
+    for index, line in enumerate(_parties(report.parties)):
+        page.row("" if index else "Parties", line)
     if any(c not in report.required or report.claims[c] is not report.verdict for c in Claim):
         claims = "  ".join(_claim(claim, report, page) for claim in Claim)
         page.lines.append("Claims".ljust(_LABEL_WIDTH) + claims)  # else the headline has them all
@@ -52,8 +52,11 @@ class _Page:
         return f"\x1b[{_COLOURS[verdict]}m{text}\x1b[0m" if self._colour else text
 
     def row(self, label: str, text: str, indent: int = _LABEL_WIDTH) -> None:
+        text = inert(text)
+        if " " not in text and len(label) < self._width - len(text) < indent:
+            indent = self._width - len(text)  # a digest is copied whole, so it moves to the left
         self.lines += textwrap.wrap(
-            inert(text),
+            text,
             self._width,
             initial_indent=label.ljust(indent),
             subsequent_indent=" " * indent,
@@ -62,12 +65,12 @@ class _Page:
         )
 
 
-def _party(party: Party, report: Report) -> str:
-    who = party.role.ljust(10)
-    if any(other.name != other.role for other in report.parties):
-        width = min(max(len(other.name) for other in report.parties), 20)
-        who += f"  {party.name:<{width}}"
-    return f"{who}  {party.key_id[:20]}  signed {party.signed:<3,}  {wording.key_source(party)}"
+def _parties(parties: Sequence[Party]) -> Iterator[str]:
+    names = [p.role if p.name == p.role else f"{p.role} {p.name}" for p in parties]
+    width = min(max(map(len, names), default=0), 18)
+    for name, party in zip(names, parties, strict=True):
+        source = wording.key_source(party).removeprefix("key ")  # it stands beside the key
+        yield f"{name:<{width}}  signed {party.signed:<2,} {party.key_id[:20]}  {source}"
 
 
 def _claim(claim: Claim, report: Report, page: _Page) -> str:

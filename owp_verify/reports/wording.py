@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.plain import clipped
+from owp_verify.reports.masking import clipped
 from owp_verify.verdict import Claim, Finding, Kind, Party, Report, Verdict
 
 CLAIM_QUESTIONS = {
@@ -14,6 +14,7 @@ CLAIM_QUESTIONS = {
     Claim.ACCEPTED: "Did the Acceptor accept just this history and candidate?",
 }
 NOT_VOUCHED_FOR = "The bundle is not shown to be intact, so nothing that it says is established."
+MASKED = "What looks like a credential is masked, so a change to it may not show."
 
 _COMPARED = {"commit": "your commit", "candidate": "your files", "replay": "its replay"}
 _DAMAGE = "Missing or damaged, which anyone could have caused"

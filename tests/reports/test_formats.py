@@ -12,11 +12,14 @@ import pytest
 import xmlschema
 from google.protobuf import json_format
 from in_toto_attestation.v1 import statement, statement_pb2
+from junitparser import JUnitXml
+from sarif_pydantic import Sarif
 
 from fixtures.builder import case
 from fixtures.builder.open_job import CANDIDATE, OpenJob
-from owp_verify import Verdict
+from owp_verify import Verdict, verify
 from owp_verify.cli.verify import Format
+from owp_verify.reports import text
 from owp_verify.verdict import worst
 
 EXPECTED = case.on_disk()
@@ -103,6 +106,21 @@ def test_several_inputs_give_one_document(of_many):
     assert "5 inputs: 2 VERIFIED, 2 UNKNOWN, 1 REFUTED" in of_many["markdown"]
 
 
+def test_junit_is_read_by_junitparser(of_many):
+    suites = JUnitXml.fromstring(of_many["junit"].encode())
+    outcomes = [[type(r).__name__ for case in suite for r in case.result] for suite in suites]
+    assert outcomes[:2] == [[], ["Error", "Error", "Skipped"]]
+    assert "Failure" in outcomes[2]
+    written = [(suite.tests, suite.failures, suite.errors, suite.skipped) for suite in suites]
+    suites.update_statistics()
+    assert [(s.tests, s.failures, s.errors, s.skipped) for s in suites] == written
+
+
+def test_sarif_is_read_by_sarif_pydantic(of_many):
+    (run,) = Sarif.model_validate_json(of_many["sarif"]).runs
+    assert {result.rule_id for result in run.results} == {rule.id for rule in run.tool.driver.rules}
+
+
 def schema_named_by(variable):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} does not name a copy of the schema")
@@ -172,6 +190,16 @@ def test_json_for_one_bundle_loads_no_other_format():
         "owp_verify.cli.verify",
         "owp_verify.cli.running",
         "owp_verify.reports.json_line",
+        "owp_verify.reports.masking",
         "owp_verify.reports.plain",
     }
-    assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer"])
+    assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer", "re2"])
+
+
+def test_a_good_text_report_fits_a_small_terminal():
+    folder = case.FIXTURES / "accepted"
+    report = verify(folder / "bundle.owp.tar", keys=[str(folder / "maintainer.pub")])
+    report.input = "job.owp.tar"
+    lines = text.render(report, width=80).splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert report.bundle_id in lines[2]

@@ -12,7 +12,7 @@ import pytest
 from fixtures.builder import shapes, stories
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import BASE, CANDIDATE, OpenJob
-from owp_verify.reports.html.line_diff import Differ
+from owp_verify.reports.line_diff import Differ
 
 
 def section(document, name):

@@ -18,6 +18,7 @@ from owp_verify.demands import read_demands
 from owp_verify.producer.files import new_file
 from owp_verify.producer.private_keys import load_signer
 from owp_verify.reports import in_toto, wording
+from owp_verify.reports.masking import masked_report
 from owp_verify.verify import verify_input
 
 
@@ -44,7 +45,7 @@ def attest_command(
     options = shared.options_of(**given)
     protect([bundle, sign_with], options, [output])
     signer, demands = load_signer(sign_with), read_demands(**options)
-    report = verify_input(source_of(bundle), demands)
+    report = masked_report(verify_input(source_of(bundle), demands))
     if simple:
         statement = in_toto.simple_result(report, demands, to_time(int(time.time())))
     else:

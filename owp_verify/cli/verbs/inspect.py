@@ -21,6 +21,7 @@ from owp_verify.cli.running import (
     say,
 )
 from owp_verify.codes import CODES
+from owp_verify.credentials import mask_text
 from owp_verify.inspection import show
 from owp_verify.inspection.extract import extract
 from owp_verify.reports.plain import inert
@@ -40,7 +41,7 @@ def opened(source: str, limit: Many) -> AbstractContextManager[Bundle]:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(inert(line) + "\n" for line in lines)
+    sys.stdout.writelines(inert(mask_text(line)) + "\n" for line in lines)
     sys.stdout.flush()
 
 
@@ -105,10 +106,10 @@ def extract_command(source: str, output: Path, limit: Many) -> None:
         for name, fault in extract(bundle, output):
             if fault is None:
                 written += 1
-                print(inert(str(output / name)))
+                print(inert(mask_text(str(output / name))))
             else:
                 faults[str(fault)] = CODES[fault.code].kind.verdict
     for problem in faults:
-        say(f"Not extracted: {problem}")
+        say(f"Not extracted: {mask_text(problem)}")
     say(f"Wrote {written:,} file(s), each with the digest listed for it. No signature was checked.")
     sys.exit(worst([Verdict.VERIFIED, *faults.values()]).exit_code)

@@ -1,11 +1,14 @@
-"""Finding and masking whatever looks like a credential. Nothing here returns or prints one."""
+"""Keeping credentials out of what is signed and packed. Nothing here returns or prints one."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
-from owp_verify.producer.secrets.scan import blocks, is_plainly_clean
+from owp_verify.credentials import mask, mask_stream, mask_text
+from owp_verify.credentials.scan import blocks, is_plainly_clean
+
+__all__ = ["UNSCANNED", "Secret", "find", "mask", "mask_stream", "mask_text", "refuse"]
 
 UNSCANNED = "unscanned-archive"
 
@@ -19,43 +22,20 @@ class Secret(NamedTuple):
     def __str__(self) -> str:
         inside = "".join(f" in {name}" for name in reversed(self.inside))
         if self.kind == UNSCANNED:
-            return f"more packed content{inside} than the limits let the scan open"
+            return f"packed content{inside} that the scan cannot open within its limits"
         return f"what looks like a credential ({self.kind}) at line {self.line}{inside}"
-
-
-def mask(content: bytes) -> bytes:
-    """`content` with a marker in place of each credential; the same object if it has none."""
-    if is_plainly_clean(content):
-        return content
-    masked = b"".join(mask_stream([content]))
-    return content if masked == content else masked
-
-
-def mask_text(text: str) -> str:
-    return mask(text.encode(errors="backslashreplace")).decode(errors="replace")
-
-
-def mask_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """As `mask`, in constant memory. The result does not depend on where the chunks end."""
-    for block in blocks(chunks):
-        pieces, position = [], block.start
-        for span in block.spans:
-            pieces += [block.window[position : span.start], span.marker()]
-            position = span.end
-        pieces.append(block.window[position : block.end])
-        yield b"".join(pieces)
 
 
 def find(chunks: Iterable[bytes], limits: Limits = DEFAULT_LIMITS) -> Iterator[Secret]:
     """Each credential, those in compressed content too, which `mask` cannot reach."""
-    from owp_verify.producer.secrets.archives import TooMuch, layers
+    from owp_verify.producer.secrets.archives import Unscannable, layers
 
     try:
         for inside, content in layers(chunks, limits):
             names = tuple(map(mask_text, inside))
             for kind, offset, line in _places(content):
                 yield Secret(kind, offset, line, names)
-    except TooMuch:
+    except Unscannable:
         yield Secret(UNSCANNED, 0, 1)
 
 

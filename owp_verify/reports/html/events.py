@@ -6,6 +6,7 @@ from typing import Any
 from bundle_format.wire import open_receipts, v01_receipts
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import Action
+from owp_verify.reports.masking import clipped
 
 _LONGEST_DETAIL = 400
 _ROUTINE_TOOLS = ("owp.repo_read",)
@@ -23,9 +24,9 @@ def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
             # For a call from a log, `what` has its line there.
             return action.what or action.tool or "", _paths(action), False
         case open_receipts.Finished():
-            return receipt.status, (receipt.reason or "")[:_LONGEST_DETAIL], False
+            return receipt.status, _short(receipt.reason or ""), False
         case open_receipts.DocumentRead():
-            return "uses a document", receipt.name[:_LONGEST_DETAIL], False
+            return "uses a document", _short(receipt.name), False
         case open_receipts.Started():
             return "starts the job", "with the root grant", True
     if action.issues:
@@ -33,7 +34,7 @@ def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
     if action.revokes:
         return "revokes a grant", grant_label(action.revokes), True
     what, detail = _event(receipt, action)
-    return what, detail[:_LONGEST_DETAIL], action.tool not in _ROUTINE_TOOLS
+    return what, _short(detail), action.tool not in _ROUTINE_TOOLS
 
 
 def evidence_of(receipt: Any) -> Sequence[tuple[str, str, int, bool]]:
@@ -79,4 +80,9 @@ def _event(receipt: Any, action: Action) -> tuple[str, str]:
 def _paths(action: Action) -> str:
     reads = f"reads {some_of(action.reads, 3)}" if action.reads else ""
     writes = f"writes {some_of(action.writes, 3)}" if action.writes else ""
-    return (f"{writes}; {reads}" if reads and writes else reads or writes)[:_LONGEST_DETAIL]
+    return _short(f"{writes}; {reads}" if reads and writes else reads or writes)
+
+
+def _short(detail: str) -> str:
+    """The page masks the few that it shows, so the others are spared a scan."""
+    return clipped(detail, _LONGEST_DETAIL) if len(detail) > _LONGEST_DETAIL else detail

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from owp_verify.credentials import mask
 from owp_verify.replay.candidate import Listed
-from owp_verify.reports.html.line_diff import Differ
-from owp_verify.reports.html.markup import Content, Html, note, table, tag, text
+from owp_verify.reports.html.markup import Content, Html, joined, note, table, tag, text
 from owp_verify.reports.html.observation import MOST_EVIDENCE, Cited, Observation
 from owp_verify.reports.html.timeline import Timeline
-from owp_verify.reports.wording import counted
+from owp_verify.reports.line_diff import Differ
+from owp_verify.reports.wording import MASKED, counted
 
 _MOST_FILES = 300
 _MOST_LINES = 1000  # of one diff
@@ -15,6 +16,7 @@ _PREVIEW_LINES = 40
 _DIFF_STEPS = 3_000_000
 _LINE_KINDS = {"+": "ins", "-": "del", "@": "span.hunk"}
 _EXTRACT = [tag("code", "owp-bundle extract"), " writes out the files."]
+_LEFT_OUT = ["Left out to keep this page small. ", _EXTRACT]
 _NOT_HELD = "The bundle does not hold the content that was signed."
 
 
@@ -70,9 +72,16 @@ class Files:
         elif b"\0" in before or b"\0" in after:
             body = note(f"Binary, {len(before):,} → {len(after):,} bytes.")
         else:
-            lines = self._differ.unified(_decoded(before), _decoded(after))
-            body = self._listing(lines, _MOST_LINES, is_diff=True)
+            body = self._diff(before, after)
         return tag("div.file", tag("h3", tag("code", text(path, 300)), tag("small", how)), body)
+
+    def _diff(self, before: bytes, after: bytes) -> Html:
+        if self._room <= 0:
+            return note(_LEFT_OUT)
+        old, new = mask(before), mask(after)
+        lines = self._differ.unified(_decoded(old), _decoded(new))
+        listing = self._listing(lines, _MOST_LINES, is_diff=True)
+        return joined([listing, None if (old, new) == (before, after) else note(MASKED)])
 
     def _patch(self, patch: Cited, *, is_latest: bool) -> Html:
         content = self._seen.contents.get(patch.sha256)
@@ -109,7 +118,7 @@ class Files:
 
     def _listing(self, lines: Iterable[str], most: int, *, is_diff: bool) -> Html:
         if self._room <= 0:
-            return note("Left out to keep this page small. ", _EXTRACT)
+            return note(_LEFT_OUT)
         shown: list[Html] = []
         for line in lines:
             if len(shown) == most or self._room <= 0:
@@ -125,4 +134,4 @@ def _decoded(content: bytes) -> str:
 
 
 def _lines_of(content: bytes) -> list[str]:
-    return _decoded(content).removesuffix("\n").split("\n")
+    return _decoded(mask(content)).removesuffix("\n").split("\n")

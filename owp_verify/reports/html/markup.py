@@ -1,10 +1,11 @@
-"""Elements whose every plain string is escaped, so that no caller can forget to."""
+"""Elements whose every plain string is masked and escaped, so that no caller can forget to."""
 
 import re
 from collections.abc import Iterable
 from html import escape
 from typing import TypeAlias
 
+from owp_verify.reports.masking import masked
 from owp_verify.reports.plain import visible
 
 _LONGEST_TEXT = 16_000
@@ -19,7 +20,7 @@ Content: TypeAlias = "str | Iterable[Content] | None"
 
 def text(plain: str, most_bytes: int = _LONGEST_TEXT) -> Html:
     """Clipped after escaping, so that the limit holds for the file."""
-    escaped = escape(visible(plain[: most_bytes + 1]), quote=False)
+    escaped = escape(visible(masked(plain)[: most_bytes + 1]), quote=False)
     # The page may be printed into a CI log, where these start commands.
     escaped = escaped.replace("##", "#&#35;").replace("::", ":&#58;")
     if not escaped.isascii():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from owp_verify.producer.secrets.rules import Rule
+from owp_verify.credentials.rules import Rule
 
 Extent = tuple[int, int]
 
@@ -33,6 +33,22 @@ _SPEAKABLE = re.compile(rb"(?=.{3,14}\Z)[^aeiouy]{0,3}(?:[aeiouy]{1,3}+[^aeiouy]
 _CODE = re.compile(rb"[*&]?[A-Za-z_][\w.]*+(?:[(\[<].*|[)\]}:]+)|[(\[].*|[a-z_]+(?:\.[a-z_]+)+")
 _IDENTIFIER = re.compile(rb"[A-Za-z_./~-]+|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
 _DIGEST = re.compile(rb"sha(?:1|256|384|512)[:=-]")
+_NAME = re.compile(rb"\\+(?:[nrt]|u003[dD])|\b[Vv]alue\b|(\w[\w.-]*)")  # only its group is one
+_NAME_WORD = re.compile(rb"[Ss]3|" + _WORD.pattern)
+# Words in a name: of something public, of a role in a work order, and of a label in data.
+_PUBLIC = re.compile(
+    rb"pub(?:lic|lishable)?|verifying|trusted|recipient|site|ids?|hash|digest|checksum|sha|md"
+    rb"|(?:finger|thumb)print|name|path|file|dir|ur[il]|arn|address|prefix|cache|idempotency"
+)
+_ROLE = re.compile(rb"owp|signer|maintainer|manager|developer|verifier|sidecar|acceptor")
+_LABEL = re.compile(
+    rb"dedupe?|primary|foreign|partition|sort|row|range|shard|index|lookup|object|blob|s3|group"
+    rb"|lock|unique|next|page|host"
+)
+_DIGEST_OR_TYPE = re.compile(
+    rb"(?i:[0-9a-f]{40}|(?:[0-9a-f]{64}){1,2})|[a-z]\w{3,11}\.[A-Z]\w{,24}"
+)
+_HEX_ID = re.compile(rb"[0-9a-fA-F-]+")
 _KEY_END = re.compile(rb"-----END[ A-Z0-9]*PRIVATE KEY(?: BLOCK)?-----|Private-MAC")
 _KEY_LINE = re.compile(rb"(?:[A-Za-z0-9+/]|\\+/){20,}+=*|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2,}+=++")
 _OPEN_ESCAPE = re.compile(rb"(?<!\\)(?:\\\\)*\\(u[0-9a-fA-F]{0,3})?\Z")
@@ -47,12 +63,14 @@ def extents(rule: Rule, text: bytes, start: int, end: int) -> Iterator[Extent]:
     elif rule.shape == "token":
         found = [(start, end)] if _is_token(text, start, end) else []
     else:
-        found = [(start, end)] if _is_value(rule, text[start:end][: 4 * _NEARBY]) else []
+        value = text[start : min(end, start + 4 * _NEARBY)]
+        before = text[max(0, start - _NEARBY) : start]
+        found = [(start, end)] if _is_value(rule, before, value) else []
     for first, last in found:
         yield _after_escape(text, first), last
 
 
-def _is_value(rule: Rule, value: bytes) -> bool:
+def _is_value(rule: Rule, before: bytes, value: bytes) -> bool:
     if _PLACEHOLDER.search(value):
         return False
     if rule.shape == "password":
@@ -62,6 +80,8 @@ def _is_value(rule: Rule, value: bytes) -> bool:
     if rule.shape == "expression":
         is_name = _IDENTIFIER.fullmatch(value) and (len(value) < 12 or _is_words(value))
         return not (is_name or _CODE.fullmatch(value))
+    if rule.shape == "named":
+        return _is_secret_by_name(before, value)
     if rule.shape == "key":
         if rule.kind == "private-key" and re.fullmatch(rb"[0-9a-fA-F]+", value):
             return False
@@ -69,6 +89,28 @@ def _is_value(rule: Rule, value: bytes) -> bool:
     if rule.kind == "authorization-header":
         return not re.fullmatch(rb"[A-Z]?[a-z_-]{1,15}\.?|[A-Z_]+", value)
     return True
+
+
+def _is_secret_by_name(before: bytes, value: bytes) -> bool:
+    """Under a vague name such as `STRIPE_KEY`, a value may be a digest, an id or a public key."""
+    if _DIGEST_OR_TYPE.fullmatch(value) or _DIGEST.match(value) or not _is_random(value):
+        return False
+    name = next(filter(None, reversed(_NAME.findall(before))), b"")
+    words = [word.lower() for word in _NAME_WORD.findall(name)]
+    if any(map(_PUBLIC.fullmatch, words)):
+        return False
+    if _PUBLIC_KEY.fullmatch(value) and any(map(_ROLE.fullmatch, words)):
+        return False
+    is_setting = name.isupper()  # in capitals; under other names, data is full of ids
+    return is_setting or not (_HEX_ID.fullmatch(value) or any(map(_LABEL.fullmatch, words)))
+
+
+def _is_random(value: bytes) -> bool:
+    """Names and paths have more separators, and change less often between letters and digits."""
+    if len(re.findall(rb"[_.~-]", value)) > len(value) // 7:
+        return False
+    changes = len(re.findall(rb"[0-9][A-Za-z]|[A-Za-z][0-9]|[a-z][A-Z]", value))
+    return changes >= len(value) / 6 or (changes >= 3 and value.isalnum() and not _is_words(value))
 
 
 def _is_words(text: bytes) -> bool:

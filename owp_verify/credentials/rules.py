@@ -7,8 +7,9 @@ No value may hold a quote or end inside an escape, so masking one leaves JSON va
 from typing import Literal, NamedTuple
 
 # How a match is judged. A `value` is a credential by where it stands, a `key` only if it also
-# looks random. A `password` is quoted, a `setting` is not, and an `expression` may well be code.
-Shape = Literal["token", "value", "key", "password", "setting", "expression", "pem", "der"]
+# looks random, and a `named` one only if its name does not speak of something public either.
+# A `password` is quoted, a `setting` is not, and an `expression` may well be code.
+Shape = Literal["token", "value", "key", "named", "password", "setting", "expression", "pem", "der"]
 
 
 class Rule(NamedTuple):
@@ -93,6 +94,12 @@ _NOT_ASCII = rf"[\x80-\xff]+|\\+u{_HEX}{{4}}"
 _KEY_TEXT = r"(?:[\w+/=~.-]|\\+/)"
 _KEY_KINDS = "api|access|secret|private|account|auth|signing|encryption|master|service|app"
 _KEY_NAME = f"(?i:secret|token|(?:{_KEY_KINDS})[_-]?key|secret_key_base)"
+# Names that may as well be of a public key or an id. `public_key` is too common to leave to the
+# judge, and RE2 cannot look behind.
+_VAGUE_NAME = (
+    r"(?:(?:KEY|SECRET|TOKEN|CREDENTIALS?|_AUTH|_PAT)(?:_[A-Z0-9]+){0,2}"
+    r"|(?:[a-bd-z0-9]|[a-hj-z]c|[a-km-z]ic)(?:[_.-]key|Key))"
+)
 _PASSWORD_NAME = "(?i:passw(?:or)?d|passphrase|[_.](?:pass|pwd)|;pwd)"
 # Between the name and the value of a variable, as Kubernetes and ECS list them.
 _THEN_VALUE = rf"""[\\"',]*(?:\s|\\+[nrt])*[\\"']*[Vv]alue[\\"']*: ?(?:{_QUOTE})?"""
@@ -188,6 +195,12 @@ RULES = (
         "key",
         rf"(?:{_KEY_NAME}(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN})|--(?:token|api-key) )"
         rf"({_KEY_TEXT}{{16,}})",
+    ),
+    Rule(
+        "secret-value",
+        "named",
+        rf"{_VAGUE_NAME}(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN}|{_THEN_VALUE})"
+        rf"({_KEY_TEXT}{{20,}})",
     ),
     # Django's and Flask's keys have punctuation.
     Rule(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from owp_verify.producer.secrets.rules import RULES
+from owp_verify.credentials.rules import RULES
 
 BLOCK_BYTES = 512 * 1024
 _AHEAD_BYTES = 32 * 1024  # the longest credential that is found whole across a block's end
@@ -129,7 +129,7 @@ def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
 
 def _matches(text: bytes, suspects: Iterable[_Suspect]) -> Iterator[Span]:
     for suspect in suspects:
-        from owp_verify.producer.secrets.judge import extents
+        from owp_verify.credentials.judge import extents
 
         for index in sorted(set(suspect.rules) - {_UTF16}):
             rule, pattern = RULES[index], _exact(index)
