@@ -273,3 +273,64 @@ def test_guides_gitlab_job(extra, status, forge, tmp_path):
     done = subprocess.run(["bash", "-ec", script], cwd=clone, env=os.environ | variables)
     assert done.returncode == status
     assert (clone / job["artifacts"]["reports"]["junit"]).read_text().startswith("<?xml")
+
+
+def test_a_push_cannot_bring_its_own_trust(forge, tmp_path):
+    others = MAIN | {".github/owp/maintainer.pub": Key("someone else").text.encode()}
+    before = forge.commit(others, ref="refs/heads/main")
+    own = forge.commit(MAIN, before)
+    pushed = forge.commit(WORK | {BUNDLE: forge.bundle(commit=own)}, own, ref="refs/heads/main")
+    outcome = forge.run("push", {"before": before}, pushed)
+    assert outcome.status == 3 and "key-untrusted" in outcome.summary
+    assert forge.run("push", {"before": own}, pushed).status == 0
+
+
+@pytest.fixture
+def gate(forge, run_bundle):
+    """Runs the command in the origin, whose working tree has the files of its latest commit."""
+    trust = ["--trust", ".github/owp/trust.toml"]
+    return lambda *words: run_bundle("gate", *trust, *words, cwd=forge.origin)
+
+
+def test_a_tag_cannot_stand_in_for_the_trusted_branch(forge, gate):
+    head = forge.commit(WORK | {BUNDLE: forge.bundle()}, forge.base, ref="refs/tags/main")
+    done = gate("--head", head, "--target", "main")
+    assert done.returncode == 2 and "ambiguous" in done.stderr
+    assert gate("--head", head, "--target", "refs/heads/main").returncode == 0
+
+
+def test_no_report_is_written_through_a_link_of_the_change(forge, gate, tmp_path):
+    head = forge.commit(WORK | {BUNDLE: forge.bundle()}, forge.base)
+    (precious := tmp_path / "precious").write_text("kept")
+    (forge.origin / "owp.xml").symlink_to(precious)
+    (forge.origin / "reports").symlink_to(tmp_path)
+    for report in ("owp.xml", "reports/precious"):
+        done = gate("--head", head, "--target", "main", "--also", f"junit={report}")
+        assert (done.returncode, precious.read_text()) == (2, "kept")
+
+
+def test_the_attributes_of_the_change_do_not_settle_a_conflict(forge, gate):
+    forge.commit(MAIN | {"src/app.py": b"other\n"}, forge.base, ref="refs/heads/main")
+    head = forge.commit(WORK | {".gitattributes": b"* merge=union\n"}, forge.base)
+    done = gate("--head", head, "--target", "main", "--merged")
+    assert done.returncode == 2 and "conflicts" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "depth", "problem"),
+    [
+        (["a", "a"], 1, "twice"),
+        ([".."], 1, "invalid path"),
+        (["a/b"], 1, "damaged"),
+        ([letter * 5000 for letter in "ab"], 40, "past the limit"),
+    ],
+)
+def test_a_tree_that_git_would_not_write_is_refused(names, depth, problem, forge, gate, tmp_path):
+    tree = forge.git("rev-parse", "main^{tree}")
+    for _ in range(depth):
+        rows = [b"40000 %b\0%b" % (name.encode(), bytes.fromhex(tree)) for name in names]
+        (tmp_path / "tree").write_bytes(b"".join(rows))
+        tree = forge.git("hash-object", "-w", "--literally", "-t", "tree", tmp_path / "tree")
+    head = forge.git("commit-tree", tree, "-m", "change", "-p", forge.base)
+    done = gate("--head", head, "--target", "main")
+    assert done.returncode == 2 and problem in done.stderr

@@ -1,23 +1,30 @@
-"""Working out what to demand of the bundle of a change. The verdict is the pipeline's own."""
+"""Working out what to demand of the bundle of a change. The verdict is the pipeline's own.
+
+The change is read from git's objects alone. A checkout or `git archive` would obey its own
+.gitattributes, which can hide a file.
+"""
 
 import os
 import posixpath
 import shlex
+from collections import deque
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct, structs
 
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE
-from bundle_format.limits import MIB
-from owp_verify.checkout import Checkout
+from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE
+from bundle_format.limits import DEFAULT_LIMITS, MIB, Limits
+from owp_verify.checkout import Checkout, submodule
 from owp_verify.cli import reporting
 from owp_verify.cli.inputs import key_files, protect
 from owp_verify.cli.reporting import Judged, Target
-from owp_verify.cli.review.repository import Entry, Repository
 from owp_verify.demands import Demands, Options, read_demands
-from owp_verify.replay.candidate import some_of
+from owp_verify.producer.workspace.git import Repository
+from owp_verify.producer.workspace.object_reader import Listing
+from owp_verify.replay.candidate import File, Tree, some_of
 from owp_verify.reports.documents import Run
 from owp_verify.verdict import Report
 from owp_verify.verify import report_fault
@@ -25,6 +32,7 @@ from owp_verify.verify import report_fault
 DEFAULT_BUNDLE = ".owp"
 _ADD_BUNDLE = "Record the work, and add the one bundle that `owp-bundle accept -o` writes."
 _SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
+_REGULAR = (FILE_MODE, EXECUTABLE_MODE)
 
 
 class Change(Struct, kw_only=True):
@@ -42,9 +50,11 @@ def check(
     if repository.is_shallow():
         raise UsageError("the clone is shallow; the gate needs the history (git fetch --unshallow)")
     protect([os.path.join(repository.root, bundle)], options, [path for _, path in targets])
+    _refuse_planted_links(repository.root, targets)
     with TemporaryDirectory() as scratch:
         demands = read_demands(**_trusted(repository, change.trusted, options, Path(scratch)))
-        report, seen = _Review(repository, change, bundle).judge(demands, targets, Path(scratch))
+        review = _Review(repository, change, bundle, demands.limits)
+        report, seen = review.judge(demands, targets, Path(scratch))
     words = ["owp-bundle", "gate", reporting.as_argument(bundle), *reporting.words_of(options)]
     words += ["--head", change.head, "--target", change.target, "--trust-from", change.trusted]
     command = shlex.join(words + ["--merged"] * change.merged)
@@ -54,23 +64,22 @@ def check(
 
 
 class _Review:
-    def __init__(self, repository: Repository, change: Change, bundle: str) -> None:
-        self._repository, self._change, self._bundle = (
-            repository,
-            change,
-            posixpath.normpath(bundle),
-        )
+    def __init__(self, repository: Repository, change: Change, bundle: str, limits: Limits) -> None:
+        self._repository = repository
+        self._change = change
+        self._bundle = posixpath.normpath(bundle)
         self._fork = repository.merge_base(change.target, change.head)
-        tree: str | None = change.head
-        before = self._fork
-        if self._fork == change.head:  # it has been merged already
-            self._fork, before = None, repository.find(f"{change.head}^")
-        elif change.merged:
-            tree, before = repository.merged_tree(change.target, change.head), change.target
-        if tree is None:
-            raise UsageError(f"{change.head} conflicts with {change.target}")
-        self._entries = repository.entries(tree)
-        self._before = repository.entries(before) if before else {}
+        before, objects = self._fork, repository.objects
+        is_merged_already = self._fork == change.head
+        if is_merged_already:
+            self._fork, before = None, repository.resolve(f"{change.head}^")
+        if change.merged and not is_merged_already:
+            if (tree := repository.merged_tree(change.target, change.head)) is None:
+                raise UsageError(f"{change.head} conflicts with {change.target}")
+            self._entries, before = objects.files_in(tree, limits), change.target
+        else:
+            self._entries = objects.files_of(change.head, limits)
+        self._before = objects.files_of(before, limits) if before else {}
 
     def judge(self, demands: Demands, targets: list[Target], scratch: Path) -> Judged:
         try:
@@ -81,7 +90,7 @@ class _Review:
             report.findings[:] = [structs.replace(f, advice=_ADD_BUNDLE) for f in report.findings]
             return report, seen
         what = "the merge of" if self._change.merged else "commit"
-        files = self._repository.files(entries)
+        files = self._files(entries)
         demands = structs.replace(demands, checkout=Checkout(f"{what} {self._change.head}", files))
         report, seen = reporting.judge(source, demands, targets, name=name)
         if "candidate" in (report.candidate.compared if report.candidate else ()):
@@ -95,7 +104,7 @@ class _Review:
                 )
         return report, seen
 
-    def _bundle_and_rest(self, scratch: Path) -> tuple[str, str, dict[str, Entry]]:
+    def _bundle_and_rest(self, scratch: Path) -> tuple[str, str, Listing]:
         """The bundle's name, its file, and the tree that it has to deliver."""
         name, entries = self._bundle, dict(self._entries)
         inside = [path for path in entries if f"{path}/".startswith(f"{name}/")]
@@ -111,18 +120,36 @@ class _Review:
                 gained = some_of(inside) or "none"
                 raise _no_bundle(f"must gain exactly one file, NAME.owp.tar, and gains {gained}")
         name = inside[0]
-        if entries[name].mode not in (FILE_MODE, EXECUTABLE_MODE):
+        mode, object_id = entries.pop(name)
+        if mode not in _REGULAR:
             raise _no_bundle(f"{name} is a link or a submodule")
-        self._repository.save(entries.pop(name), scratch / "bundle")
+        with (scratch / "bundle").open("wb") as file:
+            file.writelines(next(self._repository.objects.each([object_id])).chunks)
         # No bundle can list itself, so its own path counts as it was before the change.
         if name in self._before:
             entries[name] = self._before[name]
         return name, str(scratch / "bundle"), entries
 
+    def _files(self, entries: Listing) -> Tree:
+        ids = list({object_id for mode, object_id in entries.values() if mode != SUBMODULE_MODE})
+        contents = {}
+        for object_id, (size, chunks) in zip(ids, self._repository.objects.each(ids), strict=True):
+            hasher = sha256()
+            for chunk in chunks:
+                hasher.update(chunk)
+            contents[object_id] = hasher.hexdigest(), size
+        # A manifest's names are UTF-8, whatever the locale.
+        return {
+            os.fsencode(path).decode(errors="surrogateescape"): (
+                submodule(object_id) if mode == SUBMODULE_MODE else File(mode, *contents[object_id])
+            )
+            for path, (mode, object_id) in entries.items()
+        }
+
     def _predates_the_change(self, report: Report) -> bool:
         """Whether the work was ordered from a commit that lacks some of the change's own base."""
         ordered_from = report.work_order and report.work_order.base_commit
-        base = self._repository.find(ordered_from) if ordered_from else None
+        base = self._repository.resolve(ordered_from) if ordered_from else None
         if base is None or self._fork is None:
             return False
         return self._repository.merge_base(base, self._fork) != self._fork
@@ -130,6 +157,27 @@ class _Review:
 
 def _no_bundle(problem: str) -> FormatError:
     return FormatError("not-a-bundle", "input", problem.encode(errors="replace").decode())
+
+
+def _refuse_planted_links(root: Path, targets: list[Target]) -> None:
+    """The change could put a link where a report goes, and so have any file overwritten."""
+    for report in [Path(path).absolute() for _, path in targets if path]:
+        for step in (report, *report.parents):
+            if step.is_symlink() and step.parent.resolve().is_relative_to(root):
+                raise UsageError(f"{step} is a link in the checkout; write the report elsewhere")
+
+
+def trust_files(
+    repository: Repository, commit: str, trust: str, limits: Limits = DEFAULT_LIMITS
+) -> Listing:
+    """A trust file, and what may be its key files: those in its folder or below, or at the
+    repository's root just those beside it."""
+    folder = posixpath.dirname(posixpath.normpath(trust))
+    return {
+        path: (mode, object_id)
+        for path, (mode, object_id) in repository.objects.files_of(commit, limits).items()
+        if mode in _REGULAR and (path.startswith(f"{folder}/") if folder else "/" not in path)
+    }
 
 
 def _trusted(repository: Repository, commit: str, options: Options, scratch: Path) -> Options:
@@ -145,16 +193,17 @@ def _trusted(repository: Repository, commit: str, options: Options, scratch: Pat
             )
     if in_commit is None:
         return options
-    in_commit, entries = posixpath.normpath(in_commit), repository.entries(commit)
+    in_commit = posixpath.normpath(in_commit)
     if in_commit.startswith("../"):
         raise UsageError(f"{in_commit} lies outside the repository; give its absolute path")
-    if in_commit not in entries:
+    files = trust_files(repository, commit, in_commit, options.get("limits", DEFAULT_LIMITS))
+    if in_commit not in files:
         raise UsageError(f"the trusted commit {commit} has no {in_commit}; merge that file first")
-    # Its key files lie in its folder or below, but the whole of a repository is too much to copy.
-    folder = posixpath.dirname(in_commit)
-    for path, entry in entries.items():
-        is_near = path.startswith(f"{folder}/") if folder else "/" not in path
-        if is_near and entry.mode in (FILE_MODE, EXECUTABLE_MODE) and entry.size <= MIB:
-            (scratch / "trusted" / path).parent.mkdir(parents=True, exist_ok=True)
-            repository.save(entry, scratch / "trusted" / path)
+    found = repository.objects.each([object_id for _, object_id in files.values()])
+    for path, (size, chunks) in zip(files, found, strict=True):
+        if size > MIB:  # no key file, and a repository can hold any amount beside one
+            deque(chunks, maxlen=0)
+            continue
+        (copy := scratch / "trusted" / path).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(b"".join(chunks))
     return options | {"trust": scratch / "trusted" / in_commit}

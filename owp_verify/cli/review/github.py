@@ -12,10 +12,10 @@ import click
 from bundle_format.errors import UsageError
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
-from owp_verify.cli.review.repository import Repository
 from owp_verify.cli.running import run
 from owp_verify.cli.verify import Format
 from owp_verify.demands import Options
+from owp_verify.producer.workspace.git import Repository, enclosing_repository, open_repository
 from owp_verify.reports import markdown
 
 DEFAULT_TRUST = ".github/owp/trust.toml"
@@ -28,23 +28,25 @@ def action() -> None:
     if compare not in ("head", "merge"):
         raise UsageError(f"the input `compare` is head or merge, not {compare!r}")
     keys = _lines("KEYS")
+    trust = _given("TRUST") or (None if keys else DEFAULT_TRUST)
     options = Options(
         keys=keys,
-        trust=_given("TRUST") or (None if keys else DEFAULT_TRUST),
+        trust=trust,
         at="now",
         require=[_given("REQUIRE")] if _given("REQUIRE") else None,
         work_order=_given("WORK_ORDER") or None,
     )
     targets = [(Format.TEXT, None), *parse_targets(_lines("REPORTS"))]
     os.chdir(os.environ["GITHUB_WORKSPACE"])
-    repository = Repository(".")
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
-    # Not the pull request's base: its author can choose that branch, and change it later.
-    trusted = repository.fetch(f"refs/heads/{event['repository']['default_branch']}")
-    head, target = _commits(repository, event, trusted)
-    change = gate.Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
     bundle = _given("BUNDLE") or gate.DEFAULT_BUNDLE
-    report = gate.check(repository, change, bundle, options, targets)
+    with open_repository(enclosing_repository()) as repository:
+        # Not the pull request's base: its author can choose that branch, and change it later.
+        default_tip = repository.fetch(f"refs/heads/{event['repository']['default_branch']}")
+        head, target = _commits(repository, event, default_tip)
+        trusted = _trusted(repository, head, target, default_tip, trust)
+        change = gate.Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
+        report = gate.check(repository, change, bundle, options, targets)
     _append("GITHUB_STEP_SUMMARY", markdown.render([report]))
     _append("GITHUB_OUTPUT", f"verdict={report.verdict}\nbundle-id={report.bundle_id or ''}\n")
     sys.exit(report.verdict.exit_code)
@@ -54,7 +56,7 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
     """The commit under review, and the one that it is to be merged into."""
 
     def have(commit: str) -> str:
-        return repository.find(commit) or repository.fetch(commit)
+        return repository.resolve(commit) or repository.fetch(commit)
 
     if pull := event.get("pull_request"):
         # GITHUB_SHA is a trial merge here, and for pull_request_target not the change at all.
@@ -65,7 +67,9 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
             head = repository.fetch(f"refs/pull/{branch[1]}/head")
             merged = repository.merged_tree(parent, head)
             # The pull request stands for the queued commit only if that holds nothing else.
-            if merged and repository.entries(merged) == repository.entries(queued):
+            if merged and repository.objects.files_in(merged) == repository.objects.files_of(
+                queued
+            ):
                 return head, parent
         return queued, parent
     name = os.environ["GITHUB_EVENT_NAME"]
@@ -74,8 +78,17 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
         raise UsageError(f"the event {name} names no code under review")
     head = have(os.environ["GITHUB_SHA"])
     is_merged = repository.merge_base(head, default_tip) == head
-    before = repository.find(event["before"]) if is_merged and "before" in event else None
+    before = repository.resolve(event["before"]) if is_merged and "before" in event else None
     return head, before or default_tip
+
+
+def _trusted(repository: Repository, head: str, target: str, tip: str, trust: str | None) -> str:
+    """The default branch's tip, unless that has its trust from the very push under review."""
+    is_push = os.environ["GITHUB_EVENT_NAME"] == "push"
+    if not (trust and is_push and repository.merge_base(head, tip) == head):
+        return tip
+    before, after = (gate.trust_files(repository, commit, trust) for commit in (target, head))
+    return tip if before == after else target
 
 
 def _given(name: str) -> str:

@@ -8,8 +8,8 @@ import click
 from owp_verify.cli import verify as shared
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
-from owp_verify.cli.review.repository import Repository
 from owp_verify.cli.running import PATH, Many, flag, limit_option, option, repeated
+from owp_verify.producer.workspace.git import enclosing_repository, open_repository
 
 
 @click.command()
@@ -55,13 +55,14 @@ def gate_command(
       owp-bundle gate --target origin/main --trust .github/owp/trust.toml
       owp-bundle gate job.owp.tar --target main --trust /etc/owp/trust.toml --also junit=owp.xml
     """
-    repository = Repository(".")
-    change = gate.Change(
-        head=repository.commit(head),
-        target=repository.commit(target),
-        trusted=repository.commit(target if trust_from is None else trust_from),
-        merged=merged,
-    )
     options = shared.options_of(**given)
     targets = [(shared.Format.TEXT, None), *parse_targets(also)]
-    sys.exit(gate.check(repository, change, bundle, options, targets).verdict.exit_code)
+    with open_repository(enclosing_repository()) as repository:
+        change = gate.Change(
+            head=repository.commit(head),
+            target=repository.commit(target),
+            trusted=repository.commit(target if trust_from is None else trust_from),
+            merged=merged,
+        )
+        report = gate.check(repository, change, bundle, options, targets)
+    sys.exit(report.verdict.exit_code)

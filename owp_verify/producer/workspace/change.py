@@ -8,11 +8,13 @@ from pathlib import Path
 import msgspec
 
 from bundle_format.errors import UsageError
+from bundle_format.git_objects import SUBMODULE_MODE
 from bundle_format.members import Member
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
 from owp_verify.producer.recorder import Job
+from owp_verify.producer.workspace.git import is_repository
 from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
-from owp_verify.profiles.open.trees import BASE
+from owp_verify.profiles.open.trees import BASE, Entries
 from owp_verify.replay.candidate import differing_paths
 
 EXCLUDES_SETTING = "excludes"  # as they were at the start, so that no later rule hides a file
@@ -38,11 +40,29 @@ class Change:
         git = self.workspace.git
         if kept := self._kept.get(entry.path):
             return b"".join(kept.chunks())
-        content = b"".join((git and git.content(entry.object_id)) or ())
+        found = git and git.objects.find(entry.object_id)
+        content = b"".join(found.chunks) if found else b""
         return content if sha256(content).hexdigest() == entry.sha256 else None
 
     def is_current(self) -> bool:
-        return self.workspace.candidate(self.base).ref.tree == self.candidate.ref.tree
+        is_same = self.workspace.candidate(self.base).ref.tree == self.candidate.ref.tree
+        return is_same and not self.edited_submodules()
+
+    def edited_submodules(self) -> list[str]:
+        """Those whose tracked files are not the files of the commit that the candidate lists."""
+        return list(_edited_submodules(Path(self.workspace.root), self.candidate.entries))
+
+
+def _edited_submodules(root: Path, entries: Entries) -> Iterator[str]:
+    for path, entry in entries.items():
+        if entry.mode != SUBMODULE_MODE or not is_repository(root / path):
+            continue
+        with open_workspace(root / path) as submodule:
+            committed = submodule.base(entry.object_id)[0].entries
+            on_disk = submodule.candidate(committed).entries
+        is_edited = any(on_disk.get(name) != file for name, file in committed.items())
+        if is_edited or any(_edited_submodules(root / path, committed)):
+            yield path
 
 
 @contextmanager

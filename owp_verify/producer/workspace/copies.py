@@ -102,10 +102,10 @@ def _export_submodule(copy: Copy, root: str, prefix: str, commit: str) -> None:
     if not is_repository(folder := Path(root, prefix)):
         return
     with open_repository(folder) as git:
-        for path, (mode, entry_id) in git.files_of(commit).items():
+        for path, (mode, entry_id) in git.objects.files_of(commit).items():
             if mode == SUBMODULE_MODE:
                 _export_submodule(copy, root, f"{prefix}/{path}", entry_id)
-            elif (content := git.content(entry_id)) is not None:
-                copy.put(f"{prefix}/{path}", mode, content)
+            elif found := git.objects.find(entry_id):
+                copy.put(f"{prefix}/{path}", mode, found.chunks)
             else:
                 raise UsageError(f"the submodule {prefix} lacks its file {path}")

@@ -1,66 +1,110 @@
 """Reading a repository whose config, hooks, attributes and index flags an agent may have set.
 
 Only refs and the index are read through the repository itself. Everything else goes through an
-empty repository of ours that borrows its objects, so that none of its settings apply.
+empty repository of ours that borrows its objects, so that none of its settings apply. The recorder
+and the CI gate both read git this way.
 """
 
-import hashlib
 import os
-import re
-import stat
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
 
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE
-from bundle_format.limits import CHUNK_BYTES
-
-Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
+from owp_verify.producer.workspace.object_reader import NO_NAMES, Listing, ObjectReader
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
-_NO_NAMES = frozenset(("", ".", "..", ".git"))
 # Python, the Finder and Claude Code leave these unasked, and few repositories ignore them all.
 _LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# Git only warns of these, and would leave the folder's files out, or take a tag for the branch.
+_GRAVE_WARNINGS = {
+    "could not open directory": "make it readable, or ignore it",
+    "' is ambiguous": "write the name in full, as in refs/remotes/origin/main",
+}
 
 
 def is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
 
+def enclosing_repository() -> Path:
+    """The top of the working tree that holds the current folder."""
+    top = _run(["git", "rev-parse", "--show-toplevel"], dict(os.environ), Path.cwd())
+    return Path(os.fsdecode(top.removesuffix(b"\n")))
+
+
 @contextmanager
 def open_repository(root: Path) -> Iterator["Repository"]:
-    with TemporaryDirectory(prefix="owp-git-") as scratch:
-        repository = Repository(root, Path(scratch))
-        try:
-            yield repository
-        finally:
-            repository.stop_reading()
+    with ExitStack() as stack:
+        yield Repository(root, stack)
 
 
 class Repository:
-    def __init__(self, root: Path, scratch: Path) -> None:
+    def __init__(self, root: Path, stack: ExitStack) -> None:
         self.root = root
-        self._scratch = scratch
-        self._reader: subprocess.Popen[bytes] | None = None
+        self._stack = stack
         asked = ("--show-object-format", "--git-path", "objects", "--git-path", "info/exclude")
         lines = os.fsdecode(self._theirs("rev-parse", *asked)).splitlines()
         self.object_format = lines[0]
-        self._objects, self._exclude_file = root / lines[1], root / lines[2]
+        self._object_folder, self._exclude_file = root / lines[1], root / lines[2]
+
+    @cached_property
+    def objects(self) -> ObjectReader:
+        batch = subprocess.Popen(
+            self._command(self._git_dir, "cat-file", "--batch"),
+            env=_environment() | _ISOLATED,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self._stack.enter_context(batch)
+        self._stack.callback(batch.kill)
+        return ObjectReader(batch, self.object_format, self.root)
+
+    # History
 
     def resolve(self, revision: str) -> str | None:
-        asked = ("--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        return self._theirs("rev-parse", *asked, may_fail=True).decode().strip() or None
+        """The commit that a name stands for."""
+        asked = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return _line(self._theirs("-c", "core.warnAmbiguousRefs=true", *asked, no=128))
+
+    def commit(self, revision: str) -> str:
+        if (found := self.resolve(revision)) is None:
+            raise UsageError(f"the repository has no commit {revision!r}; fetch it first")
+        return found
+
+    def is_shallow(self) -> bool:
+        return _line(self._theirs("rev-parse", "--is-shallow-repository")) == "true"
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return _line(self._ours("merge-base", one, other, no=1))
+
+    def merged_tree(self, target: str, head: str) -> str | None:
+        """None if the two conflict. No checkout's .gitattributes has a say in it."""
+        (nowhere := self._git_dir / "empty").mkdir(exist_ok=True)
+        return _line(self._ours("merge-tree", "--write-tree", target, head, tree=nowhere, no=1))
+
+    def fetch(self, source: str) -> str:
+        """The commit that origin has for a full ref name or an id, with all of its history.
+
+        It runs in the caller's own environment, which holds the way to origin.
+        """
+        options = ["--quiet", "--no-tags", "--no-recurse-submodules"]
+        options += ["--unshallow"] if self.is_shallow() else []
+        command = self._command(self.root / ".git", "fetch", *options, "--", "origin", source)
+        _run(command, dict(os.environ), self.root, seconds=None)
+        return self.commit("FETCH_HEAD")
+
+    # The working tree
 
     def local_excludes(self) -> bytes:
         """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
-        named = self._theirs("config", "--path", "core.excludesFile", may_fail=True).rstrip(b"\n")
+        named = self._theirs("config", "--path", "core.excludesFile", no=1).rstrip(b"\n")
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         files = (self.root / os.fsdecode(named) if named else usual, self._exclude_file)
         return _LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
@@ -74,27 +118,14 @@ class Repository:
             mode, entry_id, stage = columns.split()
             if stage != "0":
                 raise UsageError(f"{self.root} has a merge conflict in {path}; resolve it first")
-            tracked[self._valid(path)] = (mode, entry_id)
+            if not NO_NAMES.isdisjoint(path.split("/")):
+                raise UsageError(f"git lists the invalid path {path} in {self.root}")
+            tracked[path] = (mode, entry_id)
         self._ours("read-tree", "--empty")
         self._ours("update-index", "-z", "--index-info", given=staged)
-        (rules := self._scratch / "excludes").write_bytes(excludes)
+        (rules := self._git_dir / "excludes").write_bytes(excludes)
         ignoring = ("--exclude-per-directory=.gitignore", f"--exclude-from={rules}")
         return tracked, _fields(self._ours("ls-files", "--others", "-z", *ignoring))
-
-    def files_of(self, commit: str) -> Listing:
-        """Unlike `git ls-tree`, this holds each tree to its id."""
-        row = re.compile(rb"(?s)([0-7]+) ([^\0]+)\0(.{%d})" % (len(commit) // 2))
-        files, folders = {}, [("", self.whole(commit)[5 : 5 + len(commit)].decode())]
-        for prefix, tree in folders:
-            for octal, name, entry_id in row.findall(self.whole(tree)):
-                path, mode = self._valid(prefix + os.fsdecode(name)), int(octal, 8)
-                if stat.S_ISDIR(mode):
-                    folders.append((f"{path}/", entry_id.hex()))
-                elif stat.S_ISREG(mode):
-                    files[path] = (EXECUTABLE_MODE if mode & 0o100 else FILE_MODE, entry_id.hex())
-                else:
-                    files[path] = (f"{mode:o}", entry_id.hex())
-        return files
 
     def conversions(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
         """What the commit's own attributes do to a file at checkout: "crlf" or "lfs"."""
@@ -105,92 +136,55 @@ class Repository:
         found = zip(fields[::3], fields[2::3], strict=True)
         return {path: value for path, value in found if value in ("crlf", "lfs")}
 
-    def whole(self, entry_id: str) -> bytes:
-        if (chunks := self.content(entry_id)) is None:
-            raise UsageError(f"{self.root} lacks the git object {entry_id}")
-        return b"".join(chunks)
-
-    def content(self, entry_id: str) -> Iterator[bytes] | None:
-        """None if the object is absent. Read it to its end before asking for another."""
-        if self._reader is None:
-            self._reader = subprocess.Popen(
-                self._command(self._git_dir, "cat-file", "--batch"),
-                env=_environment() | _ISOLATED,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
-        assert self._reader.stdin and self._reader.stdout
-        os.write(self._reader.stdin.fileno(), f"{entry_id}\n".encode())
-        header = self._reader.stdout.readline().split()
-        if header[1:] == [b"missing"]:
-            return None
-        if len(header) != 3:
-            raise self._damaged(entry_id)
-        return self._body(self._reader.stdout, entry_id, header[1], int(header[2]))
-
-    def stop_reading(self) -> None:
-        if self._reader:
-            with self._reader as reader:
-                reader.kill()
-            self._reader = None
-
-    def _body(self, stream: IO[bytes], entry_id: str, kind: bytes, size: int) -> Iterator[bytes]:
-        """Git hands out whatever is stored under an id, without hashing it."""
-        hasher = hashlib.new(self.object_format, b"%b %d\0" % (kind, size))
-        while size and (chunk := stream.read(min(size, CHUNK_BYTES))):
-            size -= len(chunk)
-            hasher.update(chunk)
-            yield chunk
-        stream.read(1)
-        if hasher.hexdigest() != entry_id:
-            raise self._damaged(entry_id)
-
-    def _damaged(self, entry_id: str) -> UsageError:
-        return UsageError(f"the git object {entry_id} in {self.root} is damaged; see `git fsck`")
-
-    def _valid(self, path: str) -> str:
-        if not _NO_NAMES.isdisjoint(path.split("/")):
-            raise UsageError(f"git lists the invalid path {path} in {self.root}")
-        return path
+    # Running git
 
     @cached_property
     def _git_dir(self) -> Path:
-        folder = self._scratch / "git"
+        folder = Path(self._stack.enter_context(TemporaryDirectory(prefix="owp-git-")))
         made = ("init", "--quiet", "--template=", f"--object-format={self.object_format}")
-        self._run(self._command(folder, *made), _environment() | _ISOLATED)
-        (folder / "objects/info/alternates").write_bytes(os.fsencode(self._objects) + b"\n")
+        _run(self._command(folder, *made), _environment() | _ISOLATED, self.root)
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(self._object_folder) + b"\n")
         return folder
 
-    def _theirs(self, *arguments: str, may_fail: bool = False) -> bytes:
-        command = self._command(self.root / ".git", *arguments)
-        return self._run(command, _environment(), may_fail=may_fail)
+    def _theirs(self, *arguments: str, no: int | None = None) -> bytes:
+        return _run(self._command(self.root / ".git", *arguments), _environment(), self.root, no=no)
 
-    def _ours(self, *arguments: str, given: bytes = b"") -> bytes:
+    def _ours(
+        self, *arguments: str, given: bytes = b"", tree: Path | None = None, no: int | None = None
+    ) -> bytes:
         no_attributes = ("-c", f"core.attributesFile={os.devnull}")
-        command = self._command(self._git_dir, *no_attributes, *arguments)
-        return self._run(command, _environment() | _ISOLATED, given)
+        command = self._command(self._git_dir, *no_attributes, *arguments, tree=tree)
+        return _run(command, _environment() | _ISOLATED, self.root, given=given, no=no)
 
-    def _command(self, git_dir: Path, *arguments: str) -> list[str]:
-        places = ("-C", str(self.root), f"--git-dir={git_dir}", f"--work-tree={self.root}")
+    def _command(self, git_dir: Path, *arguments: str, tree: Path | None = None) -> list[str]:
+        tree = tree or self.root
+        places = ("-C", str(tree), f"--git-dir={git_dir}", f"--work-tree={tree}")
         return ["git", *places, *_HARMLESS, *arguments]
 
-    def _run(
-        self, command: list[str], env: dict[str, str], given: bytes = b"", may_fail: bool = False
-    ) -> bytes:
-        try:
-            done = subprocess.run(
-                command, env=env, input=given, capture_output=True, timeout=_WAIT_SECONDS
-            )
-        except FileNotFoundError:
-            raise UsageError(f"{self.root} is a git repository, and git is not on PATH") from None
-        except subprocess.TimeoutExpired:
-            raise UsageError(f"git did not read {self.root} within {_WAIT_SECONDS} s") from None
-        said = done.stderr.decode(errors="replace").strip()
-        # Git only warns of a folder that it cannot open, and would leave its files out.
-        if (done.returncode and not may_fail) or "could not open directory" in said:
-            raise UsageError(f"git cannot read {self.root}: {said[:500]}")
-        return done.stdout
+
+def _run(
+    command: list[str],
+    env: dict[str, str],
+    root: Path,
+    *,
+    given: bytes = b"",
+    no: int | None = None,
+    seconds: int | None = _WAIT_SECONDS,
+) -> bytes:
+    """`no` is the exit code with which this command says no. The answer is then empty."""
+    try:
+        done = subprocess.run(command, env=env, input=given, capture_output=True, timeout=seconds)
+    except FileNotFoundError:
+        raise UsageError(f"reading {root} needs git, and git is not on PATH") from None
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"git did not read {root} within {seconds} s") from None
+    said = done.stderr.decode(errors="replace").strip()
+    for warning, advice in _GRAVE_WARNINGS.items():
+        if warning in said:
+            raise UsageError(f"git cannot read {root}: {said[:500].rstrip('.')}; {advice}")
+    if done.returncode not in (0, no):
+        raise UsageError(f"git cannot read {root}: {said[:500]}")
+    return b"" if done.returncode else done.stdout
 
 
 def _environment() -> dict[str, str]:
@@ -198,6 +192,10 @@ def _environment() -> dict[str, str]:
     # Fetching a missing object would run whatever the repository names as its transport.
     never_fetch = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
     return kept | never_fetch | {"GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+
+
+def _line(output: bytes) -> str | None:
+    return output.decode().strip() or None
 
 
 def _fields(output: bytes) -> list[str]:

@@ -19,7 +19,8 @@ from owp_verify.producer.workspace.entries import (
     id_when_committed,
     submodule_entry,
 )
-from owp_verify.producer.workspace.git import Listing, Repository, is_repository, open_repository
+from owp_verify.producer.workspace.git import Repository, is_repository, open_repository
+from owp_verify.producer.workspace.object_reader import Listing
 from owp_verify.profiles.open.trees import Entries
 
 
@@ -61,7 +62,7 @@ class Workspace:
         commit = self.git.resolve(revision or "HEAD") if self.git else None
         if revision and not commit:
             raise UsageError(f"{self.root} has no commit {revision}")
-        committed = self.git.files_of(commit) if self.git and commit else {}
+        committed = self.git.objects.files_of(commit) if self.git and commit else {}
         differing = [
             path
             for path, entry in entries.items()
@@ -100,7 +101,7 @@ class Workspace:
         except UnicodeEncodeError as error:
             name = printable(error.object)
             raise UsageError(f"the name {name} is not UTF-8; rename or ignore it") from None
-        raw = self.git.whole(commit) if self.git and commit else None
+        raw = self.git.objects.whole(commit, "commit") if self.git and commit else None
         listed = ((entry.path, entry.mode, entry.object_id) for entry in files)
         if not (raw and commit_names_tree(raw, tree_id(listed, self.object_format))):
             commit = raw = None
@@ -169,7 +170,7 @@ class Workspace:
             return on_disk
         if mode == SUBMODULE_MODE:
             return submodule_entry(path, entry_id)
-        content = self.git.whole(entry_id)
+        content = self.git.objects.whole(entry_id)
         return entry_of(path, mode, len(content), [content], self.object_format)
 
 
