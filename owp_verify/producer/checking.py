@@ -1,34 +1,31 @@
 """Running the required checks on exactly the candidate, and signing what came of it."""
 
 import os
-import signal
-import subprocess
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, NamedTuple
+from tempfile import TemporaryDirectory, gettempdir
+from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.limits import CHUNK_BYTES, MIB
 from bundle_format.signing import Signer
 from bundle_format.values import to_time
 from bundle_format.wire.open_order import Check, WorkOrder
 from bundle_format.wire.open_receipts import CheckResult, Evidence
 from owp_verify.demands import PathName
-from owp_verify.producer import secrets
+from owp_verify.producer.check_process import execute
+from owp_verify.producer.key_folder import refuse_keys_inside
+from owp_verify.producer.private_keys import environment_without_keys
 from owp_verify.producer.recorder import Job
 from owp_verify.producer.workspace import copies
 from owp_verify.producer.workspace.change import Change, open_change
 from owp_verify.profiles.open.order import Terms
+from owp_verify.replay.grants import covers
 
 DEFAULT_TIMEOUT = 1800
-_OUTPUT_BYTES = 16 * MIB
-_TIMED_OUT = 124  # as timeout(1) has it
-_NOT_STARTED = (126, 127)  # as a shell has it
+_CHANGED = "it changed the candidate; have git ignore what it writes"
 
 
 class CheckRun(NamedTuple):
@@ -50,7 +47,7 @@ class CheckOptions(NamedTuple):
     names: Sequence[str] = ()  # of the checks to run; by default, all
     in_place: bool = False
     timeout: float = DEFAULT_TIMEOUT  # seconds, for each run
-    keys: PathName | None = None  # a folder that no variable of the check's may point to
+    keys: PathName | None = None  # the key folder, which the check must not be led to
 
 
 def run_checks(
@@ -86,26 +83,50 @@ def signed_runs(
         raise UsageError(f"the work order has no check {name}; it has {', '.join(terms.checks)}")
     if not verifiers or any(signer.key_id not in terms.verifiers for signer in verifiers):
         raise UsageError(f"a check needs the key of {' or '.join(terms.names_of('verifier'))}")
+    _check_places(change, options)
     for check in [terms.checks[name] for name in dict.fromkeys(options.names)] or order.checks:
-        passed = True
-        for verifier in verifiers[: check.verifiers]:
-            yield (run := _run(terms, change, check, False, verifier, options))
-            passed &= run.is_as_required
-        # That a check fails under its control says nothing if it fails anyway.
-        if check.control and passed:
-            yield _run(terms, change, check, True, verifiers[0], options)
+        for run in _runs_of(terms, change, check, verifiers, options):
+            yield run
+            if run.problem == _CHANGED:
+                return  # a further run would begin on another tree
+
+
+def _check_places(change: Change, options: CheckOptions) -> None:
+    root = change.workspace.root
+    if options.keys:
+        refuse_keys_inside(options.keys, root, "the workspace")
+    # Many tools look for their settings and modules in the folders above.
+    if Path(gettempdir()).resolve().is_relative_to(root):
+        raise UsageError(f"{gettempdir()} lies inside the workspace; set TMPDIR to another folder")
+    if options.in_place and (edited := change.edited_submodules()):
+        raise UsageError(
+            f"--in-place would test the uncommitted changes in the submodule {edited[0]}, "
+            "which are no part of the candidate; commit them there"
+        )
+
+
+def _runs_of(
+    terms: Terms, change: Change, check: Check, verifiers: Sequence[Signer], options: CheckOptions
+) -> Iterator[CheckRun]:
+    passed = True
+    for verifier in verifiers[: check.verifiers]:
+        yield (run := _run(terms, change, check, False, verifier, options))
+        passed &= run.is_as_required
+    # That a check fails under its control says nothing if it fails anyway.
+    if check.control and passed:
+        yield _run(terms, change, check, True, verifiers[0], options)
 
 
 def _run(
     terms: Terms, change: Change, check: Check, control: bool, signer: Signer, options: CheckOptions
 ) -> CheckRun:
-    with _folder_for(change, check, control, options) as folder, TemporaryFile() as log:
-        exit_code, problem = _execute(check.command, folder, log, options)
-        output = _masked_tail(log)
+    with _folder_for(change, check, control, options) as folder:
+        environment = _environment(change, folder, options.keys)
+        exit_code, problem, output = execute(check.command, folder, environment, options.timeout)
     run = CheckRun(check.name, control, terms.name_of[signer.key_id], None, output, problem)
     if options.in_place and not change.is_current():
-        return run._replace(problem="it changed the candidate; have git ignore what it writes")
-    if exit_code in _NOT_STARTED or (control and problem):
+        return run._replace(problem=_CHANGED)
+    if exit_code is None or (control and problem):
         return run
     name = f"{check.name}{'.control' if control else ''}.log"
     result = CheckResult(
@@ -141,57 +162,21 @@ def _folder_for(
         yield folder
 
 
-def _execute(
-    command: list[str], folder: Path, log: IO[bytes], options: CheckOptions
-) -> tuple[int, str | None]:
-    """The exit code, and what happened unless the command came to its own end."""
-    try:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=_environment(options.keys) | {"PWD": str(folder)},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    except OSError as error:
-        return _NOT_STARTED[1], f"{command[0]} could not start: {error.strerror}"
-    try:
-        code = process.wait(options.timeout)
-    except subprocess.TimeoutExpired:
-        return _TIMED_OUT, f"it was stopped after {options.timeout:g} s (see --timeout)"
-    finally:
-        if os.name == "posix":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
-        process.wait()
-    if code < 0:
-        return 128 - code, f"signal {-code} ended it"
-    return code, f"its command could not start (exit code {code})" if code in _NOT_STARTED else None
+def _environment(change: Change, folder: Path, keys: PathName | None) -> dict[str, str]:
+    """A path that leads to the candidate's files, as in PYTHONPATH, leads to those in `folder`.
+    In the workspace it would find ignored files too, and miss what a control changes."""
+    root, entries = change.workspace.root, change.candidate.entries
 
-
-def _environment(keys: PathName | None) -> dict[str, str]:
-    folder = keys and os.path.realpath(keys)
-
-    def points_to_keys(value: str) -> bool:
-        path = os.path.realpath(value)
-        return bool(value) and folder in (path, value.endswith(".key") and os.path.dirname(path))
+    def redirected(path: str) -> str:
+        if not (
+            os.path.isabs(path) and (real := Path(os.path.realpath(path))).is_relative_to(root)
+        ):
+            return path
+        inside = real.relative_to(root).as_posix()
+        return str(folder / inside) if any(covers([inside], file) for file in entries) else path
 
     return {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("OWP_", "GIT_")) and not points_to_keys(value)
+        name: os.pathsep.join(map(redirected, value.split(os.pathsep)))
+        for name, value in environment_without_keys(keys).items()
+        if not name.startswith("GIT_")
     }
-
-
-def _masked_tail(log: IO[bytes]) -> bytes:
-    log.seek(0)
-    kept, size, dropped = deque[bytes](), 0, 0
-    for chunk in secrets.mask_stream(iter(lambda: log.read(CHUNK_BYTES), b"")):
-        kept.append(chunk)
-        size += len(chunk)
-        while size - dropped - len(kept[0]) >= _OUTPUT_BYTES:
-            dropped += len(kept.popleft())
-    return (b"[%d bytes left out]\n" % dropped if dropped else b"") + b"".join(kept)

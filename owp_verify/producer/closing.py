@@ -43,12 +43,23 @@ def close_job(
         if found and not anyway:
             advice = "closing is final, so mend that first, or pass --anyway"
             raise UsageError(f"not closed: {'; '.join(found)}; {advice}")
-        root = Path(change.workspace.root)
-        withheld = [tidy_root(given, root, "close", "--withhold") for given in withhold]
+        withheld = [_withheld_root(given, change) for given in withhold]
         carried = [path for path in change.paths if files and not covers(withheld, path)]
         job.record_close(change.candidate.ref, _parts(change, carried, allow_secrets))
     untracked = change.workspace.untracked_in(change.candidate)
     return Closing(change.candidate.ref, change.paths, untracked, found)
+
+
+def _withheld_root(given: str, change: Change) -> str:
+    """A root that is misspelt would withhold nothing, and closing is final."""
+    top = change.workspace.root
+    root = tidy_root(given, Path(top), "close", "--withhold")
+    if not any(covers([root], path) for path in (*change.base, *change.candidate.entries)):
+        raise UsageError(
+            f"not closed: --withhold {given} names no file of the base or the candidate; "
+            f"a root starts at the top of {top}"
+        )
+    return root
 
 
 def objections(job: Job, change: Change) -> list[str]:
@@ -60,10 +71,12 @@ def objections(job: Job, change: Change) -> list[str]:
             f"the work is committed but for {some_of(left)}, so --commit would not match; "
             "commit or delete what git does not track"
         )
-    runs = list(job.state.runs.get(change.candidate.ref.tree, {}).values())
-    return found + [
-        problem for check in job.order.checks for _, _, problem in shortfalls(check, runs)
-    ]
+    return found + unmet_checks(job, change.candidate.ref)
+
+
+def unmet_checks(job: Job, candidate: TreeRef) -> list[str]:
+    runs = list(job.state.runs.get(candidate.tree, {}).values())
+    return [problem for check in job.order.checks for _, _, problem in shortfalls(check, runs)]
 
 
 def _left_over(change: Change) -> list[str]:

@@ -10,7 +10,7 @@ from bundle_format.public_keys import resolve_key
 from bundle_format.values import to_base64url
 from owp_verify.demands import PathName
 from owp_verify.producer.files import new_file
-from owp_verify.producer.private_keys import key_path, load_signer
+from owp_verify.producer.private_keys import key_path, key_places, load_signer
 from owp_verify.trust import ROLES
 
 TRUST_FILE = "trust.toml"
@@ -81,7 +81,7 @@ def role_of(party: str) -> str:
 
 
 def refuse_keys_inside(keys: PathName, place: PathName, what: str) -> None:
-    for path in (Path(keys), *Path(keys).glob("*.key")):
+    for path in key_places(keys):
         if path.resolve().is_relative_to(Path(place).resolve()):
             raise UsageError(f"{path} lies inside {what}, {place}; keep private keys outside it")
 

@@ -42,6 +42,35 @@ def party_signer(keys: str | os.PathLike[str], party: str, key_id: str) -> Signe
     return signer
 
 
+def key_places(keys: str | os.PathLike[str]) -> list[Path]:
+    """The key folder, and each key file: an adopted one is a link, and lies elsewhere."""
+    return [Path(keys), *Path(keys).glob("*.key")]
+
+
+def environment_without_keys(keys: str | os.PathLike[str] | None) -> dict[str, str]:
+    """For a program that must not sign: no variable that leads to the keys, opens or holds one."""
+    places = [] if keys is None else key_places(keys)
+    real_places = set(map(os.path.realpath, places))
+    # A CI job often gets its key in a variable, and writes the file from that.
+    files = [place for place in places if place.is_file() and os.access(place, os.R_OK)]
+    contents = [_squeezed(key) for key in map(Path.read_bytes, files) if b"PRIVATE KEY" in key]
+
+    def reveals_keys(value: str) -> bool:
+        if value and os.path.realpath(value) in real_places:
+            return True
+        return any(key in _squeezed(os.fsencode(value)) for key in contents)
+
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (name.startswith("OWP_") or reveals_keys(value))
+    }
+
+
+def _squeezed(text: bytes) -> bytes:
+    return b"".join(text.replace(b"\\n", b"").split())
+
+
 def ask_passphrase(prompt: str) -> str:
     if given := os.environ.get(PASSPHRASE_VARIABLE):
         return given

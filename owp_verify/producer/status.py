@@ -8,11 +8,10 @@ from msgspec import Struct
 from bundle_format.errors import UsageError
 from bundle_format.wire import open_receipts as wire
 from bundle_format.wire.open_order import TreeRef
-from owp_verify.producer.closing import objections
+from owp_verify.producer.closing import objections, unmet_checks
 from owp_verify.producer.deciding import decision_of, is_withdrawn
 from owp_verify.producer.recorder import Job
 from owp_verify.producer.workspace.change import open_change
-from owp_verify.profiles.open.checks import shortfalls
 from owp_verify.replay.grants import Grant
 
 _MOST_LISTED = 20
@@ -62,8 +61,7 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
         )
     if state.closing:
         status.candidate = state.closing.candidate
-        runs = list(state.runs.get(status.candidate.tree, {}).values())
-        status.objections = [found[2] for c in job.order.checks for found in shortfalls(c, runs)]
+        status.objections = unmet_checks(job, status.candidate)
     elif tree and job.workspace:
         try:
             with open_change(job) as change:

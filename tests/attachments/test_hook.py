@@ -170,3 +170,12 @@ def test_parallel_hooks_neither_fork_the_chain_nor_overspend(tmp_path):
     assert sorted(process.wait(60) for process in processes) == [0] * 5 + [2] * 7
     assert calls(made) == [("Read", None)] * 5 + [("Read", "QUOTA_EXHAUSTED")] * 7
     assert_verifies(made)
+
+
+def test_no_grant_opens_a_key_that_is_linked_into_the_key_folder(tmp_path, hook):
+    made = new_job(tmp_path, read_roots=[".", str(tmp_path)])
+    link, elsewhere = made.keys / "acceptor.key", tmp_path / "id_ed25519"
+    link.symlink_to(link.rename(elsewhere))
+    for path in (link, elsewhere):
+        done = hook(made, "Read", {"file_path": str(path)})
+        assert done.returncode == 2 and "the key folder" in done.stderr

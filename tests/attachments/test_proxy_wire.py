@@ -194,3 +194,21 @@ def test_a_child_that_keeps_the_servers_output_open_is_not_waited_for(made):
 def test_a_server_that_cannot_start(made, run_bundle):
     done = run_bundle("proxy", *made.options, "--", made.repo / "absent")
     assert done.returncode == 2 and "cannot start the server" in done.stderr
+
+
+@pytest.mark.parametrize("extra", ["9" * 5000, "[" * 20_000 + "]" * 20_000], ids=["long", "deep"])
+def test_an_answer_that_cannot_be_read_is_not_passed_on(made, extra):
+    contents = '[{"uri":"wiki://a","text":"unrecorded"}]'
+    reply = f'{{"id":1,"result":{{"contents":{contents},"extra":{extra}}}}}\n'
+    sent = request(1, "resources/read", uri="wiki://a", _meta={"reply": reply})
+    with connected(made) as proxy:
+        assert "error" in exchange(proxy, sent)
+        assert proxy.wait(30) == 2
+    assert documents(made) == []
+
+
+def test_the_server_gets_no_variable_that_leads_to_a_key(made, run_bundle):
+    key = made.keys / "sidecar.key"
+    extra = {"MY_DIR": made.keys, "MY_FILE": key, "MY_KEY": key.read_text(), "MY_OWN": "kept"}
+    done = run_bundle("proxy", "sh", "-c", "env | grep -E '^(MY|OWP)_'", env=made.env | extra)
+    assert done.stdout == "MY_OWN=kept\n"

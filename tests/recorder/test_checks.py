@@ -1,10 +1,12 @@
 import fcntl
+import json
 import shlex
 import sys
 import time
 
 import pytest
 
+from owp_verify import UsageError
 from owp_verify.producer.orders import CheckDraft, ControlDraft
 from owp_verify.producer.orders.draft import ReplacementDraft
 from owp_verify.producer.recording import CheckOptions, run_checks
@@ -126,3 +128,54 @@ def test_a_second_verifier_on_another_machine(tmp_path, run_bundle):
     assert run_bundle("receive", far / "forged", *made.options).returncode == 2
     assert "Recorded 2" in run_bundle("receive", results, *made.options).stdout
     assert made.verify().verdict == "VERIFIED"
+
+
+def test_no_variable_holds_a_key_or_leads_to_a_linked_one(tmp_path, run_bundle):
+    made = new_job(tmp_path, checks=['test "$(env | grep ^MY_)" = MY_OWN=kept'])
+    link, elsewhere = made.keys / "verifier.key", tmp_path / "id_ed25519"
+    link.symlink_to(link.rename(elsewhere))
+    key = link.read_text()
+    extra = {"MY_LINK": link, "MY_FILE": elsewhere, "MY_KEY": key, "MY_JSON": json.dumps([key])}
+    assert run_bundle("check", env=made.env | extra | {"MY_OWN": "kept"}).returncode == 0
+
+
+def test_keys_that_moved_into_the_workspace_are_not_copied_for_a_check(tmp_path, run_bundle):
+    made = new_job(tmp_path, checks=["test -e keys/verifier.key"])
+    done = run_bundle("check", "--job", made.job, "--keys", made.keys.rename(made.repo / "keys"))
+    assert done.returncode == 2 and "keep private keys outside" in done.stderr
+
+
+def test_a_search_path_into_the_workspace_leads_to_the_copy(tmp_path, monkeypatch):
+    command = f"{shlex.quote(sys.executable)} -Sc 'import app; assert app.VALUE == 2' && tool"
+    ignoring = FILES | {".gitignore": "local.py\n.venv\n"}
+    made = new_job(tmp_path, ignoring, checks=[CheckDraft("tests", command, control=REVERT)])
+    write(made.repo, {"src/app.py": "from local import *", "src/local.py": "VALUE = 2"})
+    write(made.repo, {".venv/tool": "#!/bin/sh\n"})
+    (made.repo / ".venv/tool").chmod(0o755)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{made.repo / 'src'}")
+    monkeypatch.setenv("PATH", str(made.repo / ".venv"), prepend=":")
+    assert exit_codes(made) == [1]
+    write(made.repo, {"src/app.py": "VALUE = 2"})
+    assert exit_codes(made) == exit_codes(made, in_place=True) == [0, 1]
+
+
+def test_no_copy_is_made_inside_the_workspace(tmp_path, run_bundle):
+    made = new_job(tmp_path)
+    done = run_bundle("check", env=made.env | {"TMPDIR": str(made.repo / "src")})
+    assert done.returncode == 2 and "set TMPDIR" in done.stderr
+
+
+def test_no_check_runs_on_what_an_earlier_one_left_in_place(tmp_path):
+    made = new_job(tmp_path, checks=["echo 2 > src/app.py", f"{FIXED} && git checkout src"])
+    assert exit_codes(made, in_place=True) == [None]
+
+
+def test_in_place_tests_no_uncommitted_file_of_a_submodule(tmp_path):
+    made = new_job(tmp_path, checks=["grep -q 2 src/lib/src/app.py"])
+    library = new_repository(made.repo / "src/lib")
+    write(library, {"src/app.py": "2"})
+    with pytest.raises(UsageError, match="submodule src/lib"):
+        runs_of(made, in_place=True)
+    assert exit_codes(made) == [1]
+    commit(library)
+    assert exit_codes(made, in_place=True) == [0]

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from owp_verify.producer import recording
-from tests.recording import new_job, new_repository
+from tests.recording import new_job, new_repository, write
 
 
 @pytest.fixture
@@ -50,3 +50,12 @@ def test_a_job_without_a_bundle_says_how_to_write_one(tmp_path, run_bundle, run_
     advice = run_bundle("accept", *made.options).stdout.partition("owp-bundle ")[2]
     run_bundle(*shlex.split(advice), cwd=tmp_path)
     assert made.verify(tmp_path / "FILE").verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize("root", ["repo/src/private", "src/privat", "src/Private"])
+def test_a_root_that_would_withhold_nothing_stops_the_closing(tmp_path, run_bundle, root):
+    made = new_job(tmp_path, checks=[])
+    write(made.repo, {"src/private/customers.csv": "Ada"})
+    done = run_bundle("close", *made.options, "--withhold", root, cwd=tmp_path)
+    assert done.returncode == 2 and "names no file" in done.stderr
+    assert run_bundle("close", *made.options, "--withhold", "src/private/").returncode == 0

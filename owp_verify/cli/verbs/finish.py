@@ -84,13 +84,12 @@ def check_command(
     """
     from owp_verify.producer import checking, remote_checks
     from owp_verify.producer.files import new_file
-    from owp_verify.producer.key_folder import refuse_keys_inside
 
     # A check has a process group of its own, which must not outlive this command.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     options = checking.CheckOptions(only or (), in_place, timeout, keys)
     if draft:
-        refuse_keys_inside(keys, checkout, "the checkout")
         order, base = remote_checks.read_draft(draft, keys=key or (), trust=trust)
         terms = Terms(order)
         name = _verifiers(terms, keys, party)[0]

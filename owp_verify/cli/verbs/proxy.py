@@ -57,5 +57,5 @@ def proxy_command(
     cwd = os.path.realpath(relative_to or ".")
     session = Session(gate, cwd, lambda line: say(f"owp-bundle: {line}"), rules, prefix)
     with gate.job:
-        code = Proxy(session, server).run()
+        code = Proxy(session, server, keys).run()
     sys.exit(code)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from hashlib import file_digest
 from io import BufferedReader
+from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
@@ -13,6 +14,7 @@ from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signing import Signer
 from bundle_format.values import to_time
 from owp_verify.producer.paths import StrPath, logged_path, resolved_paths
+from owp_verify.producer.private_keys import key_places
 from owp_verify.producer.recorder import Answer, Job
 from owp_verify.producer.tool_paths import ToolPaths
 from owp_verify.profiles.open.documents import rules_for
@@ -51,7 +53,11 @@ class Gate:
         self.grant_id = job.acting_grant(grant, agent).id
         self.reserved = [Reserved(job.folder, "the job folder")]
         if keys is not None:
-            self.reserved.append(Reserved(keys, "the key folder", may_search_above=False))
+            self.reserved += [
+                Reserved(place, "the key folder", may_search_above=False)
+                for place in key_places(keys)
+                if place == Path(keys) or place.is_symlink()
+            ]
         self._agent = agent
 
     def admit(
@@ -101,6 +107,8 @@ class Gate:
 
     def trespass(self, paths: ToolPaths) -> str | None:
         """Why resolved paths are refused whatever the grant says, if they are."""
+        if not any(paths):
+            return None
         for place in self.reserved:
             # Some file systems take any letter case for the same name.
             reserved = os.path.realpath(place.path).casefold()

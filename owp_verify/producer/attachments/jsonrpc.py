@@ -51,11 +51,16 @@ def unambiguous_messages(line: bytes) -> list[Message]:
 
 
 def messages_in(line: bytes) -> tuple[list[Message], bool]:
-    """Whatever a lenient reader finds in a line, and whether it is a batch."""
+    """Whatever a lenient reader finds in a line, and whether it is a batch.
+
+    Raises Refused for JSON that another reader may get through, and Python's does not.
+    """
     try:
         value = json.loads(line.decode("utf-8-sig", "replace"))
-    except (ValueError, RecursionError):
+    except json.JSONDecodeError:
         return [], False
+    except (ValueError, RecursionError):
+        raise Refused("the message is nested too deeply, or has too long a number") from None
     found = value if isinstance(value, list) else [value]
     return [message for message in found if isinstance(message, dict)], isinstance(value, list)
 

@@ -70,7 +70,10 @@ class Session:
         """What the client gets: the same line, unless it holds a document that may not be used."""
         if not self._pending:
             return line
-        messages, is_batch = jsonrpc.messages_in(line)
+        try:
+            messages, is_batch = jsonrpc.messages_in(line)
+        except Refused as refusal:
+            raise UsageError(f"an answer of the server cannot be recorded: {refusal}") from None
         passed = [self._answer(message) or message for message in messages]
         if all(new is old for new, old in zip(passed, messages, strict=True)):
             return line
@@ -90,7 +93,10 @@ class Session:
 
     def _refuse(self, line: bytes, refusal: Refused) -> bytes:
         self._warn(f"not passed on: {refusal}")
-        messages, is_batch = jsonrpc.messages_in(line)
+        try:
+            messages, is_batch = jsonrpc.messages_in(line)
+        except Refused:
+            messages, is_batch = [], False
         ids = [message["id"] for message in messages if "method" in message and "id" in message]
         replies = [
             jsonrpc.error_reply(each, refusal.code, str(refusal))

@@ -12,6 +12,7 @@ from typing import IO
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from owp_verify.producer.attachments.mcp_session import Session
+from owp_verify.producer.private_keys import environment_without_keys
 
 _LINE_BYTES = DEFAULT_LIMITS.part_bytes
 _GRACE_SECONDS = 1.5  # the official clients wait two seconds between their signals
@@ -20,9 +21,8 @@ _GRACE_SECONDS = 1.5  # the official clients wait two seconds between their sign
 class Proxy:
     """One thread for each direction, so that neither side's full pipe holds up the other."""
 
-    def __init__(self, session: Session, command: Sequence[str]) -> None:
-        # OWP_KEYS and the like would tell the server where the keys are, or how to open them.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("OWP_")}
+    def __init__(self, session: Session, command: Sequence[str], keys: str) -> None:
+        environment = environment_without_keys(keys)
         try:
             self._server = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
