@@ -1,8 +1,10 @@
 """RFC 3161 timestamps: proof that a bundle existed by some time, checked without a clock."""
 
 from collections.abc import Sequence
-from datetime import UTC, timedelta
+from datetime import timedelta
+from fractions import Fraction
 from hashlib import sha256
+from math import ceil
 from typing import Any
 
 from msgspec import structs
@@ -10,6 +12,7 @@ from msgspec import structs
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Manifest
 from bundle_format.strict_json import encode
+from owp_verify import timestamp_reply
 from owp_verify.replay.audit import Audit
 from owp_verify.trust import Authority
 from owp_verify.verdict import TIMESTAMP_ROLE, Timestamp
@@ -18,11 +21,6 @@ MOST_TIMESTAMPS = 32
 REPLY_BYTES = 256 * 1024
 INSTALL = "pip install 'owp-verify[timestamps]'"
 TOO_LARGE = "it is too large to be an RFC 3161 reply"
-
-_SHA256_OID = bytes.fromhex("608648016503040201")
-# Positions in TimeStampResp, ContentInfo, [0], SignedData, EncapsulatedContentInfo, [0],
-# OCTET STRING and TSTInfo that lead to the MessageImprint.
-_WAY_TO_IMPRINT = (0, 1, 1, 0, 2, 1, 0, 0, 2)
 
 
 class Unproven(Exception):
@@ -72,30 +70,12 @@ def imprint(reply: bytes) -> bytes:
     misplaced timestamp, taking it away would turn REFUTED into VERIFIED.
     """
     try:
-        content = reply
-        for position in _WAY_TO_IMPRINT:
-            content = _elements(content, position + 1)[position]
-        algorithm, digest = _elements(content, 2)
-        is_sha256 = _elements(algorithm, 1) == [_SHA256_OID] and len(digest) == 32
+        digest = timestamp_reply.sha256_imprint(reply)
     except (IndexError, ValueError):
         raise Unproven("it is no RFC 3161 reply that grants a timestamp") from None
-    if not is_sha256:
+    if digest is None:
         raise Unproven("it is not over a SHA-256 digest")
     return digest
-
-
-def _elements(der: bytes, count: int) -> list[bytes]:
-    """The contents of the first DER elements."""
-    contents, at = [], 0
-    for _ in range(count):
-        length, at = der[at + 1], at + 2
-        if length & 0x80:
-            length, at = int.from_bytes(der[at : at + length - 0x80]), at + length - 0x80
-        if at + length > len(der):
-            raise ValueError("cut short")
-        contents.append(der[at : at + length])
-        at += length
-    return contents
 
 
 def proven(reply: bytes, digest: bytes, authorities: Sequence[Authority]) -> Timestamp:
@@ -103,32 +83,57 @@ def proven(reply: bytes, digest: bytes, authorities: Sequence[Authority]) -> Tim
     if not authorities:
         raise Unproven("your trust file names no timestamp authority")
     try:
-        from rfc3161_client import VerifierBuilder, decode_timestamp_response
+        from rfc3161_client import decode_timestamp_response
     except ImportError:
         raise Unproven(f"checking it needs {INSTALL}") from None
-    from cryptography.x509 import load_pem_x509_certificates
-
-    for authority in authorities:
-        verifier = VerifierBuilder(roots=load_pem_x509_certificates(authority.roots)).build()
-        try:
-            response = decode_timestamp_response(reply)
-            verifier.verify(response, digest)
-            latest = _latest_time(response.tst_info)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException:  # on odd input the library's Rust panics, which is no Exception
-            continue
-        return Timestamp(existed_by=latest, authority=authority.name)
+    try:
+        if not timestamp_reply.is_granted(reply):
+            raise Unproven("its status is not `granted`")
+        response = decode_timestamp_response(timestamp_reply.with_sorted_certificates(reply))
+        _require_named_certificate(reply, response)
+        for authority in authorities:
+            if _vouches(authority, response, digest):
+                return Timestamp(existed_by=_latest_time(reply, response), authority=authority.name)
+    except (Unproven, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # on odd input the library's Rust panics, which is no Exception
+        raise Unproven("it is not in a form that rfc3161-client can check") from None
     raise Unproven("its signature does not lead to a root in your trust file")
 
 
-def _latest_time(info: Any) -> str:
+def _require_named_certificate(reply: bytes, response: Any) -> None:
+    """The signature is checked under a certificate that only an unsigned member picks."""
+    from cryptography.x509 import load_der_x509_certificate
+
+    (signer,) = response.signed_data.signer_infos
+    picked = [
+        der
+        for der in timestamp_reply.certificates(reply)
+        if (certificate := load_der_x509_certificate(der)).issuer == signer.issuer
+        and certificate.serial_number == signer.serial_number
+    ]
+    if not picked:
+        raise Unproven("it lacks its signer's certificate, which a request has to ask for")
+    if not all(timestamp_reply.names_as_signer(reply, der) for der in picked):
+        raise Unproven("its signature does not name the certificate that comes with it")
+
+
+def _vouches(authority: Authority, response: Any, digest: bytes) -> bool:
+    from cryptography.x509 import load_pem_x509_certificates
+    from rfc3161_client import VerificationError, VerifierBuilder
+
+    verifier = VerifierBuilder(roots=load_pem_x509_certificates(authority.roots)).build()
+    try:
+        return verifier.verify(response, digest)
+    except VerificationError:
+        return False
+
+
+def _latest_time(reply: bytes, response: Any) -> str:
     """The stated time plus its stated inaccuracy, rounded up to a second."""
-    moment = info.gen_time.astimezone(UTC)
+    info, later = response.tst_info, timestamp_reply.fraction_of_second(reply)
     if error := info.accuracy:
-        moment += timedelta(
-            seconds=error.seconds or 0,
-            milliseconds=error.millis or 0,
-            microseconds=error.micros or 0,
-        )
-    return f"{moment + timedelta(microseconds=999_999):%Y-%m-%dT%H:%M:%SZ}"
+        later += (error.seconds or 0) + Fraction(error.millis or 0, 10**3)
+        later += Fraction(error.micros or 0, 10**6)
+    moment = info.gen_time.replace(microsecond=0) + timedelta(seconds=ceil(later))
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

@@ -1,4 +1,6 @@
 import random
+import re
+import ssl
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -133,6 +135,76 @@ def test_no_changed_reply_proves_another_time(authority, reply, save):
     for at in [year, year + 1, *chance.sample(range(len(reply)), 120)]:
         changed = reply[:at] + bytes([reply[at] ^ 1 << chance.randrange(2)]) + reply[at + 1 :]
         assert verify(save(stamped(changed)), trust=trust).timestamps in ([], genuine)
+
+
+def proof(reply, authority, save):
+    """The proven time, or the report's reason why there is none."""
+    report = verify(save(stamped(reply)), trust=save(MAINTAINER + authority.entry))
+    reasons = (limit for limit in report.not_established if "The time in a timestamp" in limit)
+    return report.timestamps[0].existed_by if report.timestamps else next(reasons)
+
+
+@pytest.mark.parametrize("millis", [0, 999])
+def test_a_fraction_of_a_second_is_rounded_up(millis, tmp_path, save):
+    accuracy = f"accuracy = millisecs:{millis}" * bool(millis)
+    precise = Authority(tmp_path, f"clock_precision_digits = 6\n{accuracy}")
+    reply = precise.stamp(ID)
+    stated = datetime.strptime(re.search(rb"\d{14}\.\d+Z", reply)[0].decode(), "%Y%m%d%H%M%S.%f%z")
+    margin = datetime.fromisoformat(proof(reply, precise, save)) - stated
+    assert 0 <= (margin - timedelta(milliseconds=millis)).total_seconds() < 1
+
+
+@pytest.mark.parametrize("algorithm", ["sha1", "sha256", "sha512"])
+def test_a_reply_with_its_chain_in_any_order(algorithm, tmp_path, save):
+    settings = (
+        f"certs = {tmp_path}/root.pem\ness_cert_id_chain = yes\ness_cert_id_alg = {algorithm}"
+    )
+    authority = Authority(tmp_path, settings)
+    reply, root, signer = authority.stamp(ID), der(authority.root), der(tmp_path / "signer.pem")
+    swapped = reply.replace(signer + root, root + signer)
+    assert swapped != reply
+    assert proof(reply, authority, save) == proof(swapped, authority, save) <= from_now()
+
+
+def der(certificate):
+    return ssl.PEM_cert_to_DER_cert(certificate.read_text())
+
+
+def test_another_certificate_for_the_same_key_does_not_stand_in(authority, save):
+    folder, twin = authority.root.parent, b""
+    named = der(folder / "signer.pem")
+    serial = openssl("x509", "-in", "signer.pem", "-noout", "-serial", folder=folder)[7:].strip()
+    while len(twin) != len(named):  # the length of an ECDSA signature varies
+        twin = openssl(
+            *("req", "-x509", "-config", authority.config, "-extensions", "signer"),
+            *("-key", "signer.key", "-subj", "/CN=Twin signer", "-outform", "DER"),
+            *("-CA", "root.pem", "-CAkey", "root.key", "-set_serial", f"0x{serial.decode()}"),
+            folder=folder,
+        )
+    swapped = authority.stamp(ID).replace(named, twin)
+    assert "does not name the certificate" in proof(swapped, authority, save)
+
+
+def test_a_signature_that_names_no_certificate(authority, reply, save):
+    folder = authority.root.parent
+    token = openssl("ts", "-reply", "-in", save(reply), "-token_out")
+    info = openssl("cms", "-verify", "-noverify", "-binary", "-inform", "DER", stdin=token)
+    token = openssl(
+        *("cms", "-sign", "-binary", "-nodetach", "-signer", "signer.pem", "-inkey", "signer.key"),
+        *("-econtent_type", "id-smime-ct-TSTInfo", "-nosmimecap", "-outform", "DER"),
+        folder=folder,
+        stdin=info,
+    )
+    unnamed = openssl("ts", "-reply", "-in", save(token), "-token_in")
+    assert "does not name the certificate" in proof(unnamed, authority, save)
+
+
+def test_the_report_says_why_a_reply_does_not_hold(authority, reply, save):
+    bare = authority.answer(openssl("ts", "-query", "-sha256", "-digest", ID[7:]))
+    assert "lacks its signer's certificate" in proof(bare, authority, save)
+    with_modifications = reply.replace(b"\x30\x03\x02\x01\x00", b"\x30\x03\x02\x01\x01", 1)
+    assert "status is not" in proof(with_modifications, authority, save)
+    assert "not in a form" in proof(reply + b"\0", authority, save)
 
 
 def test_attach_refuses_what_could_not_count(authority, reply, save, tmp_path, run_bundle):
