@@ -1,10 +1,11 @@
 """What a git checkout tracks, read without starting git. The format is gitformat-index(5)."""
 
+import hashlib
 import os
 import struct
 from collections.abc import Iterator
 
-from dulwich.repo import Repo
+from dulwich.repo import Repo, UnsupportedExtension
 
 from bundle_format.errors import UsageError
 
@@ -17,9 +18,14 @@ def tracked_entries(root: str) -> list[tuple[str, int, bytes]]:
     """Each tracked path, with its mode and object id in the index."""
     try:
         with Repo(root) as repository:
-            path, id_bytes = repository.index_path(), repository.object_format.oid_length
+            path, object_format = repository.index_path(), repository.object_format
         with open(path, "rb") as file:
-            return list(_entries(file.read(), id_bytes))
+            index = file.read()
+        entries = list(_entries(index, object_format.oid_length))
+        _require_checksum(index, object_format.name)
+        return entries
+    except UnsupportedExtension as error:
+        raise UsageError(f"cannot read {root}: it uses git's extension {error}") from None
     except Exception as error:  # dulwich has no common base for its errors
         raise UsageError(f"cannot read the git index of {root}: {error}") from None
 
@@ -58,8 +64,19 @@ def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[str, int, bytes]]:
     while position < len(index) - id_bytes:
         signature, size = _EXTENSION.unpack_from(index, position)
         if not signature[:1].isupper():
-            raise ValueError("it is split or sparse, and so does not list every file")
+            raise ValueError(
+                "it is split or sparse, and so does not list every file; run "
+                "`git update-index --no-split-index` or `git sparse-checkout disable`"
+            )
         position += _EXTENSION.size + size
+
+
+def _require_checksum(index: bytes, algorithm: str) -> None:
+    """A damaged name would pass for a file that was deleted. `index.skipHash` leaves zeros."""
+    hasher = hashlib.new(algorithm)
+    hasher.update(memoryview(index)[: -hasher.digest_size])
+    if index[-hasher.digest_size :] not in (hasher.digest(), bytes(hasher.digest_size)):
+        raise ValueError("it does not match its checksum")
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from bundle_format.errors import UsageError
+from bundle_format.git_objects import object_id, tree_id
 from fixtures.builder.case import write_files
 from fixtures.builder.open_job import CANDIDATE, OpenJob
 from owp_verify.checkout import read_checkout
@@ -40,6 +41,32 @@ def test_split_index_is_refused(tmp_path):
     git(checkout(tmp_path), "update-index", "--split-index")
     with pytest.raises(UsageError, match="split or sparse"):
         read_checkout(str(tmp_path))
+
+
+def test_damaged_index_is_refused_unless_it_has_no_checksum(tmp_path):
+    index = checkout(tmp_path) / ".git/index"
+    whole = index.read_bytes()
+    index.write_bytes(whole.replace(b"deep/z", b"deep/y"))
+    with pytest.raises(UsageError, match="checksum"):
+        read_checkout(str(tmp_path))
+    index.write_bytes(whole[:-20] + bytes(20))
+    assert read_checkout(str(tmp_path)).files.keys() == FILES.keys()
+
+
+def test_unknown_repository_extension_is_named(tmp_path):
+    git(checkout(tmp_path), "config", "core.repositoryFormatVersion", "1")
+    git(tmp_path, "config", "extensions.later", "true")
+    with pytest.raises(UsageError, match="extension later"):
+        read_checkout(str(tmp_path))
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_tree_id_is_gits(tmp_path, object_format):
+    names = ("a.b", "a/b", "a/b-c/d", "a/b.c", "a0", "a-/é", "\U00010000/x", "\uffff")
+    git(write_files(tmp_path, dict.fromkeys(names, b"1")), "init", "--object-format", object_format)
+    git(tmp_path, "add", ".")
+    entries = [(name, "100644", object_id("blob", b"1", object_format)) for name in names]
+    assert tree_id(entries, object_format) == git(tmp_path, "write-tree").decode().strip()
 
 
 def test_linked_folder_lends_no_files(tmp_path):
