@@ -1,7 +1,7 @@
 """Holding a bundle against another party's.
 
-Nothing is believed of the other bundle but records that the first one's own Sidecar or Acceptor
-signed for the first one's work order. They can add findings, and establish nothing.
+Nothing is believed of the other bundle but records that the first one's own parties signed for
+the first one's work order. They can add findings, and establish nothing.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ from owp_verify.sources import open_bundle
 from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Kind, OtherBundle
 
 _DIGEST_BYTES = 32
-_NOT_WEIGHED = ("verification-decision", "retraction")
+_LATER_ROLES = ("verification-decision", "retraction")
 
 
 class Trail:
@@ -77,21 +77,29 @@ def check(bundle: Bundle, trail: Trail, audit: Audit, demands: Demands) -> list[
         if dialect is None or audit.order is None:
             result.left.append("All of it: the input has no valid work order to hold it to.")
         else:
-            _Dispute(dialect, trail, audit, demands, result).settle(path)
+            _Dispute(bundle, dialect, trail, audit, demands, result).settle(path)
     return results
 
 
 class _Dispute:
     def __init__(
-        self, dialect: Dialect, trail: Trail, audit: Audit, demands: Demands, result: OtherBundle
+        self,
+        bundle: Bundle,
+        dialect: Dialect,
+        trail: Trail,
+        audit: Audit,
+        demands: Demands,
+        result: OtherBundle,
     ) -> None:
+        self._bundle = bundle
         self._dialect = dialect
         self._trail = trail
         self._audit = audit
         self._demands = demands
         self._result = result
         self._order = audit.order and audit.order.digest
-        self._key_of = {party.role: party.key_id for party in audit.parties}
+        # The work order's parties stand first, before any verifier that a profile adds.
+        self._key_of = {party.role: party.key_id for party in reversed(audit.parties)}
         self._refused = 0
         self._latest: Any = None  # the last receipt with which the other history goes on
         self._existed_by: str | None = None
@@ -102,6 +110,9 @@ class _Dispute:
             with open_bundle(path, self._audit.limits) as other:
                 self._result.bundle_id = other.id
                 self._read(other, conflicts)
+            if self._dialect is V01 and any(map(other.parts, _LATER_ROLES)):
+                with open_bundle(path, self._audit.limits) as other:
+                    conflicts += self._in_verification(other)
             if self._latest and not self._trail.is_closed:
                 with open_bundle(path, self._audit.limits) as other:
                     conflicts += self._in_later_receipts(other)
@@ -120,8 +131,6 @@ class _Dispute:
         conflicts += self._in_receipts(other)
         other.skim(["receipts"])
         conflicts += self._in_decisions(other)
-        if any(part.role in _NOT_WEIGHED for part in other.manifest.parts):
-            self._leave("Its verification decisions and retractions: verify it for what they say.")
         aside = Audit(self._audit.limits)
         timestamps.check(other, aside, self._demands.trust.authorities)
         self._existed_by = aside.existed_by
@@ -175,6 +184,13 @@ class _Dispute:
                 said = (found.code, f"later {found.where}", found.message)
                 blame = (found.signer, found.actor)
                 yield Conflict(*said, "sidecar", latest.occurred_at, *blame, claims=found.claims)
+
+    def _in_verification(self, other: Bundle) -> Iterator[Conflict]:
+        from owp_verify.profiles.packages import elsewhere
+
+        self._leave("Whether its verification decisions follow from their results: verify it.")
+        for objection in elsewhere.objections(self._bundle, self._audit, other):
+            yield Conflict(*objection)
 
     def _in_decisions(self, other: Bundle) -> Iterator[Conflict]:
         own = {record.digest: meaning_of(record) for record in self._audit.acceptor_records}

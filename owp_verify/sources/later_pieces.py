@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.glance import glance
 from bundle_format.members import Intake, Member
 from bundle_format.wire.later_plan import PROFILE, RECORD_ROLES
 from bundle_format.writer import Piece, assemble, piece
@@ -48,11 +48,9 @@ def cited_files(records: dict[str, list[bytes]]) -> dict[str, set[str]]:
     """Each path that a record cites, with every digest that is stated for it."""
     cited: dict[str, set[str]] = {}
     for raw in records["scope"] + records["arm-result"]:
-        try:
-            for path, digest in msgspec.json.decode(raw, type=_Citing).files():
-                cited.setdefault(path, set()).add(digest)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            continue  # the verifier reports the record
+        # The verifier reports a record that cannot be read.
+        for path, digest in (glance(raw, _Citing) or _Citing()).files():
+            cited.setdefault(path, set()).add(digest)
     return cited
 
 

@@ -33,7 +33,7 @@ _HEADER_BYTES = 100
 _STATEMENT_BYTES = 1 << 20
 _STEPS_FOR_A_ROW = 20  # of SQLite's virtual machine; pages that share a child repeat rows for ever
 _STEPS_FOR_A_SCHEMA = 100_000
-_PAST_A_LIMIT = (sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT)
+_PRIMARY_CODE = 0xFF  # of an extended result code
 _COMPUTED_COLUMN = 2  # in `PRAGMA table_xinfo`
 
 
@@ -120,10 +120,7 @@ def _read(
             objects = _objects(tables)
             records = {role: tables.versions_of(*place) for role, place in _LATER_TABLES.items()}
     except (sqlite3.Error, UnicodeDecodeError) as error:  # a message can quote the file's bytes
-        if getattr(error, "sqlite_errorcode", None) in _PAST_A_LIMIT:
-            problem = "has a value past the limit part_bytes, or rows past the limit members"
-            raise FormatError("limit-exceeded", "ledger", problem) from None
-        raise FormatError("archive-damaged", "ledger", f"cannot be read: {error}") from None
+        raise _fault(error) from None
     for name in cited_paths(objects.receipts):
         if (file := evidence(name)) and name.startswith("evidence/"):
             objects.evidence.append(file)
@@ -138,6 +135,17 @@ def _read(
             # content than the cited one is packed as an empty file, which is just as `altered`.
             later.evidence.append(file if file.digest() in digests else in_memory(name, b""))
     return later_pieces.to_bundle(objects, later, intake)
+
+
+def _fault(error: Exception) -> FormatError:
+    """Only what SQLite calls corrupt refutes. A column that is not there may be a later schema."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & _PRIMARY_CODE
+    if code in (sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT):
+        problem = "has a value past the limit part_bytes, or rows past the limit members"
+        return FormatError("limit-exceeded", "ledger", problem)
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return FormatError("archive-damaged", "ledger", f"cannot be read: {error}")
+    return FormatError("version-unsupported", "ledger", f"cannot be read by this release: {error}")
 
 
 def file_under(root: str, relative_path: str, name: str, intake: Intake) -> Member | None:

@@ -5,12 +5,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from bundle_format import strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.members import Intake, Member, Names, in_memory
 from owp_verify.sources import package
 from owp_verify.sources.package_layers import DELIVERY, layer_of
+from owp_verify.sources.repeats import note_repeated_member
 
 _Path = Annotated[str, Meta(max_length=4096)]
 
@@ -30,12 +30,7 @@ def read(raw: bytes, intake: Intake) -> Bundle:
         listed = msgspec.json.decode(raw, type=_Envelope).files
     except (msgspec.DecodeError, UnicodeError) as error:
         raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
-    try:
-        strict_json.parse(raw, "input", intake.limits)
-    except FormatError as fault:
-        if fault.code != "duplicate-key":
-            raise
-        intake.faults.append(fault)
+    note_repeated_member(raw, "input", intake)
     if isinstance(listed, dict):
         listed = [_File(path, content) for path, content in listed.items()]
     names = Names(intake)

@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError
+from bundle_format.glance import glance
 from bundle_format.members import Intake, Member
 from bundle_format.wire import later_manifests as wire
 from owp_verify.sources.json_file import Members, text_of
@@ -121,9 +122,8 @@ class Folder:
 
 def items_of(folder: Folder, path: str) -> list[bytes]:
     """The objects in a file that holds a JSON array."""
-    try:
-        items = msgspec.json.decode(folder.read(path) or b"", type=list[Raw])
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    items = glance(folder.read(path) or b"", list[Raw])
+    if items is None:
         folder.fault("archive-damaged", path, "is not a JSON array")
         return []
     folder.intake.count(path, 0, members=len(items))
@@ -131,7 +131,4 @@ def items_of(folder: Folder, path: str) -> list[bytes]:
 
 
 def _member_of(raw: bytes, name: str) -> str:
-    try:
-        return text_of(msgspec.json.decode(raw, type=Members), name)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return ""
+    return text_of(glance(raw, Members) or {}, name)

@@ -5,10 +5,12 @@ import msgspec
 from bundle_format import dsse, strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
+from bundle_format.glance import glance
 from bundle_format.members import Intake
 from bundle_format.wire import readproof as wire
 from bundle_format.writer import assemble, piece
 from owp_verify.sources.json_file import Members, text_of
+from owp_verify.sources.repeats import note_repeated_member
 from owp_verify.sources.v01_pieces import damage_of
 
 
@@ -35,12 +37,7 @@ def _payload(members: Members) -> bytes:
 
 
 def _envelope(raw: bytes, members: Members, intake: Intake) -> bytes:
-    try:
-        strict_json.parse(raw, "envelope", intake.limits)
-    except FormatError as fault:
-        if fault.code != "duplicate-key":
-            raise
-        intake.faults.append(fault)
+    note_repeated_member(raw, "envelope", intake)
     rest = {name: value for name, value in members.items() if name != "payload"}
     return _without_layout(strict_json.encode(rest))
 
@@ -50,10 +47,7 @@ def _without_layout(raw: bytes) -> bytes:
 
 
 def _refuse_other_statements(statement: bytes) -> None:
-    try:
-        kind = msgspec.json.decode(statement, type=wire.Header).predicate_type
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        kind = ""
+    kind = (glance(statement, wire.Header) or wire.Header()).predicate_type
     if not kind.startswith(wire.PREDICATE_FAMILY):
         raise _foreign(f"an in-toto Statement of the type {kind[:80]!r}" if kind else "JSON")
 

@@ -1,11 +1,14 @@
 """Packages: each period and bound at its edge, and what must not follow from a refused record."""
 
+import io
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from bundle_format.limits import MIB, Limits
+from bundle_format.writer import extended, piece, write_tar
+from fixtures.builder import shapes
 from fixtures.builder.case import write_files
 from fixtures.builder.changes import DROP
 from fixtures.builder.package_shapes import acceptance, delivery, ledger
@@ -14,8 +17,10 @@ from fixtures.builder.verification import Verified
 from fixtures.builder.work_order import DEADLINE, ISSUED_AT
 from owp_verify.producer.pack import pack
 from owp_verify.producer.redact import redact
+from owp_verify.sources import open_bundle
 from tests.package_checks import (
     KEYS,
+    TWO,
     ZERO,
     assert_blames,
     findings,
@@ -224,3 +229,89 @@ def test_receipts_of_a_package_are_held_to_the_limit_on_parsing(tmp_path):
     limits = Limits(parsed_bytes=len(canonical(USUAL.job.receipts)) - 100)
     report = judge_tested((tmp_path / "packed").read_bytes(), limits=limits)
     assert [(f.code, f.where) for f in report.findings] == [("limit-exceeded", "history")]
+
+
+def under_two_profiles(first, second, fingerprints):
+    """Both were decided on; `second` has a profile of its own."""
+    second.earlier_results, second.decisions = first.results, first.decisions + second.decisions
+    files = ledger(second.finish(), more_profiles=[first.profile])
+    added = [
+        piece("environment", f"{n}.json", canonical(one)) for n, one in enumerate(fingerprints)
+    ]
+    with open_bundle(io.BytesIO(shapes.tar(files))) as bundle:
+        write_tar(extended(bundle, added), (written := io.BytesIO()).write)
+    return judge(written.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("changes", "verifiers", "problem"),
+    [
+        ({}, ("verifier",), None),
+        ({}, TWO, "2 verifiers signed the decision, and 1 a fingerprint"),
+        ({"verifier": {"verifier_subject_id": "other"}}, ("verifier",), "another collector"),
+    ],
+)
+def test_fingerprints_answer_to_each_decided_profile(changes, verifiers, problem):
+    first = Verified().decided()
+    second = Verified({"profile": {"nonce": ZERO}, **changes}, verifiers=verifiers)
+    report = under_two_profiles(first, second.run().decide(), first.fingerprints)
+    assert outcome(report) == (("UNKNOWN", {"environment-unproven"}) if problem else GOOD)
+    assert all(problem in finding.message for finding in report.findings)
+
+
+def test_verifier_of_two_profiles_is_one_party():
+    first = Verified(verifiers=TWO).decided()
+    second = Verified({"profile": {"nonce": ZERO}}, verifiers=TWO).run().decide()
+    report = under_two_profiles(first, second, first.fingerprints)
+    assert outcome(report) == GOOD
+    assert [party.name for party in report.parties if party.role == "verifier"] == list(TWO)
+
+
+def test_ledger_without_a_decision_is_not_asked_for_fingerprints():
+    assert "fingerprint" not in notes(judge(ledger(Verified().finish())))
+
+
+def test_retractions_that_take_no_ground_are_one_limit():
+    work = Verified().decided()
+    assert "once it was retracted" not in notes(judge_tested(delivery(work)))
+    first, second = work.job.receipts[2:4]
+    listed = ", ".join(sorted(receipt["receipt_id"][:12] for receipt in (first, second)))
+    assert listed in notes(judge_tested(delivery(work.retract(first).retract(second))))
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        ("openworkproof-retraction-receipt/0.6", ("UNKNOWN", {"version-unsupported"})),
+        ("None/0.6", ("REFUTED", {"record-malformed"})),
+    ],
+)
+def test_only_a_later_retraction_is_unsupported(schema, expected):
+    work = Verified({"retraction": {"schema_version": schema}}).decided().retract()
+    assert outcome(judge_tested(delivery(work))) == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [("receipts", "receipt_json"), ("receipts", "sequence"), ("subject_claims", "claim_json")],
+)
+def test_ledger_with_other_columns_is_unsupported(table, column):
+    files = ledger(Verified().accepted())
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.deserialize(files["ledger.sqlite3"])
+        connection.execute(f"ALTER TABLE {table} RENAME COLUMN {column} TO later")
+        report = judge(files | {"ledger.sqlite3": connection.serialize()})
+    assert outcome(report) == ("UNKNOWN", {"version-unsupported"})
+    assert column in report.findings[0].message
+
+
+def test_ledger_with_a_corrupt_page_is_damaged():
+    files = ledger(Verified().accepted())
+    whole = files["ledger.sqlite3"]
+    report = judge(files | {"ledger.sqlite3": whole[:100] + b"\xff" + whole[101:]})
+    assert outcome(report) == ("REFUTED", {"archive-damaged"})
+
+
+def test_selector_may_name_what_the_scope_does_not_hold():
+    work = Verified({"selector": {"locators": lambda named: [*named, "src/absent.py"]}})
+    assert outcome(judge_tested(delivery(work.decided()))) == GOOD

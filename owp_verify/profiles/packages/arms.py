@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bundle_format.wire.later_plan import ProfileV05, Scope
+from bundle_format.wire.later_plan import Scope
 from bundle_format.wire.later_results import (
     ArmResult,
     ArmResultV03,
@@ -88,8 +88,7 @@ def _plan_faults(result: ArmResult, plan: Plan) -> Iterator[str]:
         yield "it is of another version than its profile"
     if plan.scope and getattr(result, "scope_manifest_digest", None) != plan.scope.digest:
         yield "it names another scope than its profile does"
-    arms = (profile.positive_arm, *profile.negative_arms)
-    arm = next((arm for arm in arms if arm.arm_id == result.arm_id), None)
+    arm = plan.arms.get(result.arm_id)
     if arm is None or arm.arm_kind != result.arm_kind:
         yield "its profile has no such arm"
     elif not {ref.path for ref in result.evidence_refs} <= set(arm.result_artifact_paths):
@@ -133,8 +132,8 @@ def _evidence_faults(result: ArmResult, plan: Plan, files: Files) -> Iterator[st
             *_compare(observed, plan.scope),
         ):
             yield f"{ref.path} does not show the scope that it reports"
-    if isinstance(result, ArmResultV05) and isinstance(plan.profile, ProfileV05):
-        yield from controls.observation_faults(result, plan.profile, files)
+    if isinstance(result, ArmResultV05):
+        yield from controls.observation_faults(result, plan.controls.get(result.arm_id), files)
 
 
 def _has_repeats(observed: ObservedScope) -> bool:

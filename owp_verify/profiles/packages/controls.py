@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from bundle_format.wire.later_plan import ControlContract, ProfileV05
+from bundle_format.wire.later_plan import ControlContract
 from bundle_format.wire.later_results import (
     ArmResultV05,
     ControlFile,
@@ -25,8 +25,10 @@ _SIGNS_OF_FAILURE = {
 _PRECEDENCE: tuple[ControlStatus, ...] = ("survived", "mismatched", "unavailable")
 
 
-def observation_faults(result: ArmResultV05, profile: ProfileV05, files: Files) -> Iterator[str]:
-    seen, contract = result.control_observation, _contracts(profile).get(result.arm_id)
+def observation_faults(
+    result: ArmResultV05, contract: ControlContract | None, files: Files
+) -> Iterator[str]:
+    seen = result.control_observation
     if (seen and seen.control_id) != (contract and contract.control_id):
         yield "it does not observe the control that the profile has for its arm"
     elif seen and contract:
@@ -49,8 +51,9 @@ def observation_faults(result: ArmResultV05, profile: ProfileV05, files: Files) 
             yield f"it calls the control {seen.control_status}, and what it observed is {status}"
 
 
-def assess(profile: ProfileV05, results: list[ArmResultV05]) -> tuple[ControlStatus, set[str]]:
-    contracts = _contracts(profile)
+def assess(
+    contracts: dict[str, ControlContract], results: list[ArmResultV05]
+) -> tuple[ControlStatus, set[str]]:
     found = [
         _status(result, result.control_observation, contracts[result.arm_id])
         for result in results
@@ -60,10 +63,6 @@ def assess(profile: ProfileV05, results: list[ArmResultV05]) -> tuple[ControlSta
         if reasons := {reason for its_status, reason in found if its_status == status}:
             return status, reasons
     return "proven", set()
-
-
-def _contracts(profile: ProfileV05) -> dict[str, ControlContract]:
-    return {contract.arm_id: contract for contract in profile.control_contracts}
 
 
 def _status(

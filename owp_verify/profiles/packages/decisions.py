@@ -1,7 +1,7 @@
 """Which verification decisions stand, and whether each is the one that its results lead to."""
 
 from bundle_format.wire.later_results import ArmResult, VerificationDecision
-from owp_verify.profiles.packages import arms, derivation, plans
+from owp_verify.profiles.packages import arms, derivation
 from owp_verify.profiles.packages.files import Files
 from owp_verify.profiles.packages.plans import Plan
 from owp_verify.profiles.packages.records import Records
@@ -17,9 +17,8 @@ def standing(audit: Audit, records: Records) -> list[VerificationDecision]:
     for decision in records.decisions.values():
         named, digest = decision.supersedes_decision_id, decision.supersedes_decision_digest
         earlier = records.decisions.get(digest or "")
-        if bool(named) != bool(digest) or decision.causal_parent_decision_ids != [named] * bool(
-            named
-        ):
+        parents = [named] if named else []
+        if bool(named) != bool(digest) or decision.causal_parent_decision_ids != parents:
             _blame(audit, decision, "it does not name the decision that it supersedes in full")
         elif earlier is None:
             if digest:
@@ -38,7 +37,7 @@ def rederive(
 ) -> derivation.Derived | None:
     """What the decision says, if all that it rests on is at hand and leads to just that."""
     results = _results(audit, decision, plan, records, files)
-    if not plans.complete(audit, plan, records, files) or results is None:
+    if not plan.is_complete or results is None:
         return None
     # Nothing signed says which retractions the verifiers had seen, and one can be backdated.
     retracted = derivation.RETRACTED in decision.reason_codes

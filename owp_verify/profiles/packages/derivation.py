@@ -42,7 +42,7 @@ class Underivable(Exception):
 def derive(plan: Plan, results: list[wire.ArmResult], files: Files, *, retracted: bool) -> Derived:
     """`results` are sound and sorted by id. `retracted` is what the verifiers knew then."""
     profile = plan.profile
-    counted = _one_for_each_arm(profile, results)
+    counted = _one_for_each_arm(plan, results)
     independence = _independence(profile, results)
     reasons = {*independence.reason_codes, *(r for one in counted for r in one.reason_codes)}
     members = {**_references(plan, results), "independence": independence}
@@ -57,7 +57,7 @@ def derive(plan: Plan, results: list[wire.ArmResult], files: Files, *, retracted
     if plan.scope and isinstance(profile, ProfileV05):
         observed = [one for one in counted if isinstance(one, wire.ArmResultV05)]
         population, doubts = populations.assess(profile, plan.scope, plan.selected, observed, files)
-        control, failures = controls.assess(profile, observed)
+        control, failures = controls.assess(plan.controls, observed)
         found = sorted(doubts | failures | ({RETRACTED} if retracted else set()))
         reasons.update(found)
         members["integrity_assessment"] = wire.IntegrityAssessment(
@@ -80,10 +80,10 @@ def derive(plan: Plan, results: list[wire.ArmResult], files: Files, *, retracted
     return Derived(verdict, why, {"decision": verdict, "reason_codes": sorted(reasons), **members})
 
 
-def _one_for_each_arm(profile: Profile, results: list[wire.ArmResult]) -> list[wire.ArmResult]:
-    arm_ids = sorted(arm.arm_id for arm in (profile.positive_arm, *profile.negative_arms))
+def _one_for_each_arm(plan: Plan, results: list[wire.ArmResult]) -> list[wire.ArmResult]:
+    arm_ids = sorted(plan.arms)
     keys = sorted({result.verifier_key_id for result in results})
-    if not VERSIONS[profile.VERSION].doubles_arms:
+    if not VERSIONS[plan.profile.VERSION].doubles_arms:
         groups = [results]
     else:
         groups = [[one for one in results if one.verifier_key_id == key] for key in keys]

@@ -15,27 +15,35 @@ from owp_verify.profiles.packages.digests import members_of
 from owp_verify.profiles.packages.records import verifier_keys
 from owp_verify.profiles.v01.order import Terms
 from owp_verify.replay.audit import Audit
-from owp_verify.replay.records import RecordKind, explain_unreadable
+from owp_verify.replay.records import Keys, RecordKind, explain_unreadable
 
 _FINGERPRINT = RecordKind[Any](Fingerprint, [])
 _LATER_SCHEMA = re.compile(rb'"openworkproof-execution-environment/(?!0\.1")\d{1,9}\.\d{1,9}"')
 
 
-def check(audit: Audit, fingerprints: list[bytes | None], profile: Profile, terms: Terms) -> None:
+def check(
+    audit: Audit, fingerprints: list[bytes | None], profiles: list[Profile], terms: Terms
+) -> None:
+    """`profiles` are those under which a decision stands."""
     if not fingerprints:
         audit.note("Where the tests ran: the bundle holds no environment fingerprint.")
         return
     audit.note("That a fingerprint is of this very run: it names no candidate and no decision.")
-    subjects = {one.verifier_key_id: one.verifier_subject_id for one in profile.verifier_bindings}
+    keys: dict[str, bytes] = {}
+    subjects: dict[str, set[str]] = {}
+    for profile in profiles:
+        keys |= verifier_keys(profile)
+        for one in profile.verifier_bindings:
+            subjects.setdefault(one.verifier_key_id, set()).add(one.verifier_subject_id)
     heard: set[str | None] = set()
     for number, raw in enumerate(fingerprints, 1):
         where = f"environment {number}"
-        fingerprint = None if raw is None else _authentic(audit, raw, profile, where)
+        fingerprint = None if raw is None else _authentic(audit, raw, keys, where)
         heard.add(fingerprint.collector_key_id if fingerprint else None)
         if fingerprint is None:
             continue
         stated = fingerprint.payload
-        if stated.collector_actor_id != subjects[fingerprint.collector_key_id]:
+        if {stated.collector_actor_id} != subjects[fingerprint.collector_key_id]:
             problem = "names another collector than the profile has for its key"
         elif stated.source_revision != terms.order.source_commit:
             problem = f"is about commit {stated.source_revision}, not the work order's"
@@ -48,12 +56,14 @@ def check(audit: Audit, fingerprints: list[bytes | None], profile: Profile, term
         else:
             continue
         audit.add("environment-unproven", where, problem)
-    if None not in heard and heard != subjects.keys():
-        problem = f"{len(subjects)} verifiers signed the decision, and {len(heard)} a fingerprint"
-        audit.add("environment-unproven", "environments", problem)
+    for profile in profiles:
+        due = verifier_keys(profile).keys()
+        if None not in heard and heard != due:
+            problem = f"{len(due)} verifiers signed the decision, and {len(heard)} a fingerprint"
+            audit.add("environment-unproven", "environments", problem)
 
 
-def _authentic(audit: Audit, raw: bytes, profile: Profile, where: str) -> Fingerprint | None:
+def _authentic(audit: Audit, raw: bytes, keys: Keys, where: str) -> Fingerprint | None:
     fingerprint: Fingerprint | str = _FINGERPRINT.decode(raw)
     if isinstance(fingerprint, str):
         if later := _LATER_SCHEMA.search(raw):
@@ -61,7 +71,7 @@ def _authentic(audit: Audit, raw: bytes, profile: Profile, where: str) -> Finger
         else:
             explain_unreadable(audit, raw, fingerprint, _FINGERPRINT, lambda _: {}, where)
         return None
-    key = verifier_keys(profile).get(fingerprint.collector_key_id)
+    key = keys.get(fingerprint.collector_key_id)
     covered = members_of(fingerprint, without=("digest", "signature"))
     signed_bytes = encode({"domain": fingerprint.domain(), **covered})
     if key is None:

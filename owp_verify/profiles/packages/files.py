@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from bundle_format.bundle import Bundle
+from bundle_format.glance import glance
 from bundle_format.manifest import Part
 from bundle_format.strict_json import encode
 from bundle_format.wire.later_plan import Selector
@@ -38,11 +39,8 @@ class Files:
         key = (ref.sha256, wire_type)
         if key not in self._parsed:
             raw = self._content[ref.sha256] or b""
-            try:
-                parsed = msgspec.json.decode(raw, type=wire_type)
-                self._parsed[key] = parsed if encode(parsed) == raw else None
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                self._parsed[key] = None
+            parsed = glance(raw, wire_type)
+            self._parsed[key] = parsed if encode(parsed) == raw else None
         found: F | None = self._parsed[key]
         return found
 

@@ -22,22 +22,14 @@ class Past(Struct, kw_only=True):
     replayed: bool  # or at least tried; otherwise only the verification decision speaks for it
     receipt_ids: set[str] | None  # None where a fault, already reported, hides some
     decisions: list[Decision]  # the Acceptor's
-    tested_by: set[str] = set()  # the receipts on which the 0.1 replay rests its `tested`
 
 
 def read_history(bundle: Bundle, audit: Audit, terms: Terms, *, is_ledger: bool) -> Past:
     # Without receipts, a replay would take the Acceptor's decision for one of another history.
     if bundle.parts("receipts") and (is_ledger or any(map(bundle.parts, _REPLAYED_ROLES))):
         history, decisions = v01.replay(bundle, audit, terms)
-        if history is None:
-            return Past(replayed=True, receipt_ids=None, decisions=decisions)
-        calls = [history.patch and history.patch.call, history.passing, history.attempt]
-        return Past(
-            replayed=True,
-            receipt_ids=set(history.sequence_by_id),
-            decisions=decisions,
-            tested_by={call.receipt_id for call in calls if call},
-        )
+        replayed_ids = set(history.sequence_by_id) if history else None
+        return Past(replayed=True, receipt_ids=replayed_ids, decisions=decisions)
     receipt_ids = _authenticate(bundle, audit, terms)
     decisions = decision.read(bundle, audit, terms)
     decision.check(bundle, audit, terms, None, decisions)

@@ -1,11 +1,11 @@
 """A plan: a valid profile with the claim and the scope that it rests on."""
 
 from collections.abc import Iterator
-from hashlib import sha256
+from functools import cached_property
 
-import msgspec
 from msgspec import Struct
 
+from bundle_format.glance import glance
 from bundle_format.signing import Signed
 from bundle_format.wire import later_plan as wire
 from owp_verify.profiles.packages import plan_rules, populations
@@ -17,11 +17,22 @@ from owp_verify.replay.audit import Audit
 _WHERE = "verification profile"
 
 
-class Plan(Struct):
+class Plan(Struct, dict=True):
     claim: wire.SubjectClaim
     scope: wire.Scope | None  # None in version 0.2
     profile: wire.Profile
-    selected: dict[str, set[str]] = {}  # the members that each selector picks, once read
+    # Both are set by `complete`, and only for a plan under which a decision stands.
+    selected: dict[str, set[str]] = {}  # the members that each selector picks
+    is_complete: bool = False  # a decision can be derived under it
+
+    @cached_property
+    def arms(self) -> dict[str, wire.Arm]:
+        return {arm.arm_id: arm for arm in (self.profile.positive_arm, *self.profile.negative_arms)}
+
+    @cached_property
+    def controls(self) -> dict[str, wire.ControlContract]:
+        """By arm. Only version 0.5 has any."""
+        return {one.arm_id: one for one in getattr(self.profile, "control_contracts", ())}
 
 
 class _Anchored(Struct):
@@ -70,9 +81,13 @@ def valid_plans(audit: Audit, terms: Terms, records: Records) -> dict[str, Plan]
     return plans
 
 
-def complete(audit: Audit, plan: Plan, records: Records, files: Files) -> bool:
-    """Check the files that a decided plan cites. True if a decision can be derived under it."""
+def complete(audit: Audit, plan: Plan, records: Records, files: Files) -> None:
+    """Check the anchors and files that a decided plan cites."""
     _check_anchors(audit, plan, records)
+    plan.is_complete = _read_selectors(audit, plan, files)
+
+
+def _read_selectors(audit: Audit, plan: Plan, files: Files) -> bool:
     if plan.scope is None:
         return True
     flag = audit.flag_for("scope", plan.scope.signer_key_id)
@@ -95,27 +110,14 @@ def complete(audit: Audit, plan: Plan, records: Records, files: Files) -> bool:
 def _check_anchors(audit: Audit, plan: Plan, records: Records) -> None:
     profile = plan.profile
     cited = {"policy": profile.policy_anchor_digest, "commitment": profile.commitment_anchor_digest}
-    anchors = {_anchor_digest(raw, kind): raw for raw in records.anchors if raw for kind in cited}
+    due = _Anchored(plan.claim.work_order_digest, plan.claim.digest)
     flag = audit.flag_for(_WHERE, profile.signer_key_id)
     for kind, digest in cited.items():
         if digest is None:
             continue
         audit.note("What the profile's anchors point to: they were not looked up.")
-        if digest in anchors:
-            if kind == "commitment" and not _is_anchored(anchors[digest], plan):
+        if anchor := records.anchors.get(digest):
+            if kind == "commitment" and glance(anchor, _Anchored) != due:
                 flag("plan-invalid", "its commitment anchor is about another work order or claim")
-        elif VERSIONS[profile.VERSION].carries_anchors and None not in records.anchors:
+        elif VERSIONS[profile.VERSION].carries_anchors and records.has_every_anchor:
             flag("evidence-missing", f"the {kind} anchor that it cites is not in the bundle")
-
-
-def _anchor_digest(raw: bytes, kind: str) -> str:
-    domain = f"openworkproof/external-anchor/{kind}/v0.2"
-    return sha256(b'{"anchor":%b,"domain":"%b"}' % (raw, domain.encode())).hexdigest()
-
-
-def _is_anchored(raw: bytes, plan: Plan) -> bool:
-    due = _Anchored(plan.claim.work_order_digest, plan.claim.digest)
-    try:
-        return msgspec.json.decode(raw, type=_Anchored) == due
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return False

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from math import gcd
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
+from bundle_format.glance import glance
 from bundle_format.wire.later_plan import PopulationContract, ProfileV05, Scope
 from bundle_format.wire.later_results import (
     ArmResultV05,
@@ -45,18 +45,15 @@ def members_digest(member_ids: list[str]) -> str:
 
 def selections(scope: Scope, specifications: dict[str, bytes]) -> dict[str, set[str]]:
     """The members that each selector picks. One whose specification is unreadable picks none."""
+    of_kind = _members_by_kind(scope)
+    located = {member.locator: member.member_id for member in scope.members}
     picked = {}
     for raw in set(specifications.values()):
-        try:
-            specification = msgspec.json.decode(raw, type=_Specification)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            specification = _Specification("explicit")
-        kind, locators = _KIND_PICKED.get(specification.selector_kind), set(specification.locators)
-        picked[raw] = {
-            member.member_id
-            for member in scope.members
-            if (member.member_kind == kind if kind else member.locator in locators)
-        }
+        specification = glance(raw, _Specification) or _Specification("explicit")
+        if kind := _KIND_PICKED.get(specification.selector_kind):
+            picked[raw] = of_kind[kind]
+        else:
+            picked[raw] = {located[one] for one in specification.locators if one in located}
     return {rule_id: picked[raw] for rule_id, raw in specifications.items()}
 
 
@@ -65,10 +62,7 @@ def contract_fault(profile: ProfileV05, scope: Scope, selected: dict[str, set[st
     contracts = profile.population_contracts
     if sorted(contract.selector_rule_id for contract in contracts) != sorted(rules):
         return "it does not have one population contract for each selector"
-    of_kind = {
-        kind: {member.member_id for member in scope.members if member.member_kind == kind}
-        for kind in _KIND_PICKED.values()
-    }
+    of_kind = _members_by_kind(scope)
     for contract in contracts:
         rule, picked = rules[contract.selector_rule_id], selected[contract.selector_rule_id]
         if (contract.selector_spec_digest, contract.selector_engine_digest) != (
@@ -77,14 +71,21 @@ def contract_fault(profile: ProfileV05, scope: Scope, selected: dict[str, set[st
         ):
             return "a population contract misstates its selector"
         whole_kind = _KIND_PICKED.get(rule.selector_kind)
-        if not set(contract.declared_selected_member_ids) <= picked <= of_kind[
-            contract.member_kind
-        ] or (whole_kind and picked != of_kind[whole_kind]):
+        picks_declared = picked.issuperset(contract.declared_selected_member_ids)
+        keeps_kind = picked <= of_kind[contract.member_kind]
+        if not (picks_declared and keeps_kind) or (whole_kind and picked != of_kind[whole_kind]):
             return "a population contract declares other members than its selector picks"
     declared = [member for one in contracts for member in one.declared_selected_member_ids]
     if sorted(declared) != sorted(set().union(*of_kind.values())):
         return "its population contracts do not cover each source file and test once"
     return None
+
+
+def _members_by_kind(scope: Scope) -> dict[str, set[str]]:
+    return {
+        kind: {member.member_id for member in scope.members if member.member_kind == kind}
+        for kind in _KIND_PICKED.values()
+    }
 
 
 def observation_faults(observations: list[PopulationObservation]) -> Iterator[str]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar, get_args
 
-import msgspec
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.glance import glance
 from bundle_format.signing import Signed, holds, is_weak_key, key_id, message
 from bundle_format.strict_json import encode
 from bundle_format.values import from_base64url
@@ -54,6 +54,7 @@ RETRACTION = RecordKind[Retraction](Retraction, [domain("retraction-receipt", "0
 _SCHEMAS = {
     "subject-claim": ["openworkproof-subject-claim/0.1"],
     "scope": ["openworkproof-evaluation-scope/0.3"],
+    "retraction": ["openworkproof-retraction-receipt/0.5"],
     **{
         role: [version.__struct_config__.tag for version in get_args(kind.wire_type)]
         for role, kind in (
@@ -72,12 +73,13 @@ class Records(Struct, kw_only=True):
     results: dict[str, outcomes.ArmResult] = {}
     decisions: dict[str, outcomes.VerificationDecision] = {}
     retractions: list[Retraction] = []
-    anchors: list[bytes | None] = []  # None for one that is not at hand
-    fingerprints: list[bytes | None] = []
+    anchors: dict[str, bytes] = {}  # each under its digest as a policy and as a commitment
+    fingerprints: list[bytes | None] = []  # None for one that is not at hand
+    has_every_anchor: bool = True
     has_every_decision: bool = True  # none that the bundle lists was withheld or refused
 
 
-class _Glance(Struct):
+class _Head(Struct):
     schema_version: str = ""
     profile_digest: str = ""
     work_order_digest: str | None = None
@@ -90,26 +92,26 @@ def read_records(bundle: Bundle, audit: Audit, terms: Terms) -> Records:
         scopes=reader.signed("scope", SCOPE, lambda *_: manager),
         profiles=reader.signed("verification-profile", PROFILE, lambda *_: manager),
     )
-    verifiers = {digest: _admit(audit, profile) for digest, profile in records.profiles.items()}
+    verifiers = _admit_verifiers(audit, records.profiles)
 
-    def verifiers_for(glance: _Glance, where: str) -> Keys | None:
-        if not glance.profile_digest:
+    def verifiers_for(head: _Head, where: str) -> Keys | None:
+        if not head.profile_digest:
             return {}  # reading it says what is wrong with it
-        if glance.profile_digest not in verifiers and not is_foreign(
-            audit, glance.work_order_digest, where
-        ):
-            audit.add(
-                "record-missing", where, "cannot be checked without the profile that it cites"
-            )
-        return verifiers.get(glance.profile_digest)
+        is_absent = head.profile_digest not in records.profiles
+        if is_absent and not is_foreign(audit, head.work_order_digest, where):
+            problem = "cannot be checked without the profile that it cites"
+            audit.add("record-missing", where, problem)
+        return verifiers.get(head.profile_digest)
 
     records.results = reader.signed("arm-result", RESULT, verifiers_for)
-    for where, raw, keys in reader.each("verification-decision", verifiers_for):
-        if decision := _read_decision(audit, raw, keys, records, where):
+    for where, raw, _ in reader.each("verification-decision", verifiers_for):
+        if decision := _read_decision(audit, raw, records, where):
             reader.keep(records.decisions, decision.digest, decision, where)
     listed = {part.sha256 for part in bundle.parts("verification-decision")}
     records.has_every_decision = len(records.decisions) == len(listed)
-    records.anchors = [bundle.read(part) for part in bundle.parts("anchor")]
+    anchors = [bundle.read(part) for part in bundle.parts("anchor")]
+    records.anchors = {digest: raw for raw in anchors if raw for digest in _anchor_digests(raw)}
+    records.has_every_anchor = None not in anchors
     retractors = terms.keys_of(terms.manager, terms.verifier)
     records.retractions = [*reader.signed("retraction", RETRACTION, lambda *_: retractors).values()]
     records.fingerprints = [bundle.read(part) for part in bundle.parts("environment")]
@@ -121,23 +123,49 @@ def verifier_keys(profile: plan.Profile) -> dict[str, bytes]:
     return {key_id(key): key for key in keys}
 
 
-def _admit(audit: Audit, profile: plan.Profile) -> Keys | None:
-    """The keys of a profile's verifiers, who become parties. None if one of them is weak."""
-    keys = verifier_keys(profile)
-    if weak := [name for name, key in keys.items() if is_weak_key(key)]:
-        flag = audit.flag_for("verification profile", profile.signer_key_id)
-        flag("weak-key", f"names {weak[0]}, which is no sound Ed25519 key")
-        return None
-    for binding in profile.verifier_bindings:
-        party = Party(
-            role="verifier", name=binding.verifier_subject_id, key_id=binding.verifier_key_id
-        )
-        if all((known.role, known.key_id) != (party.role, party.key_id) for known in audit.parties):
-            audit.parties.append(party)
-    return keys
+def signature_fault(decision: outcomes.VerificationDecision, profile: plan.Profile) -> str | None:
+    """Every verifier of the profile has to have signed, since anyone can strip a signature."""
+    payload = encode(members_of(decision, without=("digest", "verifier_signatures")))
+    signed_bytes = message(decision.domain(), payload)
+    keys, signatures = verifier_keys(profile), decision.verifier_signatures
+    due = [(one.verifier_key_id, one.verifier_subject_id) for one in profile.verifier_bindings]
+    if [(one.verifier_key_id, one.verifier_subject_id) for one in signatures] != sorted(due):
+        return "is not signed by just the verifiers of its profile"
+    if sha256(signed_bytes).hexdigest() != decision.digest or not all(
+        one.verifier_key_id in keys
+        and holds(from_base64url(one.signature) + signed_bytes, keys[one.verifier_key_id])
+        for one in signatures
+    ):
+        return "does not match its digest and signatures"
+    return None
 
 
-_KeysFor = Callable[[_Glance, str], Keys | None]
+def _admit_verifiers(audit: Audit, profiles: dict[str, plan.Profile]) -> dict[str, Keys]:
+    """The keys of each profile that has no weak one. Their holders become parties."""
+    admitted: dict[str, Keys] = {}
+    known = {party.key_id for party in audit.parties if party.role == "verifier"}
+    for digest, profile in profiles.items():
+        keys = verifier_keys(profile)
+        if weak := [name for name, key in keys.items() if is_weak_key(key)]:
+            flag = audit.flag_for("verification profile", profile.signer_key_id)
+            flag("weak-key", f"names {weak[0]}, which is no sound Ed25519 key")
+            continue
+        admitted[digest] = keys
+        for binding in profile.verifier_bindings:
+            name, key = binding.verifier_subject_id, binding.verifier_key_id
+            if key not in known:
+                known.add(key)
+                audit.parties.append(Party(role="verifier", name=name, key_id=key))
+    return admitted
+
+
+def _anchor_digests(raw: bytes) -> Iterator[str]:
+    for kind in (b"policy", b"commitment"):
+        its_domain = b"openworkproof/external-anchor/%b/v0.2" % kind
+        yield sha256(b'{"anchor":%b,"domain":"%b"}' % (raw, its_domain)).hexdigest()
+
+
+_KeysFor = Callable[[_Head, str], Keys | None]
 
 
 class _Reader:
@@ -161,11 +189,11 @@ class _Reader:
             where = role.replace("-", " ") + (f" {number}" if len(parts) > 1 else "")
             if (raw := self._bundle.read(part)) is None:
                 continue
-            glance = _glance(raw)
-            if _is_later_version(glance.schema_version, _SCHEMAS.get(role, [])):
-                problem = f"has the schema {glance.schema_version[:80]!r}"
+            head = glance(raw, _Head) or _Head()
+            if _is_later_version(head.schema_version, _SCHEMAS[role]):
+                problem = f"has the schema {head.schema_version[:80]!r}"
                 self._audit.add("version-unsupported", where, problem)
-            elif (keys := keys_for(glance, where)) is not None:
+            elif (keys := keys_for(head, where)) is not None:
                 yield where, raw, keys
 
     def keep(self, found: dict[str, Any], digest: str, record: object, where: str) -> bool:
@@ -175,43 +203,23 @@ class _Reader:
         return is_new
 
 
-def _glance(raw: bytes) -> _Glance:
-    try:
-        return msgspec.json.decode(raw, type=_Glance)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return _Glance()
-
-
 def _is_later_version(schema: str, known: list[str]) -> bool:
-    name = known[0].partition("/")[0] if known else None
+    name = known[0].partition("/")[0]
     return schema not in known and re.fullmatch(rf"{name}/\d+\.\d+", schema) is not None
 
 
 def _read_decision(
-    audit: Audit, raw: bytes, keys: Keys, records: Records, where: str
+    audit: Audit, raw: bytes, records: Records, where: str
 ) -> outcomes.VerificationDecision | None:
-    """A decision that every verifier of its profile signed. Anyone can strip a signature."""
     decision: outcomes.VerificationDecision | str = (
         DECISION.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
     )
     if isinstance(decision, str):
         explain_unreadable(audit, raw, decision, DECISION, lambda _: {}, where)
-        return None
-    payload = encode(members_of(decision, without=("digest", "verifier_signatures")))
-    signed_bytes = message(decision.domain(), payload)
-    bindings = records.profiles[decision.profile_digest].verifier_bindings
-    signatures = decision.verifier_signatures
-    due = sorted((one.verifier_key_id, one.verifier_subject_id) for one in bindings)
-    if [(one.verifier_key_id, one.verifier_subject_id) for one in signatures] != due:
-        audit.add("signature-invalid", where, "is not signed by just the verifiers of its profile")
-    elif sha256(signed_bytes).hexdigest() != decision.digest or not all(
-        one.verifier_key_id in keys
-        and holds(from_base64url(one.signature) + signed_bytes, keys[one.verifier_key_id])
-        for one in signatures
-    ):
-        audit.add("signature-invalid", where, "does not match its digest and signatures")
+    elif fault := signature_fault(decision, records.profiles[decision.profile_digest]):
+        audit.add("signature-invalid", where, fault)
     elif not is_foreign(audit, decision.work_order_digest, where):
-        for signature in signatures:
+        for signature in decision.verifier_signatures:
             audit.signed(signature.verifier_key_id, decision.decided_at)
         return decision
     return None

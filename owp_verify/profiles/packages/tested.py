@@ -1,5 +1,6 @@
 """The `tested` claim: what the standing decisions say, and whether that is about this work."""
 
+from bundle_format.wire.later_companions import Retraction
 from bundle_format.wire.later_results import VerificationDecision
 from owp_verify.codes.code import TESTED
 from owp_verify.profiles.packages import arms, decisions, environments, plans
@@ -24,7 +25,10 @@ _ORDERED_TEST = {
 def check(audit: Audit, terms: Terms, records: Records, files: Files, past: Past) -> None:
     valid = plans.valid_plans(audit, terms, records)
     standing = decisions.standing(audit, records)
-    _check_retractions(audit, records, standing, past)
+    audit.verifications = list(records.decisions.values())
+    for decision in standing:
+        audit.tested_by.update(decision.causal_parent_receipt_ids, [decision.decision_id])
+    _check_retractions(audit, records, standing)
     if not records.has_every_decision:
         return  # the one that is not at hand may supersede the others
     _check_undecided_results(audit, records, standing)
@@ -32,14 +36,18 @@ def check(audit: Audit, terms: Terms, records: Records, files: Files, past: Past
         audit.note("Any verification under a profile: `tested` rests on the history alone.")
     elif not past.replayed:
         _name_candidate(audit, records, standing)
+    standing = [decision for decision in standing if decision.profile_digest in valid]
+    decided = {decision.profile_digest: valid[decision.profile_digest] for decision in standing}
+    for plan in decided.values():
+        plans.complete(audit, plan, records, files)
+    if decided:
+        profiles = [plan.profile for plan in decided.values()]
+        environments.check(audit, records.fingerprints, profiles, terms)
     for decision in standing:
-        plan = valid.get(decision.profile_digest)
-        if plan is None:
-            continue
+        plan = decided[decision.profile_digest]
         derived = decisions.rederive(audit, decision, plan, records, files)
         _check_receipts(audit, decision, past)
-        environments.check(audit, records.fingerprints, plan.profile, terms)
-        if derived and _is_about_the_work(audit, terms, decision, plan):
+        if derived and is_about_the_work(audit, terms, decision, plan):
             _conclude(audit, terms.verifier, decision, derived, past)
             _note_limits(audit, terms, plan)
 
@@ -66,7 +74,7 @@ def _check_receipts(audit: Audit, decision: VerificationDecision, past: Past) ->
             audit.add("record-missing", WHERE, problem)
 
 
-def _is_about_the_work(
+def is_about_the_work(
     audit: Audit, terms: Terms, decision: VerificationDecision, plan: Plan
 ) -> bool:
     """The Manager alone writes a plan, so it counts only as far as the work order backs it."""
@@ -130,24 +138,28 @@ def _note_limits(audit: Audit, terms: Terms, plan: Plan) -> None:
         audit.note("That the two verifiers are independent: the Manager chose and described them.")
 
 
+def ground_taken(audit: Audit, retraction: Retraction) -> str | None:
+    """What `tested` loses by a retraction, whatever its date. It is nobody's fault."""
+    if audit.tested_by.isdisjoint([retraction.target_receipt_id, retraction.refutes_decision_id]):
+        return None
+    return (
+        f"on {retraction.retracted_at} the receipt {retraction.target_receipt_id[:12]}, "
+        f"on which the tests rest, was retracted: {retraction.retraction_effect}, "
+        f"{retraction.retraction_reason}"
+    )
+
+
 def _check_retractions(
-    audit: Audit, records: Records, standing: list[VerificationDecision], past: Past
+    audit: Audit, records: Records, standing: list[VerificationDecision]
 ) -> None:
-    """Whatever its date, a retraction only takes ground away. It is nobody's fault."""
-    relied_on = set(past.tested_by)
-    for decision in standing:
-        relied_on.update(decision.causal_parent_receipt_ids, [decision.decision_id])
+    others = set()
     for retraction in records.retractions:
-        if not relied_on.isdisjoint([retraction.target_receipt_id, retraction.refutes_decision_id]):
-            problem = (
-                f"on {retraction.retracted_at} the receipt {retraction.target_receipt_id[:12]}, "
-                f"on which the tests rest, was retracted: {retraction.retraction_effect}, "
-                f"{retraction.retraction_reason}"
-            )
+        if problem := ground_taken(audit, retraction):
             audit.add("receipt-retracted", "retraction", problem)
         else:
-            receipt = retraction.target_receipt_id[:12]
-            audit.note(f"What the receipt {receipt} says: it was retracted.")
+            others.add(retraction.target_receipt_id[:12])
+    if others:
+        audit.note(f"What a receipt says once it was retracted: {some_of(sorted(others))}.")
     if not records.retractions and any(RETRACTED in one.reason_codes for one in standing):
         problem = "speaks of a retraction that is not in the bundle"
         audit.add("record-missing", WHERE, problem, claims=TESTED)
