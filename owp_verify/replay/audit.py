@@ -50,7 +50,7 @@ class Audit:
         self.keys: Mapping[str, bytes] = {}  # those that the work order names
         self.acceptor_records: list[Signed] = []  # authentic decisions and withdrawals
         self.tested_by: set[str] = set()  # ids of the receipts and decisions that `tested` rests on
-        self.verifications: list[tuple[Any, Any]] = []  # those decisions, each with its profile
+        self.verifications: list[Any] = []  # a package's authentic verification decisions
         self.parties: list[Party] = []
         self.signings: dict[str, Signing] = {}
         self.history = History()

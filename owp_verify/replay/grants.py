@@ -132,9 +132,10 @@ def covers(roots: Sequence[str], path: str) -> bool:
 
 def matches(patterns: Sequence[str], name: str) -> bool:
     """A pattern is a name, or a prefix followed by `*`. It also matches any narrower pattern."""
-    if name in patterns:
-        return True
-    return any(pattern[-1] == "*" and name.startswith(pattern[:-1]) for pattern in patterns)
+    for pattern in patterns:  # noqa: SIM110 (`any` takes twice as long, for every receipt)
+        if pattern == name or (pattern[-1] == "*" and name.startswith(pattern[:-1])):
+            return True
+    return False
 
 
 def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:

@@ -1,7 +1,6 @@
 """Evidence that comes as one JSON file, however an editor or a shell saved it."""
 
 import json
-from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -9,6 +8,7 @@ from msgspec import Raw
 from bundle_format import strict_json
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
+from bundle_format.glance import glance
 from bundle_format.members import Intake
 
 Members = dict[str, Raw]
@@ -57,8 +57,4 @@ def read(content: bytes, intake: Intake) -> Bundle:
 
 
 def text_of(members: Members, name: str) -> str:
-    value: Any = members.get(name, b'""')
-    try:
-        return msgspec.json.decode(value, type=str)
-    except (msgspec.DecodeError, UnicodeError):
-        return ""
+    return glance(bytes(members.get(name, b"")), str) or ""

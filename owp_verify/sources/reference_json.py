@@ -10,6 +10,7 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.members import Intake, in_memory
 from owp_verify.sources.json_file import Members
+from owp_verify.sources.repeats import note_repeated_member
 from owp_verify.sources.v01_pieces import Objects, to_bundle
 
 _DECORATION = {"schema_version", "metadata", "public_keys", "verification_steps"}
@@ -73,12 +74,7 @@ def _refuse_repeats_around_objects(raw: bytes, members: Members, intake: Intake)
     )
     # Without layout, the file is no longer than its members with their names and punctuation.
     length = 1 + sum(len(strict_json.encode(name)) + len(members[name]) + 2 for name in members)
-    try:
-        if length != len(raw):
-            strict_json.parse(raw, "input", intake.limits)
-        elif not strict_json.is_plainly_strict(unsigned):
-            strict_json.parse(unsigned, "input", intake.limits)
-    except FormatError as fault:
-        if fault.code != "duplicate-key":
-            raise
-        intake.faults.append(fault)
+    if length != len(raw):
+        note_repeated_member(raw, "input", intake)
+    elif not strict_json.is_plainly_strict(unsigned):
+        note_repeated_member(unsigned, "input", intake)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-import msgspec
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.glance import glance
 from bundle_format.limits import LABEL_LENGTH
 from bundle_format.manifest import Damage
 from bundle_format.members import Intake, Member, printable
@@ -94,7 +94,4 @@ def _grant_prefix(objects: Objects, intake: Intake) -> list[bytes]:
 
 
 def _glance(raw: bytes) -> _Glance:
-    try:
-        return msgspec.json.decode(raw, type=_Glance)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return _Glance()
+    return glance(raw, _Glance) or _Glance()

@@ -57,7 +57,7 @@ def check(bundle: Bundle, audit: Audit) -> None:
 
 def _note_limits(audit: Audit, rules: Rules) -> None:
     state = rules.state
-    audit.note("What a tool did beyond the paths recorded for it, outside the delivered tree.")
+    audit.note("What a tool did beyond its recorded paths, outside the delivered tree.")
     if state.level == "observed":
         audit.note("That the agents asked for just these calls: that is the Sidecar's word.")
     if state.level == "imported":

@@ -22,7 +22,7 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, state: State | None) -> No
     for decision in decisions:
         audit.signed(terms.acceptor, decision.decided_at)
         if decision.decision == "rejected":
-            flag("rejected", f"the Acceptor rejected the work: {decision.reason[:1000]}")
+            flag("rejected", f"the Acceptor rejected the work: {decision.reason}")
         if state is None:
             continue
         closing = state.closing
@@ -45,5 +45,5 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, state: State | None) -> No
         if decisions and all(decision.digest != withdrawal.acceptance for decision in decisions):
             flag("record-foreign", "is genuine, but is about an acceptance that is not here")
         else:
-            when, reason = withdrawal.decided_at, withdrawal.reason[:1000]
+            when, reason = withdrawal.decided_at, withdrawal.reason
             flag("withdrawn", f"the Acceptor withdrew the acceptance at {when}: {reason}")

@@ -7,11 +7,11 @@ from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.audit import Flag
 from owp_verify.replay.fold import REQUEST_SECONDS
-from owp_verify.replay.grants import covers, matches
+from owp_verify.replay.grants import covers
 
 
 def rules_for(name: str, terms: Terms) -> list[DocumentRule]:
-    return [rule for rule in terms.order.documents if matches([rule.names], name)]
+    return terms.rules_for(name)
 
 
 def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:

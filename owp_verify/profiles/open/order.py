@@ -40,6 +40,7 @@ class Terms:
         self.slots = {slot.name: slot for slot in order.slots}
         self.admitted_levels = LEVELS[: LEVELS.index(order.level) + 1]
         self.price_of = lru_cache(maxsize=1024)(self._price_of)
+        self.rules_for = lru_cache(maxsize=1024)(self._rules_for)
 
     def names_of(self, role: str) -> list[str]:
         return [party.name for party in self.order.parties if party.role == role]
@@ -63,6 +64,9 @@ class Terms:
         """The quotas that a call of this tool costs, and whether it needs an approval."""
         cost = {quota.name: 1 for quota in self.order.quotas if matches(quota.tools, tool)}
         return cost, matches(self.order.approval_tools, tool)
+
+    def _rules_for(self, document: str) -> list[wire.DocumentRule]:
+        return [rule for rule in self.order.documents if matches((rule.names,), document)]
 
 
 def read_order(bundle: Bundle, audit: Audit) -> Terms | None:
