@@ -1,15 +1,9 @@
 #!/bin/sh
 # Usage: run.sh OUT. Records a scripted Claude Code session through the hook.
-set -eu
-here=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "${1:?usage: run.sh OUT}"
-cd "$1"
-export OWP_JOB="$PWD/job" OWP_KEYS="$PWD/keys"
+. "$(dirname "$0")/../setup.sh"  # makes the keys, and a repo with a bug
 
-sh "$here/../sample-repo.sh" repo
-owp-bundle keygen keys
-owp-bundle order repo --objective "Fix the greeting" --check "python3 -B check.py" \
-    --write src --level signed -o work-order.toml
+owp-bundle order repo --objective "Fix the greeting" --check "python3 -B check.py" --write src \
+  --level signed
 owp-bundle start work-order.toml
 
 owp-bundle hook --settings > claude-settings.json
@@ -19,5 +13,4 @@ owp-bundle hook --settings > claude-settings.json
 owp-bundle check
 owp-bundle close
 owp-bundle accept -o bundle.owp.tar
-cp keys/trust.toml trust.toml
-owp-verify bundle.owp.tar --trust trust.toml
+owp-verify bundle.owp.tar --trust trust.toml --candidate repo
