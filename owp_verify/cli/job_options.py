@@ -1,26 +1,35 @@
 """What the verbs that work on a job share. A hook call imports this, so it stays light."""
 
+import json
 import sys
+from functools import partial
+
+import click
 
 from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signing import Signer
-from owp_verify.cli.running import PATH, Many, flag, option, repeated
+from owp_verify.cli.running import PATH, Many, flag, option, repeated, say
 from owp_verify.producer.private_keys import party_signer
-from owp_verify.producer.recorder import Job
+from owp_verify.producer.recorder import Answer, Job
 
-job_option = option(
-    "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", required=True, help="The job folder."
+DENIED_EXIT = 4  # also for a check that fails, and a worker that went too far
+
+_job_option = partial(
+    option, "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", help="The job folder."
 )
-optional_job_option = option(
-    "--job", metavar="JOB", type=PATH, envvar="OWP_JOB", help="The job folder."
+job_option = _job_option(required=True)
+optional_job_option = _job_option()
+keys_option_with = partial(option, "--keys", metavar="KEYS", type=PATH, envvar="OWP_KEYS")
+keys_option = keys_option_with(required=True, help="The folder of keys.")
+grant_option = option(
+    "--grant", metavar="GRANT", help="The grant that acts. Default: the only developer's."
 )
-keys_option = option(
-    "--keys",
-    metavar="KEYS",
-    type=PATH,
-    envvar="OWP_KEYS",
-    required=True,
-    help="The folder of keys.",
+receipt_argument = click.argument(
+    "call", metavar="RECEIPT", type=click.IntRange(1, 2**53), help="As `ask` printed it."
+)
+arguments_option = option(
+    "--arguments", metavar="JSON", help="The call's arguments; - reads standard input."
 )
 yes_option = flag("--yes", help="Sign without asking.")
 key_option = repeated("--key", metavar="[ROLE=]KEY", type=PATH, help="A public key that you trust.")
@@ -41,6 +50,33 @@ def signer_for(job: Job, keys: str, party_name: str) -> Signer:
     if len(names) != 1:
         raise UsageError(f"the job has no party {party_name}; it has {', '.join(terms.key_of)}")
     return party_signer(keys, names[0], terms.key_of[names[0]])
+
+
+def holder_of(job: Job, keys: str, grant: str | None) -> Signer:
+    return signer_for(job, keys, job.terms.name_of[job.acting_grant(grant).holder])
+
+
+def print_answer(answer: Answer) -> None:
+    print(answer.sequence)
+    if answer.denial:
+        say(f"Denied, {answer.denial}: {answer.reason}")
+        sys.exit(DENIED_EXIT)
+
+
+def content_of(file: str) -> bytes:
+    """A file that is needed whole; `-` is standard input."""
+    with sys.stdin.buffer if file == "-" else open(file, "rb") as source:
+        content = source.read(DEFAULT_LIMITS.part_bytes + 1)
+    DEFAULT_LIMITS.enforce("part_bytes", len(content), file)
+    return content
+
+
+def call_arguments(given: str | None) -> object:
+    """What --arguments says."""
+    try:
+        return None if given is None else json.loads(content_of("-") if given == "-" else given)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--arguments is not JSON: {error}") from None
 
 
 def amounts(settings: Many) -> dict[str, int]:

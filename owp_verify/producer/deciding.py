@@ -19,8 +19,13 @@ from owp_verify.sources import open_bundle
 from owp_verify.verdict import Finding, Report
 from owp_verify.verify import new_audit, verify_bundle
 
-# The first is what the Acceptor is about to mend. The work order itself leads to the others.
-_NO_OBSTACLE = ("not-accepted", "no-checks", "read-undated")
+_NO_OBSTACLE = (
+    "not-accepted",  # which the Acceptor is about to mend
+    "no-checks",  # the work order itself leads to these two
+    "read-undated",
+    "no-anchor",  # the Acceptor is told, and need not bring a key
+    "replay-unavailable",  # files may be withheld
+)
 
 
 class Review(NamedTuple):
@@ -51,8 +56,7 @@ def review(bundle: Bundle, **options: Unpack[Options]) -> Review:
     audit = new_audit(demands)
     audit.watcher = watch
     report = verify_bundle(bundle, "", demands, audit)
-    harmless = (*_NO_OBSTACLE, "no-anchor", "replay-unavailable")
-    obstacles = [finding for finding in report.findings if finding.code not in harmless]
+    obstacles = [finding for finding in report.findings if finding.code not in _NO_OBSTACLE]
     order, head, candidate = report.work_order, report.history.head, report.candidate
     if not (order and head and candidate and candidate.manifest_digest):
         causes = "; ".join(f"{finding.where}: {finding.message}" for finding in obstacles[:3])
@@ -125,10 +129,8 @@ def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
     with job.batch():
         standing, closing = decision_of(job), job.state.closing
         if isinstance(record, Withdrawal):
-            if not standing or (standing.digest, standing.decision) != (
-                record.acceptance,
-                "accepted",
-            ):
+            acceptance = standing.digest if standing and standing.decision == "accepted" else None
+            if record.acceptance != acceptance:
                 raise UsageError("that withdraws an acceptance which this job does not hold")
             job.add_part(Contents("withdrawal", f"withdrawals/{record.digest}.json", raw))
             return record

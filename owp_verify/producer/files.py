@@ -12,11 +12,7 @@ from bundle_format.errors import UsageError
 @contextmanager
 def new_file(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A file that appears at `path` only once the block has ended well and it is on disk."""
-    taken = UsageError(f"{path} exists; pass --force to replace it")
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; name the file to write")
-    if os.path.lexists(path) and not overwrite:
-        raise taken
+    refuse_taken(path, overwrite=overwrite)
     draft = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
         descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
@@ -32,9 +28,21 @@ def new_file(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Itera
         else:
             publish(draft, path)
     except FileExistsError:
-        raise taken from None
+        raise _taken(path) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def refuse_taken(path: Path, *, overwrite: bool) -> None:
+    """Also for asking early, before the work or the signature that the file is to hold."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name the file to write")
+    if os.path.lexists(path) and not overwrite:
+        raise _taken(path)
+
+
+def _taken(path: Path) -> UsageError:
+    return UsageError(f"{path} exists; pass --force to replace it")
 
 
 def publish(draft: Path, path: Path) -> None:

@@ -63,6 +63,13 @@ def results_file(runs: Iterable[CheckRun]) -> bytes:
     return encode(_Results([_Run(run.result, run.output) for run in runs if run.result]))
 
 
+def is_results_file(content: bytes) -> bool:
+    try:
+        return "check_results" in msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+
+
 def receive_results(job: Job, content: bytes) -> list[CheckResult]:
     """Record all that a results file holds, or nothing."""
     try:

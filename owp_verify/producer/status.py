@@ -1,6 +1,5 @@
 """Where a job stands and what it still needs, without reading its whole history."""
 
-import json
 from itertools import islice
 
 from msgspec import Struct
@@ -44,9 +43,8 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
     """`tree` also reads the workspace of an open job, to see what closing would give."""
     with job.snapshot():
         state, decision = job.state, decision_of(job)
-        last = job.store.value("SELECT max(sequence) FROM receipts")
-        assert isinstance(last, int)
-        open_calls = list(job.store.open_calls)
+        last, open_calls = job.store.last_sequence(), list(job.store.open_calls)
+        first_open = [next(job.receipts(sequence)) for sequence in open_calls[:_MOST_LISTED]]
         stage = decision.decision if decision else "closed" if state.closing else "open"
         status = Status(
             stage="withdrawn" if is_withdrawn(job) else stage,
@@ -56,7 +54,9 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
             receipts=last,
             grants=list(state.grants.values()),
             calls_without_outcome=len(open_calls),
-            first_without_outcome=[_call(call_at(job, n)) for n in open_calls[:_MOST_LISTED]],
+            first_without_outcome=[
+                _call(call) for call in first_open if isinstance(call, wire.Called)
+            ],
             awaiting_approval=[] if state.closing else _awaiting_approval(job, last),
         )
     if state.closing:
@@ -72,13 +72,6 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
     return status
 
 
-def call_at(job: Job, sequence: int) -> wire.Called:
-    receipt = next(job.receipts(sequence), None) if 0 < sequence < 2**53 else None
-    if not isinstance(receipt, wire.Called):
-        raise UsageError(f"receipt {sequence} is no call")
-    return receipt
-
-
 def _call(call: wire.Called) -> Call:
     return Call(call.sequence, call.request.tool, call.request.grant, call.occurred_at)
 
@@ -92,17 +85,3 @@ def _awaiting_approval(job: Job, last: int) -> list[Call]:
             case wire.Approved(approval=given):
                 waiting.pop((given.actor, given.tool, given.arguments), None)
     return list(islice(waiting.values(), _MOST_LISTED))
-
-
-def known_arguments(job: Job, call: wire.Called, told: object = None) -> str | None:
-    """A call's arguments as text, if the job holds them or they are just what one was `told`."""
-    digest = call.request.arguments
-    if job.are_arguments_of(call.request, told):
-        return json.dumps(told, ensure_ascii=False)
-    if told is not None:
-        raise UsageError(f"those are not the arguments of receipt {call.sequence}")
-    with job.snapshot():
-        for part in job.store.parts("evidence") if call.evidence else ():
-            if part.sha256 == digest:
-                return b"".join(part.chunks()).decode(errors="replace")
-    return None

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,23 +10,24 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
-from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.wire.open_receipts import Decision
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.job_options import (
     confirm,
+    content_of,
     job_option,
     key_option,
     keys_option,
+    keys_option_with,
     open_job,
     signer_for,
     trust_option,
     yes_option,
 )
-from owp_verify.cli.running import PATH, Many, flag, option, output_option
+from owp_verify.cli.running import PATH, Many, flag, option, output_option, together
 from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer import deciding
-from owp_verify.producer.files import new_file
+from owp_verify.producer.files import new_file, refuse_taken
 from owp_verify.producer.pack import write_bundle
 from owp_verify.producer.private_keys import key_path, load_signer
 from owp_verify.producer.recorder import Job
@@ -33,7 +35,9 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.reports.plain import inert
 from owp_verify.sources import open_bundle
 
-bundle_output_option = output_option(help="Write the bundle.")
+bundle_options = together(
+    output_option(help="Write the bundle."), allow_secret_option, force_option
+)
 reason_option = partial(
     option, "--reason", metavar="TEXT", help="Signed, and carried in the bundle."
 )
@@ -43,11 +47,9 @@ anyway_option = flag("--anyway", help="Accept work that does not verify.")
 @click.command()
 @job_option
 @keys_option
-@bundle_output_option
 @reason_option(default="", show_default=False)
 @anyway_option
-@allow_secret_option
-@force_option
+@bundle_options
 def accept_command(
     job: str,
     keys: str,
@@ -72,9 +74,7 @@ def accept_command(
 @job_option
 @keys_option
 @reason_option(required=True)
-@bundle_output_option
-@allow_secret_option
-@force_option
+@bundle_options
 def reject_command(
     job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
 ) -> None:
@@ -88,9 +88,7 @@ def reject_command(
 @job_option
 @keys_option
 @reason_option(required=True)
-@bundle_output_option
-@allow_secret_option
-@force_option
+@bundle_options
 def withdraw_command(
     job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
 ) -> None:
@@ -108,27 +106,14 @@ def withdraw_command(
 def draft_command(job: str, output: str, allow_secret: Many, force: bool) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
     with Job(job) as opened:
-        step = "sign" if opened.state.closing else "check --draft"
-        _finish(
-            opened,
-            f"The job is {'closed' if opened.state.closing else 'open'}.",
-            output,
-            allow_secret,
-            force,
-        )
+        stage, step = ("closed", "sign") if opened.state.closing else ("open", "check --draft")
+        _finish(opened, f"The job is {stage}.", output, allow_secret, force)
     print(inert(f"On the other machine: owp-bundle {step} {shlex.quote(Path(output).name)}"))
 
 
 @click.command()
 @click.argument("bundle", metavar="DRAFT", type=PATH, help="As `draft` wrote it.")
-@option(
-    "--keys",
-    metavar="PATH",
-    type=PATH,
-    envvar="OWP_KEYS",
-    required=True,
-    help="The Acceptor's key, or its folder.",
-)
+@keys_option_with(metavar="PATH", required=True, help="The Acceptor's key, or its folder.")
 @output_option(default="decision.json")
 @flag("--reject", "rejects", help="Reject instead of accepting.")
 @flag("--withdraw", "withdraws", help="Take back the acceptance in this bundle.")
@@ -162,6 +147,7 @@ def sign_command(
     """
     if rejects and withdraws:
         raise UsageError("--reject and --withdraw exclude each other")
+    refuse_taken(Path(output), overwrite=force)
     with open_bundle(bundle) as opened:
         seen = deciding.review(opened, keys=key or (), trust=trust, candidate=candidate)
     for label, text in _review_rows(seen):
@@ -184,21 +170,17 @@ def sign_command(
 @click.command()
 @click.argument("file", metavar="FILE", type=PATH, help="From `sign` or `check --draft`.")
 @job_option
-@option("--keys", metavar="KEYS", type=PATH, envvar="OWP_KEYS", help="Only check results need it.")
-@bundle_output_option
-@allow_secret_option
-@force_option
+@keys_option_with(help="Only check results need it.")
+@bundle_options
 def receive_command(
     file: str, job: str, keys: str | None, output: str | None, allow_secret: Many, force: bool
 ) -> None:
     """Bring a decision, a withdrawal or check results from another machine into the job."""
-    from owp_verify.producer.remote_checks import receive_results
+    from owp_verify.producer.remote_checks import is_results_file, receive_results
 
-    with open(file, "rb") as source:
-        content = source.read(DEFAULT_LIMITS.part_bytes + 1).removeprefix(b"\xef\xbb\xbf")
-    DEFAULT_LIMITS.enforce("part_bytes", len(content), file)
+    content = content_of(file).removeprefix(BOM_UTF8)
     with _job_to_write(job, output, force) as opened:
-        if b'"check_results"' not in content[:100]:
+        if not is_results_file(content):
             record = deciding.receive_decision(opened, content)
             said = f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
         elif keys is None:
@@ -211,8 +193,8 @@ def receive_command(
 
 
 def _job_to_write(job: str, output: str | None, force: bool) -> Job:
-    if output and not force and os.path.lexists(output):
-        raise UsageError(f"{output} exists; pass --force to replace it")
+    if output:
+        refuse_taken(Path(output), overwrite=force)
     return Job(job)
 
 

@@ -9,8 +9,8 @@ import click
 
 from bundle_format.errors import UsageError
 from owp_verify.cli.bundle import BLOCK_EXIT
-from owp_verify.cli.gate_options import grant_option, open_gate, path_rules_option
-from owp_verify.cli.job_options import job_option, keys_option
+from owp_verify.cli.gate_options import open_gate, path_rules_option
+from owp_verify.cli.job_options import grant_option, job_option, keys_option
 from owp_verify.cli.running import Many, flag, option, say
 from owp_verify.producer.attachments import hook
 from owp_verify.producer.tool_paths import parse_path_rule

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import grant_option, open_gate, path_rules_option
-from owp_verify.cli.job_options import job_option, keys_option
+from owp_verify.cli.gate_options import open_gate, path_rules_option
+from owp_verify.cli.job_options import grant_option, job_option, keys_option
 from owp_verify.cli.running import PATH, Many, arguments, option, say
 from owp_verify.producer.attachments.mcp_session import Session
 from owp_verify.producer.attachments.proxy import Proxy

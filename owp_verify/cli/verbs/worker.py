@@ -8,14 +8,12 @@ import click
 import msgspec
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import grant_option, open_gate
-from owp_verify.cli.job_options import job_option, keys_option, open_job
+from owp_verify.cli.gate_options import open_gate
+from owp_verify.cli.job_options import DENIED_EXIT, grant_option, job_option, keys_option, open_job
 from owp_verify.cli.running import Many, OrderedGroup, flag, option, repeated, say
 from owp_verify.producer import worker
 from owp_verify.producer.recorder import Job
 from owp_verify.reports.plain import inert
-
-REFUSED_EXIT = 4
 
 folder_argument = click.argument(
     "folder", metavar="FOLDER", type=click.Path(path_type=Path), help="The worker's folder."
@@ -57,7 +55,7 @@ def prepare(
             _show(worker.prepare(gate, folder, goal, files), as_json)
     except worker.Denied as denial:
         say(f"owp-bundle: {denial}")
-        sys.exit(REFUSED_EXIT)
+        sys.exit(DENIED_EXIT)
 
 
 @worker_command.command()
@@ -75,7 +73,7 @@ def accept(folder: Path, job: str, keys: str, as_json: bool) -> None:
     with open_job(job, keys) as opened:
         work = worker.accept(opened, folder)
     _show(work, as_json)
-    sys.exit(REFUSED_EXIT if work.breaches else 0)
+    sys.exit(DENIED_EXIT if work.breaches else 0)
 
 
 @worker_command.command()
@@ -101,7 +99,7 @@ def inspect(job: str, folder: Path | None, as_json: bool) -> None:
         _show(work, as_json)
     if not found:
         say("The job has handed no work to a worker.")
-    sys.exit(REFUSED_EXIT if any(work.drift for work in found) else 0)
+    sys.exit(DENIED_EXIT if any(work.drift for work in found) else 0)
 
 
 def _show(work: worker.Handover, as_json: bool) -> None:

@@ -107,8 +107,6 @@ class Gate:
 
     def trespass(self, paths: ToolPaths) -> str | None:
         """Why resolved paths are refused whatever the grant says, if they are."""
-        if not any(paths):
-            return None
         for place in self.reserved:
             # Some file systems take any letter case for the same name.
             reserved = os.path.realpath(place.path).casefold()

@@ -52,7 +52,7 @@ class Job(JobFolder):
         """The new grant is named after its holder, and has all that its parent has left, unless
         said otherwise. `issuer` holds the parent."""
         with self.batch():
-            above = self._grant(parent)
+            above = self.grant(parent)
             if (grant or holder) in self.state.grants:
                 raise UsageError(f"the grant {grant or holder} exists; give the new one another id")
             child = wire.Grant(
@@ -75,7 +75,7 @@ class Job(JobFolder):
     def revoke(self, signer: Signer, grant: str) -> Answer:
         """`signer` is the Manager, or holds the grant's parent. Its descendants fall with it."""
         with self.batch():
-            parent = self._grant(grant).parent or ROOT_GRANT
+            parent = self.grant(grant).parent or ROOT_GRANT
             revocation = wire.Revocation(
                 **signer.unsigned,
                 work_order_digest=self.order.digest,
@@ -137,15 +137,14 @@ class Job(JobFolder):
             call = wire.Called(**link, request=request, evidence=evidence)
             answer = self._journal.append(call, has_happened=origin is not None)
             if label is not None:
-                row = (label, answer.sequence)
-                self.store.sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?)", row)
+                self.store.label(label, answer.sequence)
             return answer
 
     def call_labelled(self, label: str) -> int | None:
         """The latest call with this label, if it was allowed and has no outcome yet."""
         with self.snapshot():
-            call = self.store.value("SELECT sequence FROM labels WHERE label = ?", label)
-            return call if isinstance(call, int) and call in self.store.open_calls else None
+            call = self.store.labelled(label)
+            return call if call in self.store.open_calls else None
 
     def record_outcome(
         self,
@@ -251,10 +250,7 @@ class Job(JobFolder):
     def approve(self, maintainer: Signer, call: int, valid_seconds: int = 3600) -> Answer:
         """Let the call that receipt `call` denied go ahead once, if it is asked for again."""
         with self.batch():
-            denied = next(self.receipts(call), None) if call > 0 else None
-            if not isinstance(denied, wire.Called) or denied.denial != "APPROVAL_DENIED":
-                raise UsageError(f"receipt {call} is no call that waits for an approval")
-            now = self._journal.now()
+            denied, now = self.call_awaiting_approval(call), self._journal.now()
             approval = wire.Approval(
                 **maintainer.unsigned,
                 work_order_digest=self.order.digest,
@@ -272,10 +268,7 @@ class Job(JobFolder):
         """A Verifier's signed result, whose evidence has gone through `add_evidence`."""
         with self.batch():
             for file in result.evidence:
-                if (
-                    self.store.value("SELECT size FROM blobs WHERE sha256 = ?", file.sha256)
-                    != file.size
-                ):
+                if not self.store.has_blob(file.sha256, file.size):
                     raise UsageError(f"the result cites {file.name}, which the job does not hold")
             return self._journal.append(wire.Checked(**self._link(result), result=result))
 

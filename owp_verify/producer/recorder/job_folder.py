@@ -1,5 +1,6 @@
 """An open job folder: reading its history, and keeping the content that receipts cite."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -86,6 +87,12 @@ class JobFolder:
                 raise UsageError(f"the job {self.folder} holds a damaged receipt: {receipt}")
             yield receipt
 
+    def call_awaiting_approval(self, sequence: int) -> wire.Called:
+        call = next(self.receipts(sequence), None) if 0 < sequence < 2**53 else None
+        if not isinstance(call, wire.Called) or call.denial != "APPROVAL_DENIED":
+            raise UsageError(f"receipt {sequence} is no call that waits for an approval")
+        return call
+
     def bundle(self) -> "Bundle":
         """The history so far. It reads from this job, which has to stay open."""
         from owp_verify.producer.recorder.export import job_bundle
@@ -121,9 +128,19 @@ class JobFolder:
         digest, size = self.store.add_blob(chunks)
         return wire.Evidence(name=secrets.mask_text(name), sha256=digest, size=size)
 
-    def are_arguments_of(self, request: wire.Request, value: object) -> bool:
+    def known_arguments(self, call: wire.Called, told: object = None) -> str | None:
+        """A call's arguments as text, if they are just what one was `told`, or the job has them."""
+        request = call.request
         place = self._place(request.tool, request.reads, request.writes)
-        return sha256(self._sealed(value, place)).hexdigest() == request.arguments
+        if sha256(self._sealed(told, place)).hexdigest() == request.arguments:
+            return json.dumps(told, ensure_ascii=False)
+        if told is not None:
+            raise UsageError(f"those are not the arguments of receipt {call.sequence}")
+        with self.snapshot():
+            for part in self.store.parts("evidence") if call.evidence else ():
+                if part.sha256 == request.arguments:
+                    return b"".join(part.chunks()).decode(errors="replace")
+        return None
 
     def _seal(
         self, name: str, value: object, place: bytes = b""
@@ -148,7 +165,7 @@ class JobFolder:
         _, needs_approval = self.terms.price_of(tool)
         return _as_bytes([reads, writes]) if needs_approval else b""
 
-    def _grant(self, grant: str) -> Grant:
+    def grant(self, grant: str) -> Grant:
         grants = self.state.grants
         if grant not in grants:
             raise UsageError(f"the job has no grant {grant}; it has {', '.join(list(grants)[:20])}")
@@ -161,16 +178,12 @@ class JobFolder:
             raise UsageError(f"{agent.key_id} is no party to this job")
         if grant is None and agent is None and len(developers) > 1:
             raise UsageError(f"say which grant acts; the job has the developers {list(developers)}")
-        return self._grant(
-            grant or (self.terms.name_of[agent.key_id] if agent else min(developers))
-        )
+        return self.grant(grant or (self.terms.name_of[agent.key_id] if agent else min(developers)))
 
 
 def _as_bytes(value: object) -> bytes:
     if isinstance(value, bytes):
         return value
-    import json
-
     # ASCII escapes carry lone surrogates and integers of any size without loss.
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 

@@ -47,7 +47,7 @@ class Store:
         )
         if create:
             self.sql.executescript(_SCHEMA)
-        found = (self.value("PRAGMA application_id"), self.value("PRAGMA user_version"))
+        found = (self._value("PRAGMA application_id"), self._value("PRAGMA user_version"))
         if found != (_APPLICATION_ID, FORMAT_VERSION):
             raise UsageError(f"{path} is no job ledger that this release can read")
         # A receipt is acknowledged only once it is on the disk.
@@ -56,12 +56,12 @@ class Store:
         self.open_calls = OpenCalls(self.sql)
         self.seen_claims = SeenClaims(self.sql)
 
-    def value(self, query: str, *parameters: object) -> object:
+    def _value(self, query: str, *parameters: object) -> object:
         row = self.sql.execute(query, parameters).fetchone()
         return row[0] if row else None
 
     def setting(self, name: str) -> bytes | None:
-        found = self.value("SELECT value FROM settings WHERE name = ?", name)
+        found = self._value("SELECT value FROM settings WHERE name = ?", name)
         return found if isinstance(found, bytes) else None
 
     def set(self, name: str, value: bytes) -> None:
@@ -90,6 +90,19 @@ class Store:
             self._save_receipts()
         query = "SELECT line FROM receipts WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
         return (line for (line,) in self.sql.execute(query, (first, last)))
+
+    def last_sequence(self) -> int:
+        return int(self.sql.execute("SELECT max(sequence) FROM receipts").fetchone()[0])
+
+    def label(self, label: str, sequence: int) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?)", (label, sequence))
+
+    def labelled(self, label: str) -> int | None:
+        found = self._value("SELECT sequence FROM labels WHERE label = ?", label)
+        return found if isinstance(found, int) else None
+
+    def has_blob(self, digest: str, size: int) -> bool:
+        return self._value("SELECT size FROM blobs WHERE sha256 = ?", digest) == size
 
     def add_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
         """Store content of any size once, and return its digest and size."""
