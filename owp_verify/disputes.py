@@ -190,7 +190,7 @@ class _Dispute:
 
         self._leave("Whether its verification decisions follow from their results: verify it.")
         for objection in elsewhere.objections(self._bundle, self._audit, other):
-            yield Conflict(*objection)
+            yield Conflict(**objection._asdict())
 
     def _in_decisions(self, other: Bundle) -> Iterator[Conflict]:
         own = {record.digest: meaning_of(record) for record in self._audit.acceptor_records}

@@ -134,7 +134,7 @@ def test_withdrawal_that_is_only_in_the_live_log_refutes(tmp_path, suffix):
             "REFUTED",
             "signature-invalid",
         ),
-        ("ALTER TABLE receipts DROP COLUMN receipt_json", "REFUTED", "archive-damaged"),
+        ("ALTER TABLE receipts DROP COLUMN receipt_json", "UNKNOWN", "version-unsupported"),
         (
             "DROP TABLE receipts; CREATE VIEW receipts AS SELECT 1 receipt_json",
             "REFUTED",

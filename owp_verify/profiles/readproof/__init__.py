@@ -11,11 +11,18 @@ from bundle_format.signing import SIGNATURE_BYTES, holds
 from bundle_format.wire import readproof as wire
 from owp_verify.profiles.readproof.statement import check_statement
 from owp_verify.replay.audit import Audit
+from owp_verify.replay.records import Keys
 from owp_verify.verdict import Party
 
 ROLES = (wire.ENVELOPE_ROLE, wire.STATEMENT_ROLE)
 MOST_SIGNATURES = 32  # each is tried with each key, over the whole Statement
 _EPOCH = "1970-01-01T00:00:00Z"
+_CHECKED_NAMES = {
+    name
+    for kind in (*vars(wire).values(), *vars(dsse).values())
+    for name in getattr(kind, "__struct_encode_fields__", ())
+}
+_FOLDED_NAMES = {name.casefold() for name in _CHECKED_NAMES}
 _T = TypeVar("_T")
 
 
@@ -69,19 +76,18 @@ def _convert(raw: bytes, kind: type[_T], where: str) -> _T:
 
 def _refuse_other_case(document: Any, where: str) -> None:
     """Readproof's own reader takes `URI` for `uri`, so it would see what was never checked."""
-    members = [*vars(wire).values(), *vars(dsse).values()]
-    structs = (kind for kind in members if hasattr(kind, "__struct_encode_fields__"))
-    names = {name for kind in structs for name in kind.__struct_encode_fields__}
-    folded, level = {name.casefold() for name in names}, [document]
+    level = [document]
     for value in level:
         if isinstance(value, list):
             level += value
         elif isinstance(value, dict):
-            for name in sorted(value.keys() - names):
-                if name.casefold() in folded:
+            for name in sorted(value.keys() - _CHECKED_NAMES):
+                if name.casefold() in _FOLDED_NAMES:
                     problem = f"has the member {name!r}, which some readers take for another"
                     raise FormatError("duplicate-key", where, problem)
-            level += [v for n, v in value.items() if n in names and isinstance(v, dict | list)]
+            level += [
+                v for n, v in value.items() if n in _CHECKED_NAMES and isinstance(v, dict | list)
+            ]
 
 
 def _check_envelope(envelope: dsse.Envelope, payload: bytes, at: str, audit: Audit) -> None:
@@ -93,15 +99,20 @@ def _check_envelope(envelope: dsse.Envelope, payload: bytes, at: str, audit: Aud
         raise FormatError("limit-exceeded", "envelope", f"has over {MOST_SIGNATURES} signatures")
     message = dsse.signed_message(envelope.payload_type, payload)
     signatures = {_signature(entry.sig) for entry in envelope.signatures} - {b""}
-    for key_id, public_key in sorted(audit.caller_keys.items()):
-        if any(holds(signature + message, public_key) for signature in signatures):
-            audit.parties.append(Party(role="maintainer", name="exporter", key_id=key_id))
-            audit.signed(key_id, at)
+    signers = {_signer(signature + message, audit.caller_keys) for signature in signatures}
+    for key_id in sorted(filter(None, signers)):
+        audit.parties.append(Party(role="maintainer", name="exporter", key_id=key_id))
+        audit.signed(key_id, at)
     if not audit.parties:
         audit.note(
             "Who signed its envelope: no key of yours fits. "
             "That takes the Ed25519 public key itself, and not only its id."
         )
+
+
+def _signer(signature_and_message: bytes, keys: Keys) -> str | None:
+    """Ed25519 hashes the key before the message, so each key costs a pass over the Statement."""
+    return next((name for name, key in keys.items() if holds(signature_and_message, key)), None)
 
 
 def _signature(text: str) -> bytes:
