@@ -5,11 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import reference_verifier
 from measure import command, process_cost, seconds_of, show
 
 import owp_verify
+from bundle_format.signing import holds
 
 sys.path.append(str(Path(__file__).parent.parent))
 
@@ -26,6 +28,7 @@ def write_history(folder, number):
     path = folder / f"{number}.json"
     path.write_bytes(shapes.reference_json(job))
     path.with_suffix(".tar").write_bytes(shapes.bundle(job))
+    path.with_suffix(".pub").write_bytes(job.keys["maintainer"].pem)
     return path, job.keys["maintainer"].text
 
 
@@ -36,6 +39,14 @@ def verify(path, key):
 def compare(work, ours, theirs, goal):
     figure = f"{ours * 1e3:.2f} ms, the reference {theirs * 1e3:.0f} ms: {theirs / ours:.1f}x"
     show(f"12 receipts, {work}", figure, f"{goal}x", theirs / ours >= goal)
+
+
+def signatures_alone(path, key):
+    """Seconds that libsodium needs for this history on one core, with every message prepared."""
+    with patch("owp_verify.replay.signatures.holds", side_effect=holds) as checks:
+        owp_verify.verify(path, keys=[key], jobs=1)
+    arguments = [call.args for call in checks.call_args_list]
+    return seconds_of(lambda: [holds(*one) for one in arguments])
 
 
 def in_process(histories):
@@ -49,20 +60,23 @@ def in_process(histories):
     from_json, packed, theirs = map(median, (own, own_packed, others))
     compare("in process, from JSON", from_json, theirs, 40)
     compare("in process, packed", packed, theirs, 40)
+    floor = median(signatures_alone(*history) for history in histories)
+    print(f"12 receipts, their signatures alone: {floor * 1e3:.2f} ms: {theirs / floor:.1f}x")
     return theirs
 
 
 def whole_process(histories):
-    def ours(path, key, form):
-        return process_cost(command("owp-verify"), path, f"--key={key}", "--format", form).seconds
+    def ours(path, form):
+        key = path.with_suffix(".pub")
+        return process_cost(command("owp-verify"), path, "--key", key, "--format", form).seconds
 
     times = [
         (
-            ours(path, key, "json"),
-            ours(path, key, "text"),
+            ours(path, "json"),
+            ours(path, "text"),
             process_cost(sys.executable, reference_verifier.__file__, path).seconds,
         )
-        for path, key in histories
+        for path, _ in histories
     ]
     as_json, as_text, theirs = map(median, zip(*times, strict=True))
     compare("whole process, JSON output", as_json, theirs, 5)

@@ -132,7 +132,7 @@ def covers(roots: Sequence[str], path: str) -> bool:
 
 def matches(patterns: Sequence[str], name: str) -> bool:
     """A pattern is a name, or a prefix followed by `*`. It also matches any narrower pattern."""
-    for pattern in patterns:  # noqa: SIM110 (`any` takes twice as long, for every receipt)
+    for pattern in patterns:  # `any` takes twice as long, for every receipt
         if pattern == name or (pattern[-1] == "*" and name.startswith(pattern[:-1])):
             return True
     return False
