@@ -15,7 +15,7 @@ _POSIX_MAGIC, _GNU_MAGIC = b"ustar\0", b"ustar  \0"
 _MAGIC_START = 257
 _FIELDS = struct.Struct("100s 8s 8s 8s 12s 12s 8s c 100x 6s 66x 8s 8s 155s 12x")
 _OCTAL = re.compile(rb" *([0-7]+)[ \0]*|\0*")
-_BASE_256 = {0x80: 0, 0xFF: -1}  # GNU's first byte, and the sign that it gives
+_BASE_256 = {0x80: b"\0", 0xFF: b"\xff"}  # GNU's first byte, and the sign byte that it stands for
 
 
 class Header(Struct, gc=False):
@@ -50,7 +50,7 @@ def _number(field: bytes) -> int:
     if match := _OCTAL.fullmatch(field):
         return int(match[1] or b"0", 8)
     if field[0] in _BASE_256:
-        return int.from_bytes(field[1:]) + _BASE_256[field[0]] * 256 ** len(field[1:])
+        return int.from_bytes(_BASE_256[field[0]] + field[1:], signed=True)
     raise ValueError("a number is not octal")
 
 
