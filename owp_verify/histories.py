@@ -68,7 +68,7 @@ def receipt_lines(bundle: Bundle) -> Iterator[bytes]:
 
 def decode(kind: RecordKind[Any], raw: bytes, bundle: Bundle) -> Any:
     """The record, whose signature is still to be checked, or None."""
-    record = kind.decode(raw) if len(raw) <= bundle.limits.record_bytes else ""
+    record = kind.decode(raw, bundle.limits)
     return None if isinstance(record, str) else record
 
 

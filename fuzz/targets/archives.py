@@ -4,12 +4,16 @@ import bz2
 import gzip
 import io
 import lzma
+import posixpath
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 
 from bundle_format.errors import FormatError
+from bundle_format.limits import DEFAULT_LIMITS
+from bundle_format.members import Intake, is_litter
+from bundle_format.tar import TarReader
 from fixtures.builder import repository, shapes
 from fixtures.builder.case import FIXTURES
 from fuzz import genuine
@@ -30,6 +34,17 @@ def _from_a_pipe(data: bytes) -> None:
 
 def _tar(data: bytes) -> None:
     genuine.judge(_with_checksums(data))
+
+
+def _beside_tarfile(data: bytes) -> None:
+    """What we read without a fault, another reader must read alike."""
+    data, intake = _with_checksums(data), Intake(DEFAULT_LIMITS)
+    with suppress(FormatError):
+        members = TarReader(io.BytesIO(data).read, None, intake)
+        ours = {member.name: b"".join(member.chunks()) for member in members}
+        if ours and not intake.faults:
+            theirs = {posixpath.normpath(name): file for name, file in _unpacked(data).items()}
+            assert ours == {n: file for n, file in theirs.items() if not is_litter(n.split("/"))}
 
 
 def _files(data: bytes) -> None:
@@ -55,7 +70,7 @@ def _ledger(data: bytes) -> None:
     genuine.judge(saved("ledger.sqlite3", data))
 
 
-_WAYS = (_as_it_is, _from_a_pipe, _tar, _files, _parts, _ledger, _signed_parts)
+_WAYS = (_as_it_is, _from_a_pipe, _tar, _files, _parts, _ledger, _signed_parts, _beside_tarfile)
 
 
 def run(data: bytes) -> None:
@@ -73,6 +88,8 @@ def seeds() -> Iterator[bytes]:
     for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT, tarfile.USTAR_FORMAT):
         for way in (_tar, _from_a_pipe):
             yield seed(_WAYS, way, _tarred_again(files, form))
+        few = {"a": b"1", "ä" * 40: b"", "b/" * 30 + "c": bytes(513)}
+        yield seed(_WAYS, _beside_tarfile, _tarred_again(few, form))
     yield seed(_WAYS, _tar, small)
     yield seed(_WAYS, _ledger, (FIXTURES / "accepted-ledger/ledger.sqlite3").read_bytes())
     packages = ("package-accepted", "package-v02", "agency-bundle")

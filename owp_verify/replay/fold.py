@@ -141,13 +141,12 @@ class Replay(Generic[R]):
         return self._unbroken
 
     def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line[R]], list[SignatureCheck]]]:
-        decode, claim_of = self._kind.decode, self._rules.claim
-        longest = self._audit.limits.record_bytes
+        decode, claim_of, limits = self._kind.decode, self._rules.claim, self._audit.limits
         lines: list[_Line[R]] = []
         checks: list[SignatureCheck] = []
         size = 0
         for raw in _raw_receipts(bundle, self._audit):
-            receipt = decode(raw) if raw is not None and len(raw) <= longest else ""
+            receipt = "" if raw is None else decode(raw, limits)
             line = _Line(raw, receipt)
             if raw is not None and not isinstance(receipt, str):
                 line.signature = signature_check(receipt, raw, self._sidecar_keys)

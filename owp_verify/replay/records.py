@@ -10,6 +10,7 @@ import msgspec
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError
+from bundle_format.limits import Limits
 from bundle_format.signing import Signed, holds, message_of
 from bundle_format.values import from_base64url, shape_problem
 from owp_verify.replay.audit import Audit
@@ -32,8 +33,10 @@ class RecordKind(Generic[R]):
         self.domains = domains
         self.versions = versions  # of `protocol_version`; any other is for a later release
 
-    def decode(self, raw: bytes) -> R | str:
+    def decode(self, raw: bytes, limits: Limits | None = None) -> R | str:
         """The record, or what is wrong with its shape."""
+        if limits and len(raw) > limits.record_bytes:
+            return "it is too long"
         try:
             record: R = self.parse(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -62,7 +65,7 @@ def is_authentic(record: Signed, canonical: bytes, keys: Keys) -> bool:
 
 def read_record(audit: Audit, raw: bytes, kind: RecordKind[R], keys: Keys, where: str) -> R | None:
     """A record that one of `keys` signed for the audit's work order. Otherwise a finding."""
-    record = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
+    record = kind.decode(raw, audit.limits)
     if isinstance(record, str):
         explain_unreadable(audit, raw, record, kind, lambda _: keys, where)
     elif not is_authentic(record, raw, keys):

@@ -38,7 +38,7 @@ def read_work_order(
     """
     if (raw := _the_only_one(bundle, audit)) is None:
         return None
-    order = kind.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
+    order = kind.decode(raw, audit.limits)
     if isinstance(order, str):
         explain_unreadable(audit, raw, order, kind, keys_in, _WHERE)
         return None

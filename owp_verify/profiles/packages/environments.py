@@ -64,7 +64,7 @@ def check(
 
 
 def _authentic(audit: Audit, raw: bytes, keys: Keys, where: str) -> Fingerprint | None:
-    fingerprint: Fingerprint | str = _FINGERPRINT.decode(raw)
+    fingerprint: Fingerprint | str = _FINGERPRINT.decode(raw, audit.limits)
     if isinstance(fingerprint, str):
         if later := _LATER_SCHEMA.search(raw):
             audit.add("version-unsupported", where, f"has the schema {later[0].decode()}")

@@ -211,9 +211,7 @@ def _is_later_version(schema: str, known: list[str]) -> bool:
 def _read_decision(
     audit: Audit, raw: bytes, records: Records, where: str
 ) -> outcomes.VerificationDecision | None:
-    decision: outcomes.VerificationDecision | str = (
-        DECISION.decode(raw) if len(raw) <= audit.limits.record_bytes else ""
-    )
+    decision: outcomes.VerificationDecision | str = DECISION.decode(raw, audit.limits)
     if isinstance(decision, str):
         explain_unreadable(audit, raw, decision, DECISION, lambda _: {}, where)
     elif fault := signature_fault(decision, records.profiles[decision.profile_digest]):
