@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import FormatError, UsageError
+from bundle_format.limits import Limits
 from owp_verify.producer.ledgers.times import TimeReader
 from tests.logs import calls_in, imported, json_lines, new_job, receipts_of
 
@@ -209,3 +210,28 @@ def test_time(text, options):
 def test_time_that_is_not_one_moment(text):
     with pytest.raises(UsageError, match="log line 7: the time"):
         TimeReader("Europe/Berlin").read(text, "log", 7)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'{"tool":"a","args":[' + b"{}," * 2000 + b"{}]}\n",
+        b"[" + b"{}," * 2000 + b'{"tool":"a"}]',
+        b'{"resourceSpans":[{"scopeSpans":[{"spans":[' + b"1," * 2000 + b"1]}]}]}\n",
+        b"tool,time\na" + b"," * 2000 + b"\n",
+        b'tool,writes\na,"' + b"a\n" * 2000 + b'"\n',
+    ],
+    ids=["line", "array", "otlp", "cells", "paths"],
+)
+def test_a_flood_of_values_is_refused_before_it_is_parsed(made, content):
+    with pytest.raises(FormatError, match=r"line \d: past the limit json_values=1000"):
+        imported(made, content, limits=Limits(json_values=1000))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [json.dumps(OBJECTS * 50).encode(), as_csv([HEADER, *ROWS * 50])],
+    ids=["json", "csv"],
+)
+def test_the_limit_on_values_is_for_each_row(made, content):
+    assert imported(made, content, limits=Limits(json_values=100)).records_read == 100

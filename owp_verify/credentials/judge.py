@@ -48,7 +48,6 @@ _LABEL = re.compile(
 _DIGEST_OR_TYPE = re.compile(
     rb"(?i:[0-9a-f]{40}|(?:[0-9a-f]{64}){1,2})|[a-z]\w{3,11}\.[A-Z]\w{,24}"
 )
-_HEX_ID = re.compile(rb"[0-9a-fA-F-]+")
 _KEY_END = re.compile(rb"-----END[ A-Z0-9]*PRIVATE KEY(?: BLOCK)?-----|Private-MAC")
 _KEY_LINE = re.compile(rb"(?:[A-Za-z0-9+/]|\\+/){20,}+=*|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{2,}+=++")
 _OPEN_ESCAPE = re.compile(rb"(?<!\\)(?:\\\\)*\\(u[0-9a-fA-F]{0,3})?\Z")
@@ -71,6 +70,8 @@ def extents(rule: Rule, text: bytes, start: int, end: int) -> Iterator[Extent]:
 
 
 def _is_value(rule: Rule, before: bytes, value: bytes) -> bool:
+    if rule.shape == "named":
+        return _is_secret_by_name(before, value) and not _PLACEHOLDER.search(value)
     if _PLACEHOLDER.search(value):
         return False
     if rule.shape == "password":
@@ -80,8 +81,6 @@ def _is_value(rule: Rule, before: bytes, value: bytes) -> bool:
     if rule.shape == "expression":
         is_name = _IDENTIFIER.fullmatch(value) and (len(value) < 12 or _is_words(value))
         return not (is_name or _CODE.fullmatch(value))
-    if rule.shape == "named":
-        return _is_secret_by_name(before, value)
     if rule.shape == "key":
         if rule.kind == "private-key" and re.fullmatch(rb"[0-9a-fA-F]+", value):
             return False
@@ -101,13 +100,12 @@ def _is_secret_by_name(before: bytes, value: bytes) -> bool:
         return False
     if _PUBLIC_KEY.fullmatch(value) and any(map(_ROLE.fullmatch, words)):
         return False
-    is_setting = name.isupper()  # in capitals; under other names, data is full of ids
-    return is_setting or not (_HEX_ID.fullmatch(value) or any(map(_LABEL.fullmatch, words)))
+    return name.isupper() or not any(map(_LABEL.fullmatch, words))  # in capitals, it is a setting
 
 
 def _is_random(value: bytes) -> bool:
     """Names and paths have more separators, and change less often between letters and digits."""
-    if len(re.findall(rb"[_.~-]", value)) > len(value) // 7:
+    if len(value) < 20 or len(re.findall(rb"[_.~-]", value)) > len(value) // 7:
         return False
     changes = len(re.findall(rb"[0-9][A-Za-z]|[A-Za-z][0-9]|[a-z][A-Z]", value))
     return changes >= len(value) / 6 or (changes >= 3 and value.isalnum() and not _is_words(value))

@@ -94,15 +94,15 @@ _NOT_ASCII = rf"[\x80-\xff]+|\\+u{_HEX}{{4}}"
 _KEY_TEXT = r"(?:[\w+/=~.-]|\\+/)"
 _KEY_KINDS = "api|access|secret|private|account|auth|signing|encryption|master|service|app"
 _KEY_NAME = f"(?i:secret|token|(?:{_KEY_KINDS})[_-]?key|secret_key_base)"
-# Names that may as well be of a public key or an id. `public_key` is too common to leave to the
-# judge, and RE2 cannot look behind.
-_VAGUE_NAME = (
-    r"(?:(?:KEY|SECRET|TOKEN|CREDENTIALS?|_AUTH|_PAT)(?:_[A-Z0-9]+){0,2}"
-    r"|(?:[a-bd-z0-9]|[a-hj-z]c|[a-km-z]ic)(?:[_.-]key|Key))"
-)
 _PASSWORD_NAME = "(?i:passw(?:or)?d|passphrase|[_.](?:pass|pwd)|;pwd)"
 # Between the name and the value of a variable, as Kubernetes and ECS list them.
 _THEN_VALUE = rf"""[\\"',]*(?:\s|\\+[nrt])*[\\"']*[Vv]alue[\\"']*: ?(?:{_QUOTE})?"""
+_IS = rf"(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN}|{_THEN_VALUE})"
+_SETTING_NAME = "(?:KEY|SECRET|TOKEN|CREDENTIALS?|_AUTH|_PAT)(?:_[A-Z0-9]+){0,2}"
+# A log can have a `public_key` or a hexadecimal id on each line, which is too often for the judge.
+# RE2 cannot look behind, and the sieve keeps only counts of one digit.
+_MEMBER_NAME = "(?:[a-bd-z0-9]|[a-hj-z]c|[a-km-z]ic)(?:[_.-]key|Key)"
+_NO_HEX_ID = rf"{_HEX}{{0,9}}[g-zG-Z+/]{_KEY_TEXT}{{8}}{_KEY_TEXT}{{8,}}"
 
 
 def _text(but: str) -> str:
@@ -196,12 +196,8 @@ RULES = (
         rf"(?:{_KEY_NAME}(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN})|--(?:token|api-key) )"
         rf"({_KEY_TEXT}{{16,}})",
     ),
-    Rule(
-        "secret-value",
-        "named",
-        rf"{_VAGUE_NAME}(?:(?:{_QUOTE}\]?)?{_ASSIGN}{_QUOTE}|{_ASSIGN}|{_THEN_VALUE})"
-        rf"({_KEY_TEXT}{{20,}})",
-    ),
+    Rule("secret-value", "named", rf"{_SETTING_NAME}{_IS}({_KEY_TEXT}{{20,}})"),
+    Rule("secret-value", "named", rf"{_MEMBER_NAME}{_IS}({_NO_HEX_ID})"),
     # Django's and Flask's keys have punctuation.
     Rule(
         "secret-value",

@@ -4,8 +4,8 @@ import click
 
 from bundle_format.errors import UsageError
 from owp_verify.cli.file_options import force_option
-from owp_verify.cli.gate_options import grant_option, path_rules_option
-from owp_verify.cli.job_options import keys_option, open_job, optional_job_option
+from owp_verify.cli.gate_options import path_rules_option
+from owp_verify.cli.job_options import grant_option, keys_option, open_job, optional_job_option
 from owp_verify.cli.progress import progress
 from owp_verify.cli.running import PATH, Many, flag, limit_option, option, parse_limits, repeated
 from owp_verify.producer.importing import Imported, LogReading, import_log

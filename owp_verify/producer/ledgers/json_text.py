@@ -4,6 +4,7 @@ import json
 import re
 from ast import literal_eval
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from msgspec import Raw
 from owp_verify.producer.ledgers.text import TextFile
 
 _OBJECT_START = re.compile(r"""\s*\{\s*["']""")
+_SHORTEST_MEMBER = 8  # characters, on average
+_LONGEST_PYTHON_DICT = 1 << 20  # its parser can take 500 bytes for each character
 _decode = msgspec.json.Decoder().decode
 
 
@@ -21,6 +24,7 @@ def json_texts(file: TextFile) -> Generator[tuple[int, str], None, None]:
         text = line.lstrip("\ufeff \t\r\n")  # files that were joined keep their byte order marks
         if text[:1] == "[":
             array = _gathered(file, number, text, lines, None)
+            limit_items(file, number, array)
             try:
                 items = msgspec.json.decode(array, type=list[Raw])
             except (msgspec.DecodeError, RecursionError) as error:
@@ -46,6 +50,8 @@ def parse_object(file: TextFile, number: int, text: str) -> dict[str, Any]:
 
 
 def parse(file: TextFile, number: int, text: str) -> Any:
+    if len(text) > file.limits.json_values:
+        file.enforce("json_values", count_values(text), number)
     try:
         return _loads(text)
     except json.JSONDecodeError as error:
@@ -59,6 +65,19 @@ def parse(file: TextFile, number: int, text: str) -> Any:
         ) from None
     except (RecursionError, ValueError):
         raise file.fault(number, "is nested too deeply, or has too long a number") from None
+
+
+def count_values(text: str) -> int:
+    """At most this many. Three characters of JSON can become a hundred bytes in memory."""
+    return sum(map(text.count, ",[{"))
+
+
+def limit_items(file: TextFile, number: int, document: str) -> None:
+    """A document that is parsed an item at a time may hold more values, if its size fits them."""
+    if len(document) > file.limits.json_values:
+        commas = document.count(",")
+        if commas * _SHORTEST_MEMBER > len(document):
+            file.enforce("json_values", commas, number)
 
 
 def structured(value: object) -> object:
@@ -77,15 +96,15 @@ def logged_arguments(value: object, *, may_be_cut: bool) -> object:
     value = structured(value)
     if not (isinstance(value, str) and _OBJECT_START.match(value)):
         return value
-    try:
-        return literal_eval(value.strip())
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        if may_be_cut:
-            return value
-        raise ValueError(
-            "its arguments are cut short or are no JSON, so their paths cannot be read; "
-            "--allow-missing goes on without them"
-        ) from None
+    if len(value) <= _LONGEST_PYTHON_DICT:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return literal_eval(value.strip())
+    if may_be_cut:
+        return value
+    raise ValueError(
+        "its arguments are cut short or are no JSON, so their paths cannot be read; "
+        "--allow-missing goes on without them"
+    )
 
 
 def located(text: str, items: Iterable[Raw], number: int) -> Iterator[tuple[int, str]]:
@@ -114,7 +133,7 @@ def _gathered(
     for _, line in lines:
         whole += line.encode()
         if len(whole) > file.limits.part_bytes:
-            file.limits.enforce("part_bytes", len(whole), f"{file.name} line {number}")
+            file.enforce("part_bytes", len(whole), number)
         if line[0] == end:
             break
     return whole.decode()

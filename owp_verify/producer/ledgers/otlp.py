@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.json_text import (
     json_texts,
+    limit_items,
     located,
     logged_arguments,
     parse,
@@ -62,6 +63,7 @@ def records(source: Source) -> Iterator[Record]:
 
 def _spans(file: TextFile, number: int, text: str) -> list[Raw]:
     """Left unparsed, since one document can hold a whole day."""
+    limit_items(file, number, text)
     try:
         request = msgspec.json.decode(text, type=_Request)
     except (msgspec.DecodeError, RecursionError) as error:

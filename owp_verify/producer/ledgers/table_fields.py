@@ -1,7 +1,7 @@
 """From a row of any table to a call, through a small mapping of fields to columns."""
 
 import re
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal
@@ -78,6 +78,11 @@ class Fields:
             field for field, name in self._nested.items() if plain(name.split(".")[0]) in found
         }
         return nested | {self._field_of[name] for name in found & self._field_of.keys()}
+
+    def refuse_repeats(self, columns: Iterable[str]) -> None:
+        for name, count in Counter(columns).items():
+            if count > 1 and self.among([name]):
+                raise UsageError(f"{self._table} has two columns named {name!r}")
 
     def record(self, line: int, row: Mapping[str, Any]) -> Call | Result | Skipped:
         try:

@@ -12,7 +12,7 @@ from typing import Any
 from bundle_format.containers import Stream, decompressed
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS, Limits
-from bundle_format.members import Member, printable
+from bundle_format.members import printable
 
 _HEAD_CHARACTERS = 256 * 1024
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -37,6 +37,10 @@ class TextFile:
     def fault(self, line: int, problem: str) -> UsageError:
         return UsageError(f"{self.name} line {line}: {problem}")
 
+    def enforce(self, limit: str, amount: int, line: int) -> None:
+        if amount > getattr(self.limits, limit):
+            self.limits.enforce(limit, amount, f"{self.name} line {line}")
+
     def lines(self) -> Iterator[str]:
         """Each with its line end."""
         longest, number, total = self.limits.part_bytes, 0, 0
@@ -45,7 +49,7 @@ class TextFile:
                 number += 1
                 total += len(line)
                 if len(line) > longest or total > self.limits.total_bytes:
-                    self.limits.enforce("part_bytes", len(line), f"{self.name} line {number}")
+                    self.enforce("part_bytes", len(line), number)
                     self.limits.enforce("total_bytes", total, self.name)
                 if not line.isascii() and _UNDECODED.search(line):
                     raise self.fault(number, "is not UTF-8 text; save the file as UTF-8")
@@ -125,4 +129,4 @@ def _from_zstd(stream: Stream) -> Stream | None:
         if not frame.eof:
             raise FormatError("archive-truncated", "input", "is cut short")
 
-    return Stream.of_member(Member("input", 0, chunks))
+    return Stream.of_chunks(chunks())
