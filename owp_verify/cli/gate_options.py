@@ -1,6 +1,5 @@
 """What the hook, the proxy and the worker verbs share: a job's gate, and the rules on paths."""
 
-from owp_verify.cli.job_options import grant_option as grant_option
 from owp_verify.cli.job_options import holder_of, open_job
 from owp_verify.cli.running import repeated
 from owp_verify.producer.attachments.gate import Gate
