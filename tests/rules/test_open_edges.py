@@ -192,7 +192,7 @@ LIMITS = {
     "closed after it": lambda: [started().wait(DEADLINE - s).finish() for s in (9, 10)],
     "imported logs are true": lambda: [from_log(5), started().call().finish()],
     "before its issue": lambda: [from_log(-1), from_log(0), from_log(None)],
-    "beyond the paths recorded": lambda: [started(), OpenJob().delegate()],
+    "beyond its recorded paths": lambda: [started(), OpenJob().delegate()],
     "checks are any good": lambda: [started().finish(), started().check()],
     "has not withdrawn": lambda: [started().finish(), started().check().close().decide("rejected")],
     "also failed on this tree": lambda: [
