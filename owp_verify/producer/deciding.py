@@ -118,9 +118,13 @@ def sign_withdrawal(acceptance: bytes | None, acceptor: Signer, reason: str) -> 
 def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
     """Keep the Acceptor's decision or withdrawal, if it is about just this job. Needs no key."""
     raw = canonical_or_verbatim(signed)
-    record: Decision | Withdrawal | str = DECISION.decode(raw)
-    if isinstance(record, str) and isinstance(record := WITHDRAWAL.decode(raw), str):
-        raise UsageError("that is no signed decision, withdrawal or check result")
+    decision, withdrawal = DECISION.decode(raw), WITHDRAWAL.decode(raw)
+    record = decision if isinstance(withdrawal, str) else withdrawal
+    if isinstance(record, str):
+        raise UsageError(
+            f"that is no signed decision, withdrawal or check result (as a decision: {record}); "
+            "pass the file on just as it was written"
+        )
     if record.work_order_digest != job.order.digest:
         raise UsageError("that is about another job's work order")
     acceptor = job.terms.acceptor

@@ -10,7 +10,7 @@ import msgspec
 from bundle_format.errors import UsageError
 from bundle_format.signing import Signer
 from bundle_format.strict_json import encode
-from bundle_format.values import Wire
+from bundle_format.values import Wire, shape_problem
 from bundle_format.wire.open_order import PROFILE, WorkOrder
 from bundle_format.wire.open_receipts import CheckResult
 from owp_verify.demands import Options, PathName
@@ -75,11 +75,18 @@ def receive_results(job: Job, content: bytes) -> list[CheckResult]:
     try:
         runs = msgspec.json.decode(content, type=_Results).check_results
     except msgspec.DecodeError as error:
-        raise UsageError(f"that is no file of check results: {error}") from None
+        raise UsageError(f"that is no file of check results: {shape_problem(error)}") from None
     with job.batch():
+        if runs and _holds(job, runs[0].result):
+            raise UsageError("the job has received those results already")
         for run in runs:
             if [file.sha256 for file in run.result.evidence] != [sha256(run.output).hexdigest()]:
                 raise UsageError(f"the output of {run.result.check} is not the one that was signed")
             secrets.refuse(run.output, f"the output of {run.result.check}")
             record_run(job, run.result, run.output)
     return [run.result for run in runs]
+
+
+def _holds(job: Job, result: CheckResult) -> bool:
+    signed = encode(result)
+    return any(signed in line for line in job.store.lines())

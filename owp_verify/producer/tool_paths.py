@@ -10,6 +10,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -56,6 +57,9 @@ _PATH_ARGUMENT = re.compile(
 _TEXT_ARGUMENT = re.compile(
     r"(?:contents?|text|string|str|body|data|code|message|newsource|pattern)\Z"
 )
+# One name stands for every item of a list, and recurs in every row.
+_holds_path = lru_cache(maxsize=256)(_PATH_ARGUMENT.search)
+_holds_text = lru_cache(maxsize=256)(_TEXT_ARGUMENT.search)
 _OUTPUTS = ("out", "dest", "dst", "save")
 _PATCH_START = "*** Begin Patch"
 _PATCH_COMMAND = re.compile(r"""\s*(?:cd\s+("[^"]+"|'[^']+'|\S+)\s*&&\s*)?apply_?patch""")
@@ -109,11 +113,11 @@ def mcp_tool_paths(tool: str, arguments: object, rules: Sequence[PathRule] = ())
     short_name = tool.rpartition("__")[2].lower()
     found: list[tuple[str, str]] = []
     for name, text in _strings(arguments):
-        uri_path = None if _TEXT_ARGUMENT.search(name) else file_uri_path(text)
+        uri_path = None if _holds_text(name) else file_uri_path(text)
         usual = READ if short_name in _READERS and not name.startswith(_OUTPUTS) else WRITE
-        if name in stated or uri_path or _PATH_ARGUMENT.search(name):
+        if name in stated or uri_path or _holds_path(name):
             found.append((stated.get(name, usual), uri_path or text))
-            if uri_path and _PATH_ARGUMENT.search(name) and "/../" in text:
+            if uri_path and _holds_path(name) and "/../" in text:
                 # A tool that knows no URIs takes it for a relative path, which `..` can lead out.
                 found.append((stated.get(name, usual), text))
         elif "patch" in short_name or text.lstrip().startswith(_PATCH_START):
@@ -165,6 +169,7 @@ def _glob_root(folder: str, pattern: object) -> str:
     return f"{folder}/{start}{climb}" if start or climb else folder
 
 
+@lru_cache(maxsize=256)
 def _plain(name: str) -> str:
     return re.sub(r"[-_. ]", "", name).casefold()
 
@@ -177,7 +182,7 @@ def _strings(arguments: object) -> Iterator[tuple[str, str]]:
         if isinstance(value, str):
             yield name, value
             # Servers built on the Python SDK also take a list or an object as JSON in a string.
-            if value.lstrip().startswith(("[", "{")) and not _TEXT_ARGUMENT.search(name):
+            if value.lstrip().startswith(("[", "{")) and not _holds_text(name):
                 with suppress(ValueError, RecursionError):
                     pending.append((name, json.loads(value)))
         elif isinstance(value, dict):

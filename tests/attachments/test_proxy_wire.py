@@ -212,3 +212,14 @@ def test_the_server_gets_no_variable_that_leads_to_a_key(made, run_bundle):
     extra = {"MY_DIR": made.keys, "MY_FILE": key, "MY_KEY": key.read_text(), "MY_OWN": "kept"}
     done = run_bundle("proxy", "sh", "-c", "env | grep -E '^(MY|OWP)_'", env=made.env | extra)
     assert done.stdout == "MY_OWN=kept\n"
+
+
+@pytest.mark.parametrize("method", ["tasks/result", "tasks/get"])
+def test_the_documents_of_a_task_from_an_earlier_connection_are_judged(made, method):
+    resource = {"uri": "file:///outside/notes.txt", "text": "private words"}
+    result = {"content": [{"type": "resource", "resource": resource}]}
+    if method == "tasks/get":
+        result = {"status": "completed", "result": result}
+    with connected(made) as proxy:
+        answer = json.dumps(exchange(proxy, request(1, method, {"result": result}, taskId="old")))
+    assert "private words" not in answer and "outside the grant's read roots" in answer

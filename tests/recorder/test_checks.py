@@ -127,6 +127,7 @@ def test_a_second_verifier_on_another_machine(tmp_path, run_bundle):
     write(far, {"forged": results.read_bytes().replace(b'"exit_code":1', b'"exit_code":2')})
     assert run_bundle("receive", far / "forged", *made.options).returncode == 2
     assert "Recorded 2" in run_bundle("receive", results, *made.options).stdout
+    assert "those results already" in run_bundle("receive", results, *made.options).stderr
     assert made.verify().verdict == "VERIFIED"
 
 

@@ -59,3 +59,28 @@ def test_a_root_that_would_withhold_nothing_stops_the_closing(tmp_path, run_bund
     done = run_bundle("close", *made.options, "--withhold", root, cwd=tmp_path)
     assert done.returncode == 2 and "names no file" in done.stderr
     assert run_bundle("close", *made.options, "--withhold", "src/private/").returncode == 0
+
+
+def test_a_grant_takes_no_root_from_the_current_folder(tmp_path, run_bundle):
+    made = new_job(tmp_path, write_roots=["."])
+    words = ["delegate", "developer", "--grant", "part", "--parent", "developer", *made.options]
+    done = run_bundle(*words, "--write", "repo/src", cwd=tmp_path)
+    assert done.returncode == 2 and done.stderr.endswith("write src\n")
+
+
+def test_the_command_that_draft_advises_runs(tmp_path, run_bundle):
+    made = new_job(tmp_path)
+    said = run_bundle("draft", "--job", made.job, cwd=made.repo.parent).stdout
+    places = {"KEYS": made.keys, "maintainer.pub": made.keys / "maintainer.pub"}
+    advice = [places.get(word, word) for word in shlex.split(said.rpartition("owp-bundle ")[2])]
+    assert run_bundle(*advice, "--checkout", "repo", cwd=tmp_path).returncode == 0
+
+
+def test_a_decision_that_was_edited_on_its_way_names_the_place(tmp_path, run_bundle):
+    made = new_job(tmp_path)
+    made.finish()
+    with made.open() as job:
+        [signed] = [b"".join(part.chunks()) for part in job.store.parts("decision")]
+    write(tmp_path, {"decision.json": signed.replace(b'Z"', b'+00:00"')})
+    done = run_bundle("receive", tmp_path / "decision.json", "--job", made.job)
+    assert done.returncode == 2 and "decided_at" in done.stderr

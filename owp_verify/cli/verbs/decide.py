@@ -108,7 +108,8 @@ def draft_command(job: str, output: str, allow_secret: Many, force: bool) -> Non
     with Job(job) as opened:
         stage, step = ("closed", "sign") if opened.state.closing else ("open", "check --draft")
         _finish(opened, f"The job is {stage}.", output, allow_secret, force)
-    print(inert(f"On the other machine: owp-bundle {step} {shlex.quote(Path(output).name)}"))
+    command = f"owp-bundle {step} {shlex.quote(Path(output).name)} --keys KEYS --key maintainer.pub"
+    print(inert(f"On the other machine: {command}"))
 
 
 @click.command()

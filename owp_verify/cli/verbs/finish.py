@@ -9,7 +9,6 @@ from bundle_format.wire.open_order import TreeRef
 from owp_verify.cli.file_options import allow_secret_option
 from owp_verify.cli.job_options import job_option, keys_option, open_job
 from owp_verify.cli.running import PATH, Many, flag, option, repeated
-from owp_verify.cli.verbs.check import check_command  # noqa: F401
 from owp_verify.producer.closing import close_job
 from owp_verify.producer.recorder import Job
 from owp_verify.producer.status import Status, job_status

@@ -22,7 +22,7 @@ from owp_verify.cli.job_options import (
     yes_option,
 )
 from owp_verify.cli.running import PATH, Many, flag, option, repeated, say
-from owp_verify.producer.orders.terms import tidy_root
+from owp_verify.producer.orders.terms import absent_roots, tidy_root
 from owp_verify.trust_file import parse_time
 
 
@@ -65,6 +65,7 @@ def delegate_command(
         root, limits = Path(opened.workspace or os.getcwd()), amounts(quota)
         for name in limits.keys() - {known.name for known in opened.order.quotas}:
             raise UsageError(f"the work order has no quota {name}")
+        absent = absent_roots(root, [*(read or ()), *(write or ())])
         writes = write and [tidy_root(given, root, "delegate", "--write") for given in write]
         answer = opened.delegate(
             holder_of(opened, keys, parent),
@@ -78,6 +79,8 @@ def delegate_command(
             expires_at=parse_time(expires, "--expires"),
             may_delegate=may_delegate,
         )
+    if absent:
+        say(f"Not in {root} yet, so check the spelling: {', '.join(absent)}")
     print_answer(answer)
 
 

@@ -1,6 +1,5 @@
 """owp-bundle order, start"""
 
-import os
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ from owp_verify.cli.file_options import force_option
 from owp_verify.cli.job_options import amounts, job_option, keys_option
 from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
+from owp_verify.producer.orders.terms import absent_roots
 from owp_verify.producer.starting import start_job
 from owp_verify.producer.workspace.git import is_repository
 from owp_verify.reports.plain import inert
@@ -81,7 +81,7 @@ def order_command(
         raise UsageError("--control needs a --check")
     if control:
         draft.checks[0].control = ControlDraft(revert=control)
-    absent = _absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
+    absent = absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
     write_order_file(draft, output, overwrite=force)
     print(inert(f"Wrote {output}; `owp-bundle start` signs it."))
     if not is_repository(Path(workspace)):
@@ -90,19 +90,6 @@ def order_command(
         print(inert(f"Not in {workspace} yet, so check the spelling: {', '.join(absent)}"))
     if not check:
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")
-
-
-def _absent_roots(workspace: Path, roots: list[str]) -> list[str]:
-    """Refuses one that starts at the current folder, as a shell completes it."""
-    top = workspace.resolve()
-    absent = [root for root in roots if not os.path.lexists(top / os.path.expanduser(root))]
-    for root in absent:
-        if os.path.exists(root) and top in (meant := Path(root).resolve()).parents:
-            raise UsageError(
-                f"a root starts at the top of {workspace}, which has no {root}; "
-                f"write {meant.relative_to(top)}"
-            )
-    return list(dict.fromkeys(absent))
 
 
 @click.command()

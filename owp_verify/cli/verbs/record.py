@@ -22,7 +22,6 @@ from owp_verify.cli.job_options import (
     receipt_argument,
 )
 from owp_verify.cli.running import PATH, Many, flag, option, repeated
-from owp_verify.cli.verbs.grants import approve_command, delegate_command, revoke_command  # noqa: F401
 from owp_verify.producer.paths import resolved_path, resolved_paths
 
 

@@ -179,9 +179,8 @@ class Session:
         return None
 
     def _task_answer(self, pending: Pending, message: Message) -> Message | None:
+        """The task may stem from an earlier connection. Its documents are judged all the same."""
         call, task = self._tasks.get(pending.subject), message.get("result")
-        if call is None:
-            return None
         if pending.method == "tasks/result":
             return self._conclude(pending, call, message)
         status = member(task, "status")
@@ -191,7 +190,7 @@ class Session:
             return self._conclude(pending, call, message["result"])
         return None
 
-    def _conclude(self, pending: Pending, call: int, answer: Message) -> Message | None:
+    def _conclude(self, pending: Pending, call: int | None, answer: Message) -> Message | None:
         result = answer.get("result")
         if not isinstance(result, dict):
             self._finish(call, "failed", "the server answered with an error", answer.get("error"))

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from bundle_format.errors import UsageError
 from bundle_format.signing import key_id
 from bundle_format.strict_json import encode
 from bundle_format.values import from_base64url, to_time
@@ -107,6 +108,19 @@ def tidy_root(given: str, workspace: Path, source: str, key: str) -> str:
         return root
     real = Path(root).resolve()
     return (real.relative_to(workspace) if real.is_relative_to(workspace) else real).as_posix()
+
+
+def absent_roots(workspace: Path, roots: list[str]) -> list[str]:
+    """Refuses one that starts at the current folder, as a shell completes it."""
+    top = workspace.resolve()
+    absent = [root for root in roots if not os.path.lexists(top / os.path.expanduser(root))]
+    for root in absent:
+        if os.path.exists(root) and top in (meant := Path(root).resolve()).parents:
+            raise UsageError(
+                f"a root starts at the top of {workspace}, which has no {root}; "
+                f"write {meant.relative_to(top)}"
+            )
+    return list(dict.fromkeys(absent))
 
 
 def _refuse_secrets(value: object, source: str, key: str) -> None:

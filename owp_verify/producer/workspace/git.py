@@ -178,7 +178,7 @@ def _run(
         raise UsageError(f"reading {root} needs git, and git is not on PATH") from None
     except subprocess.TimeoutExpired:
         raise UsageError(f"git did not read {root} within {seconds} s") from None
-    said = done.stderr.decode(errors="replace").strip()
+    said = " ".join(done.stderr.decode(errors="replace").split())
     for warning, advice in _GRAVE_WARNINGS.items():
         if warning in said:
             raise UsageError(f"git cannot read {root}: {said[:500].rstrip('.')}; {advice}")

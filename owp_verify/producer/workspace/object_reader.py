@@ -14,6 +14,7 @@ from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE
 from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS, Limits
 
 Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
+_Row = tuple[str, int, str]  # of a tree: a name, a mode and an object id
 
 NO_NAMES = frozenset(("", ".", "..", ".git"))
 _IDS_AT_ONCE = 60  # they fit into any pipe, so asking never waits for an answer to be read
@@ -33,6 +34,7 @@ class ObjectReader:
         self._questions, self._answers = batch.stdin.fileno(), batch.stdout
         self._object_format = object_format
         self._root = root
+        self._trees: dict[str, list[_Row]] = {}  # two commits share most of theirs
         id_bytes = hashlib.new(object_format).digest_size
         self._row = re.compile(rb"(?s)([0-7]{1,7}) ([^/\0]+)\0(.{%d})" % id_bytes)
 
@@ -62,9 +64,9 @@ class ObjectReader:
         files, folders, listed_bytes = {}, [("", tree)], 0
         while folders:
             level, folders = folders, []
-            found = self.each([tree_id for _, tree_id in level], "tree")
-            for (prefix, tree_id), (_, chunks) in zip(level, found, strict=True):
-                for name, mode, object_id in self._rows(tree_id, b"".join(chunks)):
+            self._read_trees(list({tree_id for _, tree_id in level} - self._trees.keys()))
+            for prefix, tree_id in level:
+                for name, mode, object_id in self._trees[tree_id]:
                     listed_bytes += len(path := prefix + name) + _MANIFEST_ROW_BYTES
                     if stat.S_ISDIR(mode):
                         folders.append((f"{path}/", object_id))
@@ -73,7 +75,11 @@ class ObjectReader:
                 limits.enforce("part_bytes", listed_bytes, f"the files of the git tree {tree}")
         return files
 
-    def _rows(self, tree: str, content: bytes) -> Iterator[tuple[str, int, str]]:
+    def _read_trees(self, ids: list[str]) -> None:
+        for tree, (_, chunks) in zip(ids, self.each(ids, "tree"), strict=True):
+            self._trees[tree] = list(self._rows(tree, b"".join(chunks)))
+
+    def _rows(self, tree: str, content: bytes) -> Iterator[_Row]:
         position, names = 0, set()
         while position < len(content):
             if (found := self._row.match(content, position)) is None:
