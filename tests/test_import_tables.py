@@ -235,3 +235,8 @@ def test_a_flood_of_values_is_refused_before_it_is_parsed(made, content):
 )
 def test_the_limit_on_values_is_for_each_row(made, content):
     assert imported(made, content, limits=Limits(json_values=100)).records_read == 100
+
+
+def test_a_comment_above_json_lines_is_named_as_the_cause(made):
+    with pytest.raises(UsageError, match="has JSON from line 2 on"):
+        imported(made, b"# calls\n" + json_lines(OBJECTS))

@@ -2,15 +2,20 @@
 
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from bundle_format.errors import UsageError
 from bundle_format.members import is_litter
-from owp_verify.demands import Options
+from owp_verify.demands import Input, Options
 from owp_verify.sources import is_one_input
 
 STANDARD_INPUT = "-"
+
+
+def source_of(path: str) -> Input:
+    return sys.stdin.buffer if path == STANDARD_INPUT else path
 
 
 def expand(paths: Iterable[str], options: Options) -> list[str]:

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
-from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect
+from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect, source_of
 from owp_verify.cli.progress import progress
 from owp_verify.cli.running import wants_colour
 from owp_verify.cli.verify import Format
@@ -118,10 +118,6 @@ def _for_screen(form: Format, run: Run) -> Document:
     with suppress(OSError):  # it is no terminal
         columns = os.get_terminal_size(sys.stdout.fileno()).columns
     return Document(form, run, colour=wants_colour(), columns=columns)
-
-
-def source_of(path: str) -> Input:
-    return sys.stdin.buffer if path == STANDARD_INPUT else path
 
 
 def as_argument(path: str) -> str:

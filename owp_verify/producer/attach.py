@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.members import printable
 from bundle_format.wire import readproof
@@ -40,7 +40,10 @@ def attach_readproof(
     limits.enforce("part_bytes", os.path.getsize(evidence), os.fspath(evidence))
     raw = Path(evidence).read_bytes()
     source = secrets.mask_text(printable(Path(evidence).name))
-    run, digest = _checked(raw, source, limits).predicate, sha256(raw).hexdigest()
+    try:
+        run, digest = _checked(raw, source, limits).predicate, sha256(raw).hexdigest()
+    except FormatError as fault:
+        raise FormatError(fault.code, source, fault.message) from None
     undated: list[str] = []
     breaches: list[str] = []
     with job.batch():

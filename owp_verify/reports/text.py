@@ -22,8 +22,7 @@ def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
     for index, line in enumerate(_parties(report.parties)):
         page.row("" if index else "Parties", line)
     if any(c not in report.required or report.claims[c] is not report.verdict for c in Claim):
-        claims = "  ".join(_claim(claim, report, page) for claim in Claim)
-        page.lines.append("Claims".ljust(_LABEL_WIDTH) + claims)  # else the headline has them all
+        _claims(report, page)  # else the headline has them all
     _findings(report, page)
     if report.not_established:
         page.lines += [""] * bool(report.findings) + ["Not established"]
@@ -73,9 +72,14 @@ def _parties(parties: Sequence[Party]) -> Iterator[str]:
         yield f"{name:<{width}}  signed {party.signed:<2,} {party.key_id[:20]}  {source}"
 
 
-def _claim(claim: Claim, report: Report, page: _Page) -> str:
-    optional = "" if claim in report.required else " (not required)"
-    return f"{claim} {page.verdict(report.claims[claim])}{optional}"
+def _claims(report: Report, page: _Page) -> None:
+    """Those that are not required get a line each, since they would not fit beside the others."""
+    words = {claim: f"{claim} {page.verdict(report.claims[claim])}" for claim in Claim}
+    required = "  ".join(words[claim] for claim in Claim if claim in report.required)
+    page.lines.append("Claims".ljust(_LABEL_WIDTH) + required)
+    for claim in Claim:
+        if claim not in report.required:
+            page.lines.append(f"{'':<{_LABEL_WIDTH}}{words[claim]} (not required)")
 
 
 def _findings(report: Report, page: _Page) -> None:

@@ -3,11 +3,10 @@
 import click
 
 from owp_verify.cli.job_options import job_option, keys_option, open_job
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import PATH, Many, limit_option, option, parse_limits
 from owp_verify.producer.attach import attach_readproof
-from owp_verify.producer.secrets import mask_text
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.plain import inert
 
 
 @click.command()
@@ -29,5 +28,4 @@ def attach_command(evidence: str, job: str, keys: str, grant: str | None, limit:
     if attached.undated:
         lines.append(f"UNKNOWN: it does not show that {some_of(attached.undated)} was fresh enough")
     lines += [f"REFUTED: {breach}" for breach in attached.breaches]
-    for line in lines:
-        print(inert(mask_text(line)))
+    print_lines(lines)

@@ -11,8 +11,7 @@ from bundle_format.dsse import signed_envelope
 from bundle_format.values import to_time
 from owp_verify.cli import verify as shared
 from owp_verify.cli.file_options import force_option
-from owp_verify.cli.inputs import protect
-from owp_verify.cli.reporting import source_of
+from owp_verify.cli.inputs import protect, source_of
 from owp_verify.cli.running import PATH, flag, limit_option, option, output_option, say
 from owp_verify.demands import read_demands
 from owp_verify.producer.files import new_file

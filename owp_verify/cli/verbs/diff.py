@@ -8,8 +8,9 @@ import click
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import PATH, Many, limit_option
-from owp_verify.cli.verbs.inspect import opened, print_lines
+from owp_verify.cli.verbs.inspect import opened
 from owp_verify.inspection.diff import Relation, compare
 from owp_verify.verdict import Verdict
 

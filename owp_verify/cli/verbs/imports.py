@@ -6,13 +6,13 @@ from bundle_format.errors import UsageError
 from owp_verify.cli.file_options import force_option
 from owp_verify.cli.gate_options import path_rules_option
 from owp_verify.cli.job_options import grant_option, keys_option, open_job, optional_job_option
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
 from owp_verify.cli.running import PATH, Many, flag, limit_option, option, parse_limits, repeated
 from owp_verify.producer.importing import Imported, LogReading, import_log
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.times import TimeReader
 from owp_verify.producer.tool_paths import parse_path_rule
-from owp_verify.reports.plain import inert
 
 
 @click.command()
@@ -88,8 +88,7 @@ def import_command(
         raise UsageError("--repo, --base, --objective and --check are for --draft-order")
     with open_job(job, keys) as opened, progress("Importing") as show:
         imported = import_log(opened, reading, grant=grant, dry_run=dry_run, show=show)
-    for line in _summary(imported, dry_run):
-        print(inert(line))
+    print_lines(_summary(imported, dry_run))
 
 
 def _columns(settings: Many) -> dict[str, str]:
@@ -141,11 +140,10 @@ def _draft(
             reading, repo, keys, base=base, objective=objective, checks=checks, show=show
         )
     write_order_file(drafted.order, output, overwrite=force)
-    print(inert(f"Wrote {output} from {drafted.calls} call(s); `owp-bundle start` signs it."))
+    print_lines([f"Wrote {output} from {drafted.calls} call(s); `owp-bundle start` signs it."])
     print("It allows what the agent did. Narrow it to what the agent was meant to do.")
     if drafted.left_out:
         print("It does not allow these, so they will give REFUTED unless you add them:")
-        for use in drafted.left_out:
-            print(inert(f"  {use}"))
+        print_lines(f"  {use}" for use in drafted.left_out)
     if not checks:
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")

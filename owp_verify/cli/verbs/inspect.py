@@ -1,7 +1,6 @@
 """owp-bundle show and extract"""
 
 import sys
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -9,6 +8,8 @@ import click
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
+from owp_verify.cli.inputs import source_of
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import (
     PATH,
     Many,
@@ -24,7 +25,6 @@ from owp_verify.codes import CODES
 from owp_verify.credentials import mask_text
 from owp_verify.inspection import show
 from owp_verify.inspection.extract import extract
-from owp_verify.reports.plain import inert
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Verdict, worst
 
@@ -37,12 +37,7 @@ bundle_argument = click.argument(
 
 
 def opened(source: str, limit: Many) -> AbstractContextManager[Bundle]:
-    return open_bundle(sys.stdin.buffer if source == "-" else source, parse_limits(limit))
-
-
-def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(inert(mask_text(line)) + "\n" for line in lines)
-    sys.stdout.flush()
+    return open_bundle(source_of(source), parse_limits(limit))
 
 
 @click.command()
@@ -106,7 +101,7 @@ def extract_command(source: str, output: Path, limit: Many) -> None:
         for name, fault in extract(bundle, output):
             if fault is None:
                 written += 1
-                print(inert(mask_text(str(output / name))))
+                print_lines([str(output / name)])
             else:
                 faults[str(fault)] = CODES[fault.code].kind.verdict
     for problem in faults:

@@ -5,11 +5,10 @@ import shlex
 import click
 
 from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
 from owp_verify.cli.running import PATH, Many, limit_option, option, output_option, parse_limits
 from owp_verify.producer.pack import Packed, pack
-from owp_verify.producer.secrets import mask_text
-from owp_verify.reports.plain import inert
 
 bundle_output_option = output_option(required=True, help="The bundle to write.")
 
@@ -93,5 +92,4 @@ def print_packed(packed: Packed, output: str) -> None:
     for finding in packed.findings:
         if finding.code != "part-missing" or finding.where not in named:
             lines.append(f"  {finding.kind} {finding.code}: {finding.where}: {finding.message}")
-    for line in lines:
-        print(inert(mask_text(line)))
+    print_lines(lines)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
@@ -82,7 +83,7 @@ def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
     return next(iter(places))
 
 
-def _refuse(record: SignedObject, glance: Glance) -> tuple[str, str]:
+def _refuse(record: SignedObject, glance: Glance) -> NoReturn:
     """Leaving it out could hide a rejection or a withdrawal."""
     what = "no work order, grant, receipt, report, decision or withdrawal"
     raise UsageError(f"{record.where} is {what if glance.members else 'no JSON object'}")

@@ -90,11 +90,18 @@ def _find_header(top: list[str], fields: Fields, name: str) -> tuple[int, str]:
                 best, most = (index, delimiter), len(found)
         if most > 1:
             break
-    if best is None and not any(map(str.strip, top)):
-        raise UsageError(f"{name} is empty")
     if best is None:
-        raise UsageError(
-            f"{name} is no known log, and no table with a column for the tool in its first "
-            f"{_TITLE_LINES} lines; name that column with --map tool=COLUMN"
-        )
+        raise UsageError(f"{name} {_why_no_header(top)}")
     return best
+
+
+def _why_no_header(top: list[str]) -> str:
+    if not any(map(str.strip, top)):
+        return "is empty"
+    for number, line in enumerate(top, 1):
+        if line.startswith('{"'):
+            return f"has JSON from line {number} on; delete what stands above that"
+    return (
+        f"is no known log, and no table with a column for the tool in its first {_TITLE_LINES} "
+        "lines; name that column with --map tool=COLUMN"
+    )

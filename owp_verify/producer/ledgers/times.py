@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
 
 from bundle_format.errors import UsageError
 
@@ -75,19 +76,20 @@ def _written_out(text: str) -> datetime:
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
     zone = parts["offset"] or ("Z" if parts["utc"] else "")
     try:
-        return datetime.fromisoformat(f"{days.pop()}T{hour:02}{parts['rest']}{zone}")
+        return datetime.fromisoformat(f"{min(days)}T{hour:02}{parts['rest']}{zone}")
     except ValueError:
         raise ValueError("is no time of day") from None
 
 
-def _days(text: str) -> set[date]:
+@lru_cache
+def _days(text: str) -> frozenset[date]:
     words, days = _WEEKDAY.sub("", " ".join(re.split(r"[-/., ]+", text)).strip()), set()
     for spelling in _DATES:
         try:
             days.add(datetime.strptime(words, spelling).date())
         except ValueError:
             continue
-    return days
+    return frozenset(days)
 
 
 def _zone_named(name: str) -> tzinfo | None:
