@@ -207,7 +207,7 @@ class _Dispute:
         for digest, said in theirs.items():
             if digest in own or said is None:
                 continue
-            when = f"at {said.at}: {said.reason[:1000]}"
+            when = f"at {said.at}: {said.reason}"
             if (said.acceptance if isinstance(said, Withdrawn) else digest) not in decisions:
                 self._leave("The Acceptor's word on another history or acceptance.")
             elif isinstance(said, Withdrawn):

@@ -13,12 +13,15 @@ from msgspec import structs
 
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
+from owp_verify.reports.masking import masked
 from owp_verify.reports.plain import inert
 
 CLOSED_PIPE_EXIT = 1
 USAGE_EXIT = 2
 INTERRUPTED_EXIT = 130
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, a large index is walked again and again
+_ALLOCATIONS_BETWEEN_COLLECTIONS = (
+    50_000  # at Python's 700, a large index is walked again and again
+)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Many = list[str] | None
@@ -119,7 +122,7 @@ def _exit_code(command: click.Command, program: str) -> int | str | None:
         error.show()
         return error.exit_code
     except (UsageError, FormatError) as error:
-        say(f"{program}: {error}")
+        say(f"{program}: {masked(str(error))}")
         return USAGE_EXIT
     sys.stdout.flush()  # a verdict's code stands only once its report is out
     return code

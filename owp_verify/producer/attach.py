@@ -15,7 +15,6 @@ from bundle_format.wire.open_receipts import Origin
 from owp_verify.demands import PathName
 from owp_verify.producer import secrets
 from owp_verify.producer.recorder import Job
-from owp_verify.profiles.open.documents import rules_for
 from owp_verify.profiles.readproof import read_statement
 from owp_verify.replay.audit import Audit
 from owp_verify.sources import open_bundle
@@ -106,7 +105,7 @@ def _proven_use(job: Job, entry: readproof.Entry, run: readproof.Predicate) -> s
 
     That bound can show it young enough. It can never show it too old, or fetched for this use.
     """
-    rules = rules_for(entry.uri, job.terms)
+    rules = job.terms.rules_for(entry.uri)
     ages = [rule.max_age_seconds for rule in rules if rule.max_age_seconds is not None]
     if not ages or any(rule.fresh for rule in rules):
         return None

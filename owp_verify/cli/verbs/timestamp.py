@@ -7,8 +7,9 @@ import click
 from bundle_format.errors import UsageError
 from owp_verify import timestamps
 from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import Many, OrderedGroup, limit_option, option, output_option
-from owp_verify.cli.verbs.inspect import bundle_argument, opened, print_lines
+from owp_verify.cli.verbs.inspect import bundle_argument, opened
 from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer.files import new_file
 from owp_verify.producer.pack import refuse_to_replace, write_bundle

@@ -17,7 +17,6 @@ from owp_verify.producer.paths import StrPath, logged_path, resolved_paths
 from owp_verify.producer.private_keys import key_places
 from owp_verify.producer.recorder import Answer, Job
 from owp_verify.producer.tool_paths import ToolPaths
-from owp_verify.profiles.open.documents import rules_for
 from owp_verify.replay.grants import Action, covers, decide
 
 _MOST_PATHS = 4096  # that a receipt holds
@@ -136,7 +135,7 @@ class Gate:
         `alias` is the name that it was asked for by. Rules on that name hold too, so that
         putting a link in a pinned file's place gains nothing.
         """
-        names = [name, alias] if alias != name and rules_for(alias, self.job.terms) else [name]
+        names = [name, alias] if alias != name and self.job.terms.rules_for(alias) else [name]
         for each in names:
             answer = self.job.record_read(each, content, path=path, grant=self.grant_id, call=call)
             if not answer:

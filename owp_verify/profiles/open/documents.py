@@ -1,17 +1,12 @@
 """What an agent may read: the work order's rules on documents, and its context slots."""
 
 from bundle_format.values import to_seconds
-from bundle_format.wire.open_order import DocumentRule
 from bundle_format.wire.open_receipts import DocumentRead
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.audit import Flag
 from owp_verify.replay.fold import REQUEST_SECONDS
 from owp_verify.replay.grants import covers
-
-
-def rules_for(name: str, terms: Terms) -> list[DocumentRule]:
-    return terms.rules_for(name)
 
 
 def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:
@@ -25,12 +20,12 @@ def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:
             flag("receipt-inconsistent", "was not observed, used and then at once recorded")
     elif not read.origin:
         flag("receipt-inconsistent", "lacks the times of observing and use")
-    elif any(r.fresh or r.max_age_seconds is not None for r in rules_for(read.name, terms)):
+    elif any(r.fresh or r.max_age_seconds is not None for r in terms.rules_for(read.name)):
         flag("read-undated", f"the log does not show how old {read.name} was when it was used")
 
 
 def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
-    for rule in rules_for(read.name, terms):
+    for rule in terms.rules_for(read.name):
         if rule.sha256 not in (None, read.sha256):
             return f"{read.name} is pinned to {rule.sha256}"
         if not (read.observed_at and read.used_at):
@@ -46,7 +41,7 @@ def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
 
 
 def note_use(read: DocumentRead, terms: Terms, state: State) -> None:
-    if read.used_at and any(rule.fresh for rule in rules_for(read.name, terms)):
+    if read.used_at and any(rule.fresh for rule in terms.rules_for(read.name)):
         state.last_used[read.name] = max(read.used_at, state.last_used.get(read.name, ""))
     if read.slot and read.call:
         items = state.slot_items.setdefault(read.call, {})
