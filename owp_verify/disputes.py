@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
+from bundle_format.limits import LABEL_LENGTH
 from bundle_format.members import printable
 from bundle_format.wire.open_receipts import Closed
 from owp_verify import timestamps, trust
@@ -276,7 +277,7 @@ class _Dispute:
                 claims=conflict.claims,
             )
         if len(self._result.taken) < audit.limits.findings_per_code:
-            self._result.taken.append(f"{conflict.where}: {conflict.message}")
+            self._result.taken.append(f"{conflict.where}: {conflict.message}"[:LABEL_LENGTH])
 
     def _leave(self, what: str) -> None:
         if what not in self._result.left:

@@ -20,7 +20,7 @@ CLOSED_PIPE_EXIT = 1
 USAGE_EXIT = 2
 INTERRUPTED_EXIT = 130
 _ALLOCATIONS_BETWEEN_COLLECTIONS = (
-    50_000  # at Python's 700, a large index is walked again and again
+    50_000  # at Python's 700, a large index is walked too often
 )
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

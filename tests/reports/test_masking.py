@@ -98,3 +98,9 @@ def test_whatever_the_scanner_flags_is_thought_worth_a_scan():
     texts += [around % value for _, around, _ in EVERY for value in (plain, "let-me-in")]
     for text in texts + list(map(json.dumps, texts)):
         assert masked(text) == mask_text(text)
+
+
+def test_an_error_message_masks(run_verify):
+    done = run_verify("-", "--commit", TOKEN, stdin=b"")
+    assert (done.returncode, "--commit needs" in done.stderr) == (2, True)
+    assert TOKEN[8:] not in done.stderr
