@@ -4,20 +4,20 @@ import os
 import pickle
 import stat
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
 from owp_verify.demands import Demands, Input, Options, name_of
-from owp_verify.verdict import Report
 
-Judge = Callable[..., Report]  # of an input, the demands and the report's `name`
-Batch = list[tuple[Input, str]]  # each input with the name that its report has
+T = TypeVar("T")
+Task = tuple[Input, Callable[..., T]]  # an input and its judge
+Batch = list[Task[T]]
 
 _FEWEST_FOR_PROCESSES = 32
 _BATCH_INPUTS = 32
@@ -33,48 +33,44 @@ class Workers(NamedTuple):
     number: int
 
 
-def spread(
-    judge: Judge, inputs: Iterable[Input], demands: Demands, options: Options
-) -> Iterator[Report]:
+def spread(tasks: Iterable[Task[T]], demands: Demands, options: Options) -> Iterator[T]:
     if (address := options.get("scheduler")) is not None:
         from owp_verify.cluster import connect
 
         with connect(address) as cluster:
-            yield from _in_order(judge, inputs, demands, Workers(*cluster))
+            yield from _in_order(tasks, demands, Workers(*cluster))
     elif (executor := options.get("executor")) is not None:
-        yield from _in_order(judge, inputs, demands, Workers(executor, demands.jobs))
+        yield from _in_order(tasks, demands, Workers(executor, demands.jobs))
     else:
-        rest = iter(inputs)
+        rest = iter(tasks)
         first = list(islice(rest, _FEWEST_FOR_PROCESSES))
         if len(first) < _FEWEST_FOR_PROCESSES:
-            yield from (judge(source, demands) for source in first)
+            yield from (judge(source, demands) for source, judge in first)
             return
         with _processes(demands.jobs) as workers:
-            yield from _in_order(judge, chain(first, rest), demands, workers)
+            yield from _in_order(chain(first, rest), demands, workers)
 
 
-def _in_order(
-    judge: Judge, inputs: Iterable[Input], demands: Demands, workers: Workers
-) -> Generator[Report, None, None]:
+def _in_order(tasks: Iterable[Task[T]], demands: Demands, workers: Workers) -> Iterator[T]:
     # Thousands of keys, or a large tree, would otherwise be pickled again for each batch.
     on_one_core = pickle.dumps(structs.replace(demands, jobs=1, processes=False))
     window = _BATCHES_AHEAD * workers.number
-    ahead: deque[tuple[Batch, Future[list[Report]] | None]] = deque()
+    ahead: deque[tuple[Batch[T], Future[list[T]] | None]] = deque()
 
-    def oldest() -> list[Report]:
+    def oldest() -> list[T]:
         # What no worker can do, or was doing when it died, is done here.
         batch, future = ahead.popleft()
         with suppress(BrokenExecutor):
             if future:
                 return future.result()
-        return _judge_batch(judge, batch, on_one_core)
+        return _judge_batch(batch, on_one_core)
 
     try:
-        for batch, can_travel in _batches(inputs, window):
+        for batch, can_travel in _batches(tasks, window):
             future = None
             with suppress(BrokenExecutor):
                 if can_travel:
-                    future = workers.executor.submit(_judge_batch, judge, batch, on_one_core)
+                    future = workers.executor.submit(_judge_batch, batch, on_one_core)
             ahead.append((batch, future))
             if len(ahead) >= window:
                 yield from oldest()
@@ -86,28 +82,28 @@ def _in_order(
                 future.cancel()
 
 
-def _judge_batch(judge: Judge, batch: Batch, pickled_demands: bytes) -> list[Report]:
+def _judge_batch(batch: Batch[T], pickled_demands: bytes) -> list[T]:
     demands = _unpickled(pickled_demands)
-    return [judge(source, demands, name=name) for source, name in batch]
+    return [judge(source, demands) for source, judge in batch]
 
 
-def _batches(inputs: Iterable[Input], window: int) -> Iterator[tuple[Batch, bool]]:
+def _batches(tasks: Iterable[Task[T]], window: int) -> Iterator[tuple[Batch[T], bool]]:
     """Batches start small and grow, so that a short run also keeps every worker busy."""
     folder = os.getcwd()
-    batch: Batch = []
+    batch: Batch[T] = []
     batch_bytes = 0
-    for taken, source in enumerate(inputs):
+    for taken, (source, judge) in enumerate(tasks):
         name = name_of(source)
         size = _size_for_a_worker(source)
         if size is not None:
-            batch.append((os.path.join(folder, name), name))
+            batch.append((os.path.join(folder, name), partial(judge, name=name)))
             batch_bytes += size
         is_full = len(batch) > min(taken // window, _BATCH_INPUTS) or batch_bytes >= _BATCH_BYTES
         if batch and (is_full or size is None):
             yield batch, True
             batch, batch_bytes = [], 0
         if size is None:
-            yield [(source, name)], False
+            yield [(source, judge)], False
     if batch:
         yield batch, True
 

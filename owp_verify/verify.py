@@ -10,6 +10,7 @@ from owp_verify import expectations, trust
 from owp_verify.demands import Demands, Input, Options, count_inputs, name_of, read_demands
 from owp_verify.profiles import profile_named
 from owp_verify.replay.audit import Audit
+from owp_verify.scheduling import demands_on, judge_each
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Report, Verdict, worst
 
@@ -27,15 +28,8 @@ def verify_many(paths: Iterable[Input], **options: Unpack[Options]) -> Iterator[
     A list's paths have to exist. Among several inputs, one that cannot be read is UNKNOWN.
     """
     count = count_inputs(paths)
-    is_remote = bool(options.get("executor") or options.get("scheduler"))
-    demands = read_demands(is_for_one=count == 1 and not is_remote, **options)
     judge = verify_input if count == 1 else verify_listed
-    wants_processes = demands.processes and demands.jobs > 1 and count != 1
-    if wants_processes or is_remote:
-        from owp_verify.parallel import spread
-
-        return spread(judge, paths, demands, options)
-    return (judge(path, demands) for path in paths)
+    return judge_each(((path, judge) for path in paths), count, demands_on(count, options), options)
 
 
 def verify_input(

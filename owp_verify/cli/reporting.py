@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from io import StringIO
 from typing import TYPE_CHECKING
 
@@ -16,16 +17,20 @@ from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect, source_of
 from owp_verify.cli.progress import progress
 from owp_verify.cli.running import wants_colour
 from owp_verify.cli.verify import Format
-from owp_verify.demands import Demands, Input, Options, count_inputs, read_demands
+from owp_verify.demands import Demands, Input, Options, count_inputs
 from owp_verify.reports.documents import Document, Run
+from owp_verify.reports.masking import masked_report
+from owp_verify.scheduling import demands_on, judge_each
 from owp_verify.verdict import Report, Verdict, worst
-from owp_verify.verify import verify_input, verify_listed, verify_many
+from owp_verify.verify import verify_input, verify_listed
 
 if TYPE_CHECKING:
     from owp_verify.reports.html import Observation
+    from owp_verify.reports.html.markup import Html
 
 Target = tuple[Format, str | None]  # a file, or None for standard output
 Judged = tuple[Report, "Observation | None"]
+Shown = tuple[Report, "Html | None"]  # with its part of the HTML page
 
 _FLAGS = {"keys": "key", "bundle_id": "id", "work_order": "work-order"}
 
@@ -45,22 +50,43 @@ def report_on(paths: list[str], options: Options, targets: list[Target], *, full
     count_inputs([source_of(path) for path in paths])
     inputs = expand(paths, options)
     protect(inputs, options, [path for _, path in targets])
-    sources, forms = [source_of(path) for path in inputs], {form for form, _ in targets}
     run = Run(
         count=len(inputs),
-        command_for=lambda name: shlex.join(["owp-verify", as_argument(name), *words_of(options)]),
+        command_for=partial(_command, words_of(options)),
         is_brief=not full and (len(inputs) > 1 or inputs != paths),
     )
-    judged: Iterable[Judged]
-    if forms.isdisjoint([Format.HTML, Format.IN_TOTO]):
-        reports = verify_many(sources, **options)
-        judged = ((report, None) for report in reports)
-    elif options.get("scheduler"):
-        raise UsageError("html and in-toto reports are made on this machine; leave out --scheduler")
-    else:
-        run.demands = demands = read_demands(**options)
-        judged = (judge(each, demands, targets, is_alone=run.count == 1) for each in sources)
-    return write(judged, run, targets)
+    demands = demands_on(run.count, options)
+    tasks = (
+        (source_of(path), partial(_judge_to_show, targets, run, number))
+        for number, path in enumerate(inputs, 1)
+    )
+    return write(judge_each(tasks, run.count, demands, options), run, demands, targets)
+
+
+def _command(words: list[str], name: str) -> str:
+    return shlex.join(["owp-verify", as_argument(name), *words])
+
+
+def _judge_to_show(
+    targets: Sequence[Target],
+    run: Run,
+    number: int,
+    source: Input,
+    demands: Demands,
+    name: str | None = None,
+) -> Shown:
+    """Runs in a worker, since an input's part of a page takes as long as verifying it."""
+    return to_show(judge(source, demands, targets, is_alone=run.count == 1, name=name), run, number)
+
+
+def to_show(judged: Judged, run: Run, number: int) -> Shown:
+    report, seen = judged
+    if seen is None:
+        return report, None
+    from owp_verify.reports import html
+
+    command = run.command_for(report.input)
+    return report, html.article(masked_report(report), seen, command, number, run.count)
 
 
 def judge(
@@ -83,7 +109,7 @@ def observation_for(targets: Sequence[Target]) -> "Observation | None":
     return Observation()
 
 
-def write(judged: Iterable[Judged], run: Run, targets: Sequence[Target]) -> Verdict:
+def write(shown: Iterable[Shown], run: Run, demands: Demands, targets: Sequence[Target]) -> Verdict:
     verdicts: list[Verdict] = []
     with ExitStack() as stack:
         screen = sys.stdout
@@ -96,16 +122,16 @@ def write(judged: Iterable[Judged], run: Run, targets: Sequence[Target]) -> Verd
             stack.enter_context(open(path, "a"))
         outputs = [
             (
-                Document(form, run) if path else _for_screen(form, run),
+                Document(form, run, demands) if path else _for_screen(form, run, demands),
                 stack.enter_context(open(path, "w", encoding="utf-8")) if path else screen,
             )
             for form, path in targets
         ]
         with progress("Verifying", run.count) as show:
-            for report, seen in judged:
+            for report, article in shown:
                 verdicts.append(report.verdict)
                 for document, file in outputs:
-                    file.write(document.add(report, seen))
+                    file.write(document.add(report, article))
                 if len(verdicts) < run.count:
                     show(len(verdicts))
         for document, file in outputs:
@@ -113,11 +139,11 @@ def write(judged: Iterable[Judged], run: Run, targets: Sequence[Target]) -> Verd
     return worst(verdicts)
 
 
-def _for_screen(form: Format, run: Run) -> Document:
+def _for_screen(form: Format, run: Run, demands: Demands) -> Document:
     columns = 0
     with suppress(OSError):  # it is no terminal
         columns = os.get_terminal_size(sys.stdout.fileno()).columns
-    return Document(form, run, colour=wants_colour(), columns=columns)
+    return Document(form, run, demands, colour=wants_colour(), columns=columns)
 
 
 def as_argument(path: str) -> str:

@@ -12,7 +12,6 @@ from owp_verify.reports.masking import masked_report
 from owp_verify.verdict import Report, Verdict
 
 if TYPE_CHECKING:
-    from owp_verify.reports.html import Observation
     from owp_verify.reports.html.markup import Html
 
 
@@ -21,20 +20,22 @@ class Run(Struct, kw_only=True):
 
     count: int  # of inputs
     command_for: Callable[[str], str]  # gives an input's verdict again
-    demands: Demands | None = None  # in-toto needs them
     is_brief: bool = False  # text has one line for each input
 
 
 class Document:
     """`add` and `end` each return what can be written at that point."""
 
-    def __init__(self, name: str, run: Run, *, colour: bool = False, columns: int = 0) -> None:
+    def __init__(
+        self, name: str, run: Run, demands: Demands, *, colour: bool = False, columns: int = 0
+    ) -> None:
+        self._demands = demands
         self._name, self._run, self._colour, self._columns = name, run, colour, columns
         self._verdicts: list[Verdict] = []
         self._reports: list[Report] = []
         self._articles: list[Html] = []
 
-    def add(self, report: Report, seen: "Observation | None") -> str:
+    def add(self, report: Report, article: "Html | None") -> str:
         run = self._run
         self._verdicts.append(report.verdict)
         if self._name == "json":
@@ -51,15 +52,10 @@ class Document:
         if self._name == "in-toto":
             from owp_verify.reports import in_toto
 
-            assert run.demands
-            return in_toto.render(report, run.demands)
+            return in_toto.render(report, self._demands)
         self._reports.append(report)
-        if self._name == "html":
-            from owp_verify.reports import html
-
-            assert seen
-            command, number = run.command_for(report.input), len(self._reports)
-            self._articles.append(html.article(report, seen, command, number, run.count))
+        if article and self._name == "html":
+            self._articles.append(article)
         return ""
 
     def end(self) -> str:

@@ -125,6 +125,13 @@ def test_the_command_gives_the_same_lines_on_any_number_of_cores(names, run_veri
     assert [json.loads(line)["input"] for line in two.stdout.splitlines()] == names
 
 
+@pytest.mark.parametrize("form", ["html", "in-toto"])
+def test_the_command_gives_the_same_document_on_any_number_of_cores(names, run_verify, form):
+    one, two = (run_verify(*names[:40], "--format", form, "--jobs", jobs) for jobs in (1, 2))
+    assert (one.returncode, one.stdout) == (4, two.stdout)
+    assert form != "html" or all(f'id="input-{n}"' in two.stdout for n in range(1, 41))
+
+
 def test_a_cluster_with_a_worker_killed_midway(names, tmp_path, monkeypatch, run_verify):
     distributed = pytest.importorskip("distributed")
     folder = os.getcwd()
@@ -143,9 +150,11 @@ def test_a_cluster_with_a_worker_killed_midway(names, tmp_path, monkeypatch, run
         early = list(itertools.islice(reports, 100))
         os.kill(victim, signal.SIGKILL)
         assert [*early, *reports] == local
-        arguments = [*names[:20], "--format", "json"]
+        arguments = [*names[:20], "--format", "json", "--also", f"html={tmp_path / 'page.html'}"]
         remote = run_verify(*arguments, "--scheduler", address)
+        page = (tmp_path / "page.html").read_text()
         assert (remote.returncode, remote.stdout) == (4, run_verify(*arguments).stdout)
+        assert page == (tmp_path / "page.html").read_text()
 
 
 def test_a_malformed_address_is_a_usage_error(names, run_verify):

@@ -58,8 +58,8 @@ def check(
     words = ["owp-bundle", "gate", reporting.as_argument(bundle), *reporting.words_of(options)]
     words += ["--head", change.head, "--target", change.target, "--trust-from", change.trusted]
     command = shlex.join(words + ["--merged"] * change.merged)
-    run = Run(count=1, command_for=lambda _: command, demands=demands)
-    reporting.write([(report, seen)], run, targets)
+    run = Run(count=1, command_for=lambda _: command)
+    reporting.write([reporting.to_show((report, seen), run, 1)], run, demands, targets)
     return report
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ from owp_verify.reports.masking import masked
 from owp_verify.reports.plain import visible
 
 _LONGEST_TEXT = 16_000
+_LONGEST_REPEATED = 200
 
 
 class Html(str):
@@ -30,11 +32,14 @@ def text(plain: str, most_bytes: int = _LONGEST_TEXT) -> Html:
     return Html(escaped)
 
 
+_repeated_text = lru_cache(maxsize=1024)(text)  # headings and labels, on every input's page
+
+
 def joined(content: Content) -> Html:
     if isinstance(content, Html):
         return content
     if isinstance(content, str):
-        return text(content)
+        return _repeated_text(content) if len(content) < _LONGEST_REPEATED else text(content)
     return Html("".join(map(joined, content or ())))
 
 
