@@ -16,7 +16,9 @@ def render(report: Report) -> str:
 
 
 def line_of(value: object) -> str:
-    return _ESCAPED.sub(_escape, msgspec.json.encode(value).decode()) + "\n"
+    line = msgspec.json.encode(value).decode()
+    is_plain = line.isascii() and "#" not in line and "\x7f" not in line
+    return (line if is_plain else _ESCAPED.sub(_escape, line)) + "\n"
 
 
 def _escape(match: re.Match[str]) -> str:
