@@ -3,7 +3,11 @@
 set -eu
 unset CDPATH GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 here=$(cd -- "$(dirname -- "$0")" && pwd)
-mkdir -p -- "${1:?usage: run.sh OUT}"
+stop() { echo "$0: $1" >&2; exit 2; }
+[ $# = 1 ] || stop "name a folder for the results: run.sh OUT"
+command -v owp-bundle > /dev/null || stop "put owp-bundle on your PATH first"
+[ ! -e "$1/repo" ] || stop "$1 holds a repo already; name another folder"
+mkdir -p -- "$1"
 cd -- "$1"
 mkdir repo repo/src
 

@@ -88,3 +88,22 @@ def test_documents_are_held_to_the_work_order(tmp_path, verbs):
     assert run("read", "../page", "--name", "wiki/a").returncode == 0
     assert run("read", "../page", "--name", "wiki/a", "--observed-at", "2020-01-01").returncode == 4
     assert made.verify().verdict == "VERIFIED"
+
+
+def test_a_party_whose_key_is_elsewhere_is_pointed_to_the_draft(tmp_path, verbs):
+    run = verbs(made := new_job(tmp_path))
+    for verb, party in (("check", "verifier"), ("accept", "acceptor")):
+        (made.keys / f"{party}.key").unlink()
+        refused = run(verb)
+        assert refused.returncode == 2 and "`owp-bundle draft`" in refused.stderr
+
+
+def test_a_grant_that_gets_no_quota_says_so(tmp_path, verbs):
+    run = verbs(new_job(tmp_path, quotas=[QuotaDraft("calls", 5)]))
+    assert "no calls quota" in run("delegate", "developer", "--grant", "empty").stderr
+    assert not run("delegate", "developer", "--grant", "full", "--parent", "developer").stderr
+
+
+def test_the_file_that_is_no_bundle_is_named(tmp_path, verbs):
+    run = verbs(new_job(tmp_path))
+    assert "README.md: is no bundle" in run("show", "README.md").stderr

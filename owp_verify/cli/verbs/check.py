@@ -44,7 +44,7 @@ _LINES_SHOWN = 30
 )
 @option("--draft", metavar="BUNDLE", type=PATH, help="On another machine: the job's draft.")
 @option("--checkout", metavar="FOLDER", type=PATH, default=".", help="With --draft: the work.")
-@output_option(default="check-results.json", help="With --draft: for `receive`.")
+@output_option(default="check-results.json", help="With --draft: the results, for `receive`.")
 @key_option
 @trust_option
 @force_option
@@ -101,7 +101,10 @@ def _verifiers(terms: Terms, keys: str, named: Many) -> list[str]:
         raise UsageError(f"{name} is no Verifier of this job; it has {', '.join(known)}")
     names = named or [name for name in known if key_path(keys, name).exists()]
     if not names:
-        raise UsageError(f"{keys} holds the key of no Verifier of this job ({', '.join(known)})")
+        raise UsageError(
+            f"{keys} holds the key of no Verifier of this job ({', '.join(known)}); "
+            "for one on another machine, run `owp-bundle draft`"
+        )
     return list(dict.fromkeys(names))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
+from bundle_format.signing import Signer
 from bundle_format.wire.open_receipts import Decision
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.job_options import (
@@ -66,7 +67,7 @@ def accept_command(
       owp-bundle accept --job job --keys keys -o bundle.owp.tar
     """
     with _job_to_write(job, output, force) as opened:
-        deciding.accept_job(opened, signer_for(opened, keys, "acceptor"), reason, anyway=anyway)
+        deciding.accept_job(opened, _acceptor(opened, keys), reason, anyway=anyway)
         _finish(opened, "Accepted.", output, allow_secret, force)
 
 
@@ -80,7 +81,7 @@ def reject_command(
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
-        deciding.reject_job(opened, signer_for(opened, keys, "acceptor"), reason)
+        deciding.reject_job(opened, _acceptor(opened, keys), reason)
         _finish(opened, "Rejected.", output, allow_secret, force)
 
 
@@ -94,7 +95,7 @@ def withdraw_command(
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
-        deciding.withdraw_acceptance(opened, signer_for(opened, keys, "acceptor"), reason)
+        deciding.withdraw_acceptance(opened, _acceptor(opened, keys), reason)
         _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
@@ -105,7 +106,7 @@ def withdraw_command(
 @force_option
 def draft_command(job: str, output: str, allow_secret: Many, force: bool) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
-    with Job(job) as opened:
+    with _job_to_write(job, output, force) as opened:
         stage, step = ("closed", "sign") if opened.state.closing else ("open", "check --draft")
         _finish(opened, f"The job is {stage}.", output, allow_secret, force)
     command = f"owp-bundle {step} {shlex.quote(Path(output).name)} --keys KEYS --key maintainer.pub"
@@ -193,6 +194,15 @@ def receive_command(
         _finish(opened, said, output, allow_secret, force)
 
 
+def _acceptor(job: Job, keys: str) -> Signer:
+    [name] = job.terms.names_of("acceptor")
+    if not os.path.lexists(path := key_path(keys, name)):
+        raise UsageError(
+            f"there is no {path}; for an Acceptor on another machine, run `owp-bundle draft`"
+        )
+    return signer_for(job, keys, "acceptor")
+
+
 def _job_to_write(job: str, output: str | None, force: bool) -> Job:
     if output:
         refuse_taken(Path(output), overwrite=force)
@@ -204,7 +214,7 @@ def _finish(job: Job, said: str, output: str | None, allowed: Many, force: bool)
     if output:
         packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)
         print_packed(packed, output)
-    else:
+    elif job.state.closing:
         print(inert(f"To write the bundle: owp-bundle pack {shlex.quote(str(job.folder))} -o FILE"))
 
 

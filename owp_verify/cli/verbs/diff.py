@@ -1,13 +1,10 @@
 """owp-bundle diff"""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 
 import click
 
-from bundle_format.bundle import Bundle
-from bundle_format.errors import FormatError, UsageError
+from bundle_format.errors import UsageError
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import PATH, Many, limit_option
 from owp_verify.cli.verbs.inspect import opened
@@ -37,17 +34,7 @@ def diff_command(first: str, second: str, limit: Many) -> None:
     """
     if first == second == "-":
         raise UsageError("only one of the two can come from standard input")
-    with _named(first, limit) as a, _named(second, limit) as b:
+    with opened(first, limit) as a, opened(second, limit) as b:
         relation, lines = compare(a, b)
     print_lines(lines)
     sys.exit(_EXIT_CODES.get(relation, 0))
-
-
-@contextmanager
-def _named(source: str, limit: Many) -> Iterator[Bundle]:
-    with ExitStack() as files:
-        try:
-            bundle = files.enter_context(opened(source, limit))
-        except FormatError as fault:
-            raise UsageError(f"{source}: {fault}") from None
-        yield bundle

@@ -27,11 +27,16 @@ from owp_verify.trust_file import parse_time
 
 
 @click.command()
-@click.argument("holder", metavar="DEVELOPER")
+@click.argument("holder", metavar="DEVELOPER", help="The party who is to hold it.")
 @job_option
 @keys_option
-@option("--grant", metavar="NAME", help="Default: its holder's.")
-@option("--parent", metavar="GRANT", default=ROOT_GRANT, help="Its holder signs.")
+@option("--grant", metavar="NAME", help="The new grant's name. Default: its holder's.")
+@option(
+    "--parent",
+    metavar="GRANT",
+    default=ROOT_GRANT,
+    help="The grant to take from. Its holder signs.",
+)
 @repeated("--tool", metavar="PATTERN", help="May be called. Repeatable.")
 @repeated("--read", metavar="ROOT", type=PATH, help="May be read. Repeatable.")
 @repeated("--write", metavar="ROOT", type=PATH, help="May be written. Repeatable.")
@@ -79,13 +84,17 @@ def delegate_command(
             expires_at=parse_time(expires, "--expires"),
             may_delegate=may_delegate,
         )
+        shares = {} if answer.denial else opened.grant(grant or holder).quotas
+    for name, share in shares.items():
+        if not share and name not in limits:
+            say(f"It gets no {name} quota, since {parent} has none left; --parent names another.")
     if absent:
         say(f"Not in {root} yet, so check the spelling: {', '.join(absent)}")
     print_answer(answer)
 
 
 @click.command()
-@click.argument("grant", metavar="GRANT")
+@click.argument("grant", metavar="GRANT", help="As `status` lists it.")
 @job_option
 @keys_option
 @option(

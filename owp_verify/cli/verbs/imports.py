@@ -30,7 +30,7 @@ from owp_verify.producer.tool_paths import parse_path_rule
 @repeated("--map", "mapping", metavar="FIELD=COLUMN", help="For a table. Repeatable.")
 @option("--time-zone", metavar="ZONE", help="For times that have none.")
 @option("--time-format", metavar="FORMAT", help="As for strptime.")
-@flag("--allow-missing", help="Go on without a sub-agent's file.")
+@flag("--allow-missing", help="Go on without a sub-agent's file, or arguments that are cut short.")
 @limit_option
 @option(
     "--draft-order",

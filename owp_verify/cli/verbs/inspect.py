@@ -1,13 +1,14 @@
 """owp-bundle show and extract"""
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
 
 from bundle_format.bundle import Bundle
-from bundle_format.errors import UsageError
+from bundle_format.errors import FormatError, UsageError
 from owp_verify.cli.inputs import source_of
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.running import (
@@ -36,8 +37,16 @@ bundle_argument = click.argument(
 )
 
 
-def opened(source: str, limit: Many) -> AbstractContextManager[Bundle]:
-    return open_bundle(source_of(source), parse_limits(limit))
+@contextmanager
+def opened(source: str, limit: Many) -> Iterator[Bundle]:
+    """Names the file that is no bundle, since a verb may have been given several."""
+    with ExitStack() as files:
+        try:
+            bundle = files.enter_context(open_bundle(source_of(source), parse_limits(limit)))
+        except FormatError as fault:
+            problem = fault.message if fault.where == "input" else fault
+            raise UsageError(f"{source}: {problem}") from None
+        yield bundle
 
 
 @click.command()

@@ -93,7 +93,9 @@ def order_command(
 
 
 @click.command()
-@click.argument("work_order", metavar="WORK_ORDER", type=PATH, help="The TOML file.")
+@click.argument(
+    "work_order", metavar="WORK_ORDER", type=PATH, help="The TOML file that `order` wrote."
+)
 @job_option
 @keys_option
 @option("--grants/--no-grants", default=True, help="Give each developer a grant named after it.")

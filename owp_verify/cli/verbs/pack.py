@@ -22,7 +22,10 @@ bundle_output_option = output_option(required=True, help="The bundle to write.")
 )
 @bundle_output_option
 @option(
-    "--evidence-root", metavar="FOLDER", type=PATH, help="Default: evidence/ beside the ledger."
+    "--evidence-root",
+    metavar="FOLDER",
+    type=PATH,
+    help="Of the cited files. Default: the ledger's folder.",
 )
 @option("--candidate", metavar="FOLDER", type=PATH, help="Add the manifest of this delivered tree.")
 @option(
@@ -31,9 +34,7 @@ bundle_output_option = output_option(required=True, help="The bundle to write.")
     type=PATH,
     help="Add the source archive, which --replay needs.",
 )
-@option(
-    "--query", metavar="SQL", help="With a URL: a query whose one column is the signed objects."
-)
+@option("--query", metavar="SQL", help="For a database: selects the signed objects, as one column.")
 @option(
     "--format", "ledger_format", metavar="NAME", help="The kind of ledger, if it is not recognised."
 )
@@ -54,11 +55,14 @@ def pack_command(
 ) -> None:
     """Write a history as one bundle file. A part that holds a credential is withheld.
 
+    For a log that nobody signed, see `owp-bundle import`.
+
     \b
     Examples:
       owp-bundle pack job -o job.owp.tar
       owp-bundle pack evidence-bundle.json -o job.owp.tar
       owp-bundle pack ledger.sqlite3 -o job.owp.tar --candidate . --source-archive base.owpsrc
+      owp-bundle pack sqlite:///jobs.db --query "SELECT body FROM objects" -o job.owp.tar
     """
     with progress("Packing") as show:
         packed = pack(

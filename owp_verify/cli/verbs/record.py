@@ -26,12 +26,12 @@ from owp_verify.producer.paths import resolved_path, resolved_paths
 
 
 @click.command()
-@click.argument("tool", metavar="TOOL")
+@click.argument("tool", metavar="TOOL", help="Its name, as the grant's patterns match it.")
 @job_option
 @keys_option
 @arguments_option
-@repeated("--read", metavar="PATH", type=PATH, help="From the current folder.")
-@repeated("--write", metavar="PATH", type=PATH, help="From the current folder.")
+@repeated("--read", metavar="PATH", type=PATH, help="What it reads, from the current folder.")
+@repeated("--write", metavar="PATH", type=PATH, help="What it writes, from the current folder.")
 @grant_option
 @flag("--signed", help="Sign as the grant's holder, even if the level needs none.")
 def ask_command(
@@ -67,7 +67,7 @@ def ask_command(
 @job_option
 @keys_option
 @option("--status", type=click.Choice(get_args(Status)), default="succeeded")
-@option("--reason", metavar="TEXT", help="Unless it succeeded.")
+@option("--reason", metavar="TEXT", help="Why it failed or was blocked.")
 @option("--result", metavar="FILE", type=PATH, help="The call's output; - reads standard input.")
 @repeated("--evidence", metavar="FILE", type=PATH, help="Goes into the bundle.")
 def outcome_command(

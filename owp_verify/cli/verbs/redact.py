@@ -10,10 +10,12 @@ from owp_verify.producer.redact import merge, redact
 
 
 @click.command()
-@click.argument("bundle", metavar="BUNDLE", type=PATH)
+@click.argument("bundle", metavar="BUNDLE", type=PATH, help="The bundle to copy.")
 @bundle_output_option
 @repeated("--part", metavar="NAME", help="Withhold the parts of this name or glob.")
-@repeated("--role", metavar="ROLE", help="Withhold the parts of this role.")
+@repeated(
+    "--role", metavar="ROLE", help="Withhold the parts of this role, such as evidence or file."
+)
 @allow_secret_option
 @force_option
 @limit_option
