@@ -153,6 +153,7 @@ def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
             intake.refuse(written, "is a link or a device, which is never followed")
         elif name := names.admit(written, is_folder=written.endswith("/")):
             yield member(name, info)
+    names.finish()
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """A file inside an archive or folder, and the rules that every container's names obey."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterator
 from hashlib import sha256
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -114,6 +116,7 @@ class Names:
         self._intake = intake
         self._files: set[str] = set()
         self._folders: set[str] = set()
+        self._litter: set[str] = set()
 
     def admit(self, written: str, *, is_folder: bool = False) -> str | None:
         """The normal form of a file's name, or None where the member is to be passed over."""
@@ -124,14 +127,33 @@ class Names:
             self._intake.refuse(written, "has a path that can leave the root")
         elif name != printable(name) or not (name or is_folder):
             self._intake.refuse(written, "has a name that is empty or not UTF-8")
+        elif written.endswith("/.") and not is_folder:
+            self._intake.refuse(written, "is a file with the name of a folder")
         elif name in self._files or (name in self._folders and not is_folder):
             self._intake.refuse(name, "occurs twice")
         elif is_folder:
             self._folders.add(name)
-        elif not is_litter(steps):
+        elif is_litter(steps):
+            self._litter.add(name)
+        else:
             self._files.add(name)
             return name
         return None
+
+    def finish(self) -> None:
+        """Of `a` and `a/b`, an extractor keeps whichever it likes."""
+        folders = (f"{name}/" for name in self._folders)
+        for name in files_used_as_folders(sorted([*self._files, *self._litter, *folders])):
+            self._intake.refuse(name, "is both a file and a folder")
+
+
+def files_used_as_folders(sorted_paths: list[str]) -> Iterator[str]:
+    """Listing each path's folders would cost the square of its length."""
+    for path, following in pairwise(sorted_paths):
+        if following.startswith(path):
+            at = bisect_left(sorted_paths, folder := path + "/")
+            if at < len(sorted_paths) and sorted_paths[at].startswith(folder):
+                yield path
 
 
 def is_litter(steps: list[str]) -> bool:

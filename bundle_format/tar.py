@@ -58,6 +58,7 @@ class TarReader:
                 yield Member(name, entry.size, partial(chunks, name, start, entry.size), can_seek)
             self._move_to(start + entry.size, entry.name)
             self._skip_padding(entry.size, entry.name)
+        names.finish()
         self._refuse_trailing_data()
 
     def _admit(self, entry: Header, names: Names) -> str | None:

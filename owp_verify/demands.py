@@ -146,7 +146,8 @@ def _hex(given: str | None, option: str, pattern: str) -> str | None:
         return None
     text = given.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(pattern, text):
-        raise UsageError(f"{option} needs the whole id in hexadecimal, not {given[:80]!r}")
+        advice = "; `git rev-parse` prints it" if option == "--commit" else ""
+        raise UsageError(f"{option} needs the whole id in hexadecimal, not {given[:80]!r}{advice}")
     return text
 
 

@@ -1,7 +1,7 @@
 """Holding a bundle against another party's.
 
 Nothing is believed of the other bundle but records that the first one's own parties signed for
-the first one's work order. They can add findings, and establish nothing.
+the first one's work order. They can add findings, and establish nothing. SPEC 10.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.limits import LABEL_LENGTH
 from bundle_format.members import printable
 from bundle_format.wire.open_receipts import Closed
 from owp_verify import timestamps, trust
@@ -26,7 +25,7 @@ from owp_verify.histories import (
     receipt_lines,
 )
 from owp_verify.profiles import profile_named
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.audit import Audit, shortened
 from owp_verify.replay.grants import Action, Ruling
 from owp_verify.replay.records import RecordKind, is_authentic
 from owp_verify.sources import open_bundle
@@ -120,7 +119,7 @@ class _Dispute:
         except FormatError as fault:
             self._leave(f"What could not be read: {fault}.")
         if self._refused:
-            self._leave(f"{self._refused} record(s) that are not signed for this work order.")
+            self._leave(f"{self._refused} record(s) out of order, or not signed for this work.")
         for conflict in conflicts:
             self._weigh(conflict)
         if not conflicts:
@@ -139,20 +138,26 @@ class _Dispute:
             self._leave(f"What is damaged or withheld in it, first of all {faults[0]}.")
 
     def _in_receipts(self, other: Bundle) -> Iterator[Conflict]:
-        trail = self._trail
+        """Rules 1 and 2."""
+        highest = 0
         for raw in receipt_lines(other):
+            if self._refused > self._audit.limits.findings_per_code:
+                self._leave("Its further receipts: reading stopped after so many refused ones.")
+                return
             receipt = decode(self._dialect.receipt, raw, other)
-            if receipt and receipt.digest == trail.digest_at(receipt.sequence):
+            is_shared = receipt and receipt.digest == self._trail.digest_at(receipt.sequence)
+            if not (is_shared or self._is_signed(receipt, raw, "sidecar")):
                 continue
-            if not self._is_signed(receipt, raw, "sidecar"):
-                if self._refused > self._audit.limits.findings_per_code:
-                    self._leave("Its further receipts: reading stopped after so many refused ones.")
-                    return
-            elif conflict := self._against_trail(receipt):
+            if not is_shared and (conflict := self._against_trail(receipt)):
                 self._latest = None
                 yield conflict
                 return
-            else:
+            if receipt.sequence <= highest:
+                self._refused += 1
+                continue
+            highest = receipt.sequence
+            # What this bundle withholds might show the other one to be a fork.
+            if not (is_shared or self._audit.is_cut_short):
                 self._latest = receipt
 
     def _against_trail(self, receipt: Any) -> Conflict | None:
@@ -172,7 +177,7 @@ class _Dispute:
         return Conflict(code, where, message, "sidecar", receipt.occurred_at, receipt=position)
 
     def _in_later_receipts(self, other: Bundle) -> Iterator[Conflict]:
-        """A history that can go on answers for how it went on."""
+        """Rule 3: a history that can go on answers for how it went on."""
         theirs, latest = Audit(self._audit.limits, threads=self._audit.threads), self._latest
         if profile := profile_named(other.manifest.profile):
             profile.check(other, theirs)
@@ -187,6 +192,7 @@ class _Dispute:
                 yield Conflict(*said, "sidecar", latest.occurred_at, *blame, claims=found.claims)
 
     def _in_verification(self, other: Bundle) -> Iterator[Conflict]:
+        """Rules 7 and 8."""
         from owp_verify.profiles.packages import elsewhere
 
         self._leave("Whether its verification decisions follow from their results: verify it.")
@@ -194,6 +200,7 @@ class _Dispute:
             yield Conflict(**objection._asdict())
 
     def _in_decisions(self, other: Bundle) -> Iterator[Conflict]:
+        """Rules 4 to 6."""
         own = {record.digest: meaning_of(record) for record in self._audit.acceptor_records}
         theirs = {
             **self._acceptor_records(other, "decision", self._dialect.decision),
@@ -251,7 +258,7 @@ class _Dispute:
         return False
 
     def _weigh(self, conflict: Conflict) -> None:
-        """A stolen key could have made either side, so both have to be from the key's own time."""
+        """Rule 9: a stolen key could have made either side, so both must be from its own time."""
         audit, key_id, at = self._audit, self._key_of[conflict.role], conflict.signed_at
         proven = [self._existed_by, audit.existed_by]
         both_by = max(filter(None, proven)) if all(proven) else None
@@ -277,7 +284,7 @@ class _Dispute:
                 claims=conflict.claims,
             )
         if len(self._result.taken) < audit.limits.findings_per_code:
-            self._result.taken.append(f"{conflict.where}: {conflict.message}"[:LABEL_LENGTH])
+            self._result.taken.append(shortened(f"{conflict.where}: {conflict.message}"))
 
     def _leave(self, what: str) -> None:
         if what not in self._result.left:

@@ -1,4 +1,4 @@
-"""Whether the bundle is about what the caller asked for."""
+"""Whether the bundle is about what the caller asked for. SPEC 4, step 8."""
 
 import os
 

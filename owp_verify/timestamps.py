@@ -1,4 +1,7 @@
-"""RFC 3161 timestamps: proof that a bundle existed by some time, checked without a clock."""
+"""RFC 3161 timestamps: proof that a bundle existed by some time, checked without a clock.
+
+SPEC 10.
+"""
 
 from collections.abc import Sequence
 from datetime import timedelta

@@ -1,4 +1,7 @@
-"""Whose word the caller takes. A key is trusted for a role, and only the caller can say so."""
+"""Whose word the caller takes. A key is trusted for a role, and only the caller can say so.
+
+SPEC 4, step 7.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property

@@ -15,6 +15,7 @@ from owp_verify.trust import ROLES, Authority, Trust, TrustedKey
 _DAY_END = time(23, 59, 59)
 _ROOT_FILE_BYTES = 1 << 20
 _TRUST_FILE_BYTES = 64 << 20
+_KEY_STARTS = (b"-----BEGIN", b"ssh-")
 _SHAPE = "a key is a [[keys]] with `role` and `key`, a time root an [[authorities]] with `root`"
 
 
@@ -39,7 +40,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_trust_file(path: str | PathLike[str]) -> Trust:
-    path = Path(path)
+    path, raw = Path(path), b""
     try:
         with path.open("rb") as opened:
             raw = opened.read(_TRUST_FILE_BYTES + 1)
@@ -51,7 +52,8 @@ def read_trust_file(path: str | PathLike[str]) -> Trust:
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        raise UsageError(f"{path}: {error}; {_SHAPE}") from None
+        advice = "pass a key file with --key" if raw.startswith(_KEY_STARTS) else _SHAPE
+        raise UsageError(f"{path}: {error}; {advice}") from None
     if not (file.keys or file.authorities):
         raise UsageError(f"{path} lists no key; {_SHAPE}")
     keys = []

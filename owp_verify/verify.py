@@ -6,6 +6,7 @@ from typing import Unpack
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.members import printable
+from bundle_format.strict_json import too_deep
 from owp_verify import expectations, trust
 from owp_verify.demands import Demands, Input, Options, count_inputs, name_of, read_demands
 from owp_verify.profiles import profile_named
@@ -78,15 +79,18 @@ def new_audit(demands: Demands) -> Audit:
 
 
 def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> Report:
+    trail = None
     if demands.against:
         from owp_verify import disputes
 
-        trail = disputes.Trail(audit)
+        trail = disputes.Trail(audit)  # watches the replay, for step 8
     # Steps 2 to 5: the work order, the history, the decision and the candidate.
     try:
         _check_profile(bundle, audit)
     except FormatError as fault:
         audit.add_fault(fault)
+    except RecursionError:
+        audit.add_fault(too_deep("bundle", demands.limits))
     # Step 6: timestamps; and every listed part is there, and nothing else.
     stamps = []
     if bundle.parts(TIMESTAMP_ROLE):
@@ -103,10 +107,11 @@ def verify_bundle(bundle: Bundle, name: str, demands: Demands, audit: Audit) -> 
     trust.weigh(audit, demands.trust, order_is_pinned=order_is_pinned, id_is_pinned=id_is_pinned)
     # Step 8: expectations, and what other bundles prove against this one.
     expectations.check_identity(audit, demands, bundle.id)
-    others = disputes.check(bundle, trail, audit, demands) if demands.against else []
+    others = disputes.check(bundle, trail, audit, demands) if trail else []
     trust.spare_bystanders(audit, order_is_pinned=order_is_pinned)
+    candidate = expectations.check_candidate(audit, demands)
     report = _report(name, bundle, demands, audit)
-    report.timestamps, report.against = stamps, others
+    report.candidate, report.timestamps, report.against = candidate, stamps, others
     return report
 
 
@@ -124,7 +129,6 @@ def _check_profile(bundle: Bundle, audit: Audit) -> None:
 def _report(name: str, bundle: Bundle | None, demands: Demands, audit: Audit) -> Report:
     if demands.checkout:
         demands.checkout.wait()  # a folder that cannot be read is a usage error for any input
-    candidate = expectations.check_candidate(audit, demands) if bundle else None
     # Step 9: the verdict.
     claims = {claim: audit.verdict_on(claim) for claim in Claim}
     verdict = worst(claims[claim] for claim in demands.required)
@@ -144,7 +148,7 @@ def _report(name: str, bundle: Bundle | None, demands: Demands, audit: Audit) ->
         profile=bundle.manifest.profile if bundle else None,
         work_order=audit.order,
         parties=audit.parties,
-        candidate=candidate,
+        candidate=None,
         history=audit.history,
     )
 

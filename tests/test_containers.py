@@ -196,6 +196,10 @@ AMBIGUOUS = {
     "global name": tar(FILES, pax(b"path=._bb", kind=tarfile.XGLTYPE), tar_entry("._c")),
     "two pax headers": tar(FILES, pax(b"size=512"), pax(b"mtime=1"), tar_entry("._a"), HIDING),
     "file or folder": tar(FILES, pax(b"path=a-file"), tar_entry("d/", type=tarfile.AREGTYPE)),
+    "litter under a file": tar({"manifest.json/.DS_Store": b"x"} | FILES),
+    "folder under a file": tar(FILES, tar_entry(f"{LAST}/a", type=tarfile.DIRTYPE)),
+    "litter in a folder's place": tar({"._job": b""} | under("._job/")),
+    "file that ends in a dot": tar(FILES | {"._a/.": b""}),
     "folder or file": tar(FILES, tar_entry("d/")),
     "negative size": tar(FILES, with_field(HIDING, SIZE, b"\xff" * 12)),
     "size on disk": tar(FILES, pax(b"SCHILY.realsize=9"), tar_entry("._a")),
@@ -213,7 +217,9 @@ def test_ambiguous_tar_is_altered_and_nothing_is_written(content, wrap, tmp_path
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
-@pytest.mark.parametrize(("name", "mode"), [(LAST, 0), ("../a", 0), ("link", stat.S_IFLNK)])
+@pytest.mark.parametrize(
+    ("name", "mode"), [(LAST, 0), ("../a", 0), (f"{LAST}/._a", 0), ("link", stat.S_IFLNK)]
+)
 def test_ambiguous_zip_is_altered(name, mode):
     content = io.BytesIO(zip_of(FILES))
     with zipfile.ZipFile(content, "a") as archive:

@@ -19,9 +19,7 @@ from owp_verify.reports.plain import inert
 CLOSED_PIPE_EXIT = 1
 USAGE_EXIT = 2
 INTERRUPTED_EXIT = 130
-_ALLOCATIONS_BETWEEN_COLLECTIONS = (
-    50_000  # at Python's 700, a large index is walked too often
-)
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, a large index is walked too often
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Many = list[str] | None

@@ -25,7 +25,11 @@ _CHECK_KEY = "Get the right key from its owner, not from the bundle."
 
 CODES = {
     "not-a-bundle": Code(Kind.UNSUPPORTED, INTACT, "Check that this is the file you were sent."),
-    "json-invalid": Code(Kind.UNSUPPORTED, INTACT, "Ask the sender for a fresh copy."),
+    "json-invalid": Code(
+        Kind.UNSUPPORTED,
+        INTACT,
+        "Ask for a fresh copy. A JSON Lines ledger needs `owp-bundle pack` first.",
+    ),
     "version-unsupported": Code(Kind.UNSUPPORTED, INTACT, "Try a later release of owp-verify."),
     "limit-exceeded": Code(
         Kind.UNSUPPORTED, INTACT, "If you expected this size, raise it with --limit NAME=VALUE."

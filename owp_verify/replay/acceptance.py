@@ -1,4 +1,4 @@
-"""The Acceptor's records, as far as every profile treats them alike."""
+"""The Acceptor's records, as far as every profile treats them alike. SPEC 6.7, 7.5."""
 
 from typing import TypeVar
 

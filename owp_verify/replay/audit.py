@@ -1,4 +1,7 @@
-"""What one verification has found so far. A claim holds only once it has been established."""
+"""What one verification has found so far. A claim holds only once it has been established.
+
+SPEC 3.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -17,6 +20,14 @@ class Flag(Protocol):
     """Reports a fault of the record in hand. Unless named, the actor is the record's signer."""
 
     def __call__(self, code: str, message: str, actor: str | None = None) -> None: ...
+
+
+def shortened(text: str) -> str:
+    """Cut between words where there are any, since half a credential would get past masking."""
+    if len(text) <= LABEL_LENGTH:
+        return text
+    blank = text.rfind(" ", LABEL_LENGTH // 2, LABEL_LENGTH)
+    return text[: LABEL_LENGTH if blank < 0 else blank]
 
 
 class Signing:
@@ -54,6 +65,7 @@ class Audit:
         self.parties: list[Party] = []
         self.signings: dict[str, Signing] = {}
         self.history = History()
+        self.is_cut_short = False  # the bundle lists receipts that replay could not get to
         self.delivery: Delivery | None = None
         self.existed_by: str | None = None  # the time of the earliest trusted timestamp
         # The Sidecar's key id, once it has misstated a claim or its chain. From then on, what its
@@ -90,8 +102,8 @@ class Audit:
                 code=code,
                 kind=kind,
                 claims=claims,
-                where=where[:LABEL_LENGTH],
-                message=message[:LABEL_LENGTH],
+                where=shortened(where),
+                message=shortened(message),
                 advice=advice,
                 # What anyone could have done blames nobody, and saying no breaks no rule.
                 signer=signer if kind in (Kind.VIOLATION, Kind.REJECTED) else None,

@@ -1,4 +1,4 @@
-"""Holding the manifest's unsigned list of parts to what signed records cite."""
+"""Holding the manifest's unsigned list of parts to what signed records cite. SPEC 2."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Part

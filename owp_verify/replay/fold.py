@@ -2,7 +2,7 @@
 
 A receipt's signature commits to every receipt before it. So while the chain is unbroken, a
 fault that follows from the history is its signer's. After a break, only what a receipt says by
-itself can be held against anyone.
+itself can be held against anyone. SPEC 5.1.
 """
 
 from collections.abc import Iterator
@@ -138,6 +138,7 @@ class Replay(Generic[R]):
                 if self._refused > audit.limits.findings_per_code:
                     audit.note("Anything after a flood of refused receipts: reading stopped.")
                     break
+        audit.is_cut_short = not self._unbroken
         return self._unbroken
 
     def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line[R]], list[SignatureCheck]]]:
@@ -179,8 +180,8 @@ class Replay(Generic[R]):
             elif getattr(claim, "work_order_digest", None) == receipt.work_order_digest:
                 audit.signed(claim.signer_key_id, at)
                 self._is_unasked = is_stale(at, receipt.occurred_at)
-        self._rules.check_alone(receipt, self._flag)
         self._link(receipt)
+        self._rules.check_alone(receipt, self._flag)
         if self._unbroken:
             try:
                 action, derived = derive(self._rules, receipt, self._flag)

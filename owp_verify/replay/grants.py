@@ -1,7 +1,7 @@
 """Grants and quota, and `decide`: what the answer to an action has to be.
 
 The verifier compares that answer with what was recorded. The recorder asks for it before a
-tool runs.
+tool runs. SPEC 5.2.
 """
 
 from collections.abc import Mapping, Sequence
@@ -125,7 +125,7 @@ def covers(roots: Sequence[str], path: str) -> bool:
         if root == WHOLE_TREE:
             if path[0] != "/" and path[:5].lower() not in (".git", ".git/"):
                 return True
-        elif path.startswith(root) and (root == "/" or path[len(root) : len(root) + 1] in "/"):
+        elif path.startswith(root) and (root == "/" or path[len(root) :][:1] in ("", "/")):
             return True
     return False
 
@@ -143,7 +143,7 @@ def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:
     if action.state_objection:
         return "STATE_DENIED", action.state_objection, "not-authorized"
     if action.actor != grant.holder:
-        return "ROLE_DENIED", "the actor does not hold the grant", "not-authorized"
+        return "ROLE_DENIED", f"the actor does not hold the grant {grant.id}", "not-authorized"
     if action.role_objection:
         return "ROLE_DENIED", action.role_objection, "not-authorized"
     if reason := outside_roots(grant, action.reads, action.writes):

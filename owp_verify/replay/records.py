@@ -1,4 +1,4 @@
-"""From bytes to an authentic record, or to the finding that says why there is none."""
+"""From bytes to an authentic record, or to the finding that says why there is none. SPEC 1."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property

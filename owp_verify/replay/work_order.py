@@ -1,4 +1,4 @@
-"""The work order, as far as every profile treats it alike."""
+"""The work order, as far as every profile treats it alike. SPEC 4, step 2."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar

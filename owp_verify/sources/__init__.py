@@ -14,6 +14,7 @@ from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
 from bundle_format.members import Intake, Member, in_memory, is_litter
+from bundle_format.strict_json import too_deep
 from owp_verify.sources import json_file, package_layers
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -48,6 +49,8 @@ def open_bundle(
                 )
         except OSError as error:
             raise _unreadable(error) from None
+        except RecursionError:
+            raise too_deep("input", limits) from None
         yield bundle
 
 

@@ -33,8 +33,6 @@ def read(content: bytes, intake: Intake) -> Bundle:
     except (msgspec.DecodeError, UnicodeError) as error:
         code = "archive-truncated" if "truncated" in str(error) else "json-invalid"
         raise FormatError(code, "input", f"is not a whole JSON object: {error}") from None
-    except RecursionError:
-        raise strict_json.too_deep("input", intake.limits) from None
     if "_type" in members or "payloadType" in members:
         from owp_verify.sources import readproof
 

@@ -42,4 +42,5 @@ def read(raw: bytes, intake: Intake) -> Bundle:
             if file.sha256 not in (None, files[name].digest()):
                 problem = "does not have the digest that the envelope lists for it"
                 intake.add_fault("part-altered", name, problem)
+    names.finish()
     return package.read(files, layer_of(files.__contains__) or DELIVERY, intake)

@@ -1,7 +1,7 @@
 import pytest
 
 from fixtures.builder import shapes
-from fixtures.builder.open_job import OpenJob
+from fixtures.builder.open_job import OpenJob, moment
 from owp_verify import verify
 
 KEY = OpenJob().keys
@@ -70,3 +70,23 @@ def test_withholding_a_part_never_flips_the_verdict(other, save):
         del files[shapes.blob_name(part.content)]
         report = verify(save(shapes.tar(files)), keys=KEYS, against=other)
         assert report.verdict.name in (whole, "UNKNOWN")
+
+
+def test_a_fork_is_not_taken_for_the_rest_of_a_withheld_history(save):
+    job, sidecar = closed().decide(), KEY["sidecar"].text
+    fork = save(OpenJob().start().wait(5000).call("Edit", writes=["setup.py"]).finish())
+    rejected = save(OpenJob().start().wait(5000).call().check().close().decide("rejected"))
+    period = f'[[keys]]\nrole = "sidecar"\nkey = "{sidecar}"\nvalid_until = {moment(1000)}\n'
+    options = {"keys": KEYS, "trust": save(period), "at": moment(100)}
+    files = job.members()
+    del files[shapes.blob_name(shapes.lines(job.receipts))]
+    for copy in (save(job), save(shapes.tar(files))):
+        assert verify(copy, against=[fork, rejected], **options).verdict.name == "UNKNOWN"
+
+
+@pytest.mark.parametrize("number", [0, -1])
+def test_a_receipt_that_is_repeated_without_end_stops_the_reading(number, save):
+    job = closed()
+    flood = shapes.Part("receipts", "flood", shapes.lines([job.receipts[number]]) * 500)
+    report = verify(save(worked()), keys=KEYS, against=save(job.bundle([flood])))
+    assert any("reading stopped" in left for left in report.against[0].left)

@@ -1,6 +1,8 @@
 """Input that is made to exhaust the verifier, through the real command under a cap on memory."""
 
 import bz2
+import inspect
+import io
 import json
 import lzma
 import os
@@ -22,6 +24,7 @@ from fixtures.builder.job import Job
 from fixtures.builder.repository import zip_of
 from fixtures.builder.shapes import Part, gzipped, tar, tar_entry
 from fixtures.builder.signing import canonical, sha
+from owp_verify import verify
 from tests.v01.tables import KEYS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
@@ -330,3 +333,12 @@ def test_joined_streams_are_read_to_their_very_end(judge, pack):
     joined = pack(TAR[:5000]) + bytes(4) + pack(TAR[5000:]) + bytes(512)
     assert judge(joined)[0] == "VERIFIED"
     assert judge(joined + b"data after the last stream")[:2] == ("REFUTED", {"archive-damaged"})
+
+
+def test_nesting_at_the_edge_of_the_stack_gets_a_verdict():
+    statement = b'{"_type":"x","predicateType":"urn:readproof:evidence:v0.3","x":%b}'
+    edge = sys.getrecursionlimit() - len(inspect.stack(0))
+    for depth in range(edge - 30, edge + 5):
+        nested = b"[" * depth + b"]" * depth
+        for content in (statement % nested, EVIDENCE_FILE + b'"receipts":[%b]}' % nested):
+            assert verify(io.BytesIO(content)).verdict == "UNKNOWN"

@@ -104,3 +104,8 @@ def test_an_error_message_masks(run_verify):
     done = run_verify("-", "--commit", TOKEN, stdin=b"")
     assert (done.returncode, "--commit needs" in done.stderr) == (2, True)
     assert TOKEN[8:] not in done.stderr
+
+
+def test_cutting_a_finding_short_bares_no_credential(render, save, key):
+    job = OpenJob().start().check().close().decide("rejected", reason="x " * 2018 + TOKEN)
+    check("".join(render(save(job), "--key", key)[1].values()))

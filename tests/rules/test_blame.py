@@ -105,3 +105,9 @@ def test_tree_that_a_discredited_sidecar_signs_is_not_the_developers():
     job = started(parties=parties).deliver({"setup.py": b"\n"}).call()
     job.call(**altered(job, "request")).finish()
     assert_only_sidecar_named(job, judge_open(job), "change-outside-roots")
+
+
+def test_a_receipt_that_breaks_its_chain_discredits_its_own_breach():
+    changes = {"patch": {"sequence": 99}}
+    job = Job(changes).start().patch(diff=b"+++ b/ci/run\n")
+    assert_only_sidecar_named(job, judge(job), "patch-outside-targets")

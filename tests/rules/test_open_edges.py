@@ -360,3 +360,10 @@ def test_recorder_runs_the_same_rules_without_a_bundle(tmp_path):
     with made.open() as job:
         job.record_outcome(job.ask("Read").sequence, evidence={"log": b"read\n"})
     assert made.verify(require=["authorized"]).verdict == "VERIFIED"
+
+
+def test_an_imported_use_does_not_excuse_observing_before_the_start():
+    rule = {"names": "policy", "fresh": True, "max_age_seconds": None, "sha256": None}
+    job = OpenJob(level="imported", documents=[rule]).wait(200).start()
+    job.read(origin=origin(), observed_at=moment(5), used_at=moment(5)).imported()
+    assert found(judge_open(job.read(age=100).finish())) == ["read-not-admitted"]

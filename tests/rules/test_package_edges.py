@@ -11,6 +11,7 @@ from bundle_format.writer import extended, piece, write_tar
 from fixtures.builder import shapes
 from fixtures.builder.case import write_files
 from fixtures.builder.changes import DROP
+from fixtures.builder.job import Job
 from fixtures.builder.package_shapes import acceptance, delivery, ledger
 from fixtures.builder.signing import Key, canonical, sha
 from fixtures.builder.verification import Verified
@@ -315,3 +316,15 @@ def test_ledger_with_a_corrupt_page_is_damaged():
 def test_selector_may_name_what_the_scope_does_not_hold():
     work = Verified({"selector": {"locators": lambda named: [*named, "src/absent.py"]}})
     assert outcome(judge_tested(delivery(work.decided()))) == GOOD
+
+
+@pytest.mark.parametrize(("index", "verdict"), [(0, "UNKNOWN"), (1, "UNKNOWN"), (2, "VERIFIED")])
+def test_retraction_of_any_passing_run_counts_and_of_a_denied_one_does_not(index, verdict):
+    work = Verified()
+    work.job = Job(independent=True).tested().compose().tests().tests(denied="STATE_DENIED")
+    runs = [one for one in work.job.receipts if one.get("tool_name") == "owp.run_tests"]
+    work.job.finish()
+    work.retract(runs[index], by="verifier")
+    retraction = shapes.Part("retraction", "retraction/1.json", canonical(work.retractions[0]))
+    parts = [*shapes.parts(work.job), retraction]
+    assert judge(shapes.members(parts, profile="openworkproof/package")).verdict == verdict

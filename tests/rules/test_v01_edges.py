@@ -18,6 +18,7 @@ from tests.v01.tables import (
     OTHER,
     Breach,
     Sound,
+    assert_finding,
     awaiting,
     composed,
     judge,
@@ -356,3 +357,28 @@ def test_watcher_sees_the_tool_of_each_request():
 
     verify_input(io.BytesIO(shapes.bundle(job)), read_demands(), watch)
     assert tools == [receipt["nested_claim"]["tool_name"] for receipt in job.receipts]
+
+
+def run_again_after_the_proof(exit_code):
+    return Job({"tests#2": {"state_after": "proof_ready"}}).tested().compose().tests(exit_code)
+
+
+def test_a_failed_run_after_the_proof_refutes_tested():
+    report = judge(run_again_after_the_proof(1), require=["tested"])
+    assert_finding(report, "tests-failed", "last run", signer="verifier", where="receipt 9")
+    assert judge(run_again_after_the_proof(0), require=["tested"]).verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        lambda job: job.rollback(),
+        lambda job: job.rollback().patch(STILL_BROKEN),
+        lambda job: job.rollback().patch(STILL_BROKEN).tests(failed="TIMEOUT"),
+        lambda job: job.rollback().patch(STILL_BROKEN).tests(by="developer", grant="developer"),
+    ],
+)
+def test_a_candidate_that_changes_after_the_proof_is_not_tested(story):
+    job = story(Job().tested().compose())
+    says = "changed after the Verifier's last run"
+    assert_finding(judge(job), "candidate-not-tested", says, signer="sidecar", actor="sidecar")

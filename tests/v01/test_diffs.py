@@ -1,11 +1,13 @@
 """Which files a diff names in any form of header, and the grammar of the canonical patch."""
 
 import random
+import subprocess
 
 import pytest
 
 from fixtures.builder.job import Job
 from fixtures.builder.repository import diff, git_id, mode_of
+from owp_verify.profiles.v01.diff_headers import Headers, scan
 from owp_verify.profiles.v01.patches import PatchError, apply_patch
 from tests.v01.tables import assert_finding, codes, judge
 
@@ -14,15 +16,14 @@ OWN = f"diff --git a/src/a b/src/a\n--- a/src/a\n+++ b/src/a\n{HUNK}"
 FORMS = {
     "git": "diff --git a/{0} b/{0}\n",
     "git, source only": "diff --git a/{0} b/src/a\n",
-    "git, no prefix": "diff --git {0} {0}\n",
     "diff -ru": "diff -r -u a/{0} b/{0}\n",
     "mode": "diff --git a/{0} b/{0}\nold mode 100644\nnew mode 100755\n",
     "unified, old": "--- a/{0}\n+++ b/src/a\n" + HUNK,
     "unified, new": "--- /dev/null\n+++ b/{0}\n@@ -0,0 +1 @@\n+a\n",
-    "unified, dated": "--- {0}\t2026-01-05 09:00:00 +0000\n",
-    "unified, dated after a blank": "+++ {0} 2026-01-05 09:00:00 +0000\n",
-    "context": "*** {0}\n--- src/a\n***************\n*** 1,2 ****\n--- 1,2 ----\n",
-    "index": "Index: {0}\n====\n",
+    "unified, dated": "--- a/{0}\t2026-01-05 09:00:00 +0000\n",
+    "unified, with a remark": "--- a/{0}\t(revision 5)\n",
+    "context": "*** a/{0}\n--- b/src/a\n***************\n*** 1,2 ****\n--- 1,2 ----\n",
+    "index": "Index: a/{0}\n====\n",
     "rename from": "rename from {0}\nrename to src/a\n",
     "rename to": "rename from src/a\nrename to {0}\n",
     "rename new": "rename new {0}\n",
@@ -40,6 +41,19 @@ FORMS = {
     "in a hunk with too many additions": "@@ -1 +0,0 @@\n+++ b/{0}\n-a\n",
     "in a hunk that counts the file's end": "@@ -1,2 +1,2 @@\n--- a/{0}\n+++ b/{0}\n",
     "after a full hunk": "@@ -1,2 +1,2 @@\n a\n\n--- a/{0}\n",
+}
+# Tools disagree on which file these name.
+DOUBTFUL_FORMS = {
+    "git, no prefix": "diff --git {0} {0}\n",
+    "no prefix": "--- {0}\t2026-01-05 09:00:00 +0000\n",
+    "context, no prefix": "*** {0}\n",
+    "index, no prefix": "Index: {0}\n====\n",
+    "dated after a blank": "+++ b/{0} 2026-01-05 09:00:00 +0000\n",
+    "a date in a name": "+++ b/{0} 2020-01-01 x/evil.py\n",
+    "more before the date": "+++ b/{0}\t/evil.py\t2026-01-05 09:00:00\n",
+    "a blank at the end": "+++ b/{0} \n",
+    "a CR inside": "+++ b/{0}\rx\n",
+    "a tab in a rename": "rename to {0}\tx\n",
 }
 
 
@@ -59,6 +73,34 @@ def test_header_is_held_to_the_declared_paths(form):
     assert_touches(judged(OWN + form.format("ci/run")), "ci/run")
 
 
+@pytest.mark.parametrize("form", DOUBTFUL_FORMS.values(), ids=DOUBTFUL_FORMS)
+def test_doubtful_header_refutes_only_if_every_reading_does(form):
+    assert codes(judged(OWN + form.format("src/a"))) == {"patch-header-unreadable"}
+    assert_touches(judged(OWN + form.format("ci/run")), "ci/run")
+
+
+def test_git_touches_only_declared_files_where_the_headers_pass(tmp_path):
+    chance, passed = random.Random(1), 0
+    ends = [" ", "\t", "\r", "\x1c", "/x", "x", '"', "2026-01-05", " 09:00:00", " +0000", "(1)"]
+
+    def name(usual):
+        prefix = chance.choice([usual] * 5 + ["", "new/"])
+        return f"{prefix}src/a" + "".join(chance.choices(ends, k=chance.choice([0, 0, 1, 2, 3])))
+
+    for _ in range(1500):
+        git = f"diff --git {name('a/')} {name('b/')}\n"
+        start = chance.choice(["", git + "new file mode 100644\n"])
+        created = f"{start}--- /dev/null\n+++ {name('b/')}\n@@ -0,0 +1 @@\n+a\n"
+        moved = f"{git}rename from {name('')}\nrename to {name('')}\n"
+        patch = chance.choice([created, created, moved]).encode()
+        if scan(patch, ["src/a"]) == Headers():
+            command = ["git", "apply", "--numstat", "-z"]
+            done = subprocess.run(command, input=patch, cwd=tmp_path, capture_output=True)
+            passed += not done.returncode
+            assert done.returncode or done.stdout.split(b"\t", 2)[2] == b"src/a\0", patch
+    assert passed > 100
+
+
 @pytest.mark.parametrize(
     ("text", "path"),
     [
@@ -69,6 +111,7 @@ def test_header_is_held_to_the_declared_paths(form):
         ("+++ b/src/../src/a\n", "src/../src/a"),
         ("+++ /src/a\n", "/src/a"),
         ("+++ ../src/a\n", "../src/a"),
+        ("+++ b/src/a\x1c\n", "src/a\x1c"),
         ("+++ b/SRC/a\n", "SRC/a"),
     ],
 )

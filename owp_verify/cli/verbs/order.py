@@ -11,7 +11,7 @@ from owp_verify.cli.running import PATH, Many, flag, option, output_option, repe
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.orders.terms import absent_roots
 from owp_verify.producer.starting import start_job
-from owp_verify.producer.workspace.git import is_repository
+from owp_verify.producer.workspace.git import is_repository, open_repository
 from owp_verify.reports.plain import inert
 
 
@@ -81,6 +81,8 @@ def order_command(
         raise UsageError("--control needs a --check")
     if control:
         draft.checks[0].control = ControlDraft(revert=control)
+    if draft.base and not _has_commit(Path(draft.workspace), draft.base):
+        raise UsageError(f"--base {draft.base} is no commit in {workspace}")
     absent = absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
     write_order_file(draft, output, overwrite=force)
     print(inert(f"Wrote {output}; `owp-bundle start` signs it."))
@@ -90,6 +92,13 @@ def order_command(
         print(inert(f"Not in {workspace} yet, so check the spelling: {', '.join(absent)}"))
     if not check:
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")
+
+
+def _has_commit(root: Path, revision: str) -> bool:
+    if not is_repository(root):
+        return False
+    with open_repository(root) as repository:
+        return repository.resolve(revision) is not None
 
 
 @click.command()

@@ -1,9 +1,12 @@
 """owp-bundle pack"""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
+from bundle_format.errors import FormatError, UsageError
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
@@ -64,7 +67,7 @@ def pack_command(
       owp-bundle pack ledger.sqlite3 -o job.owp.tar --candidate . --source-archive base.owpsrc
       owp-bundle pack sqlite:///jobs.db --query "SELECT body FROM objects" -o job.owp.tar
     """
-    with progress("Packing") as show:
+    with progress("Packing") as show, _advising_on(source):
         packed = pack(
             source,
             output,
@@ -79,6 +82,17 @@ def pack_command(
             progress=show,
         )
     print_packed(packed, output)
+
+
+@contextmanager
+def _advising_on(source: str) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as fault:
+        if fault.code != "not-a-bundle":
+            raise
+        advice = "a database of your own needs --query, and an unsigned log `owp-bundle import`"
+        raise UsageError(f"{source} {fault.message}; {advice}") from None
 
 
 def print_packed(packed: Packed, output: str) -> None:

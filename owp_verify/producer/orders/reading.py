@@ -24,7 +24,8 @@ def read_order_file(path: PathName) -> OrderDraft:
         DEFAULT_LIMITS.enforce("record_bytes", len(raw), str(path))
         draft = msgspec.convert(tomllib.loads(raw.decode("utf-8-sig")), OrderDraft)
     except OSError as error:
-        raise UsageError(f"cannot read the work order {path}: {error.strerror}") from None
+        problem = f"cannot read the work order {path}: {error.strerror}"
+        raise UsageError(f"{problem}; `owp-bundle order` writes one") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
     except msgspec.ValidationError as error:

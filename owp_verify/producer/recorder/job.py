@@ -54,7 +54,7 @@ class Job(JobFolder):
         with self.batch():
             above = self.grant(parent)
             if (grant or holder) in self.state.grants:
-                raise UsageError(f"the grant {grant or holder} exists; give the new one another id")
+                raise UsageError(f"the grant {grant or holder} exists; name the new one (--grant)")
             child = wire.Grant(
                 **issuer.unsigned,
                 work_order_digest=self.order.digest,

@@ -59,7 +59,8 @@ def _copy_context(gate: Gate, draft: Path, context: Mapping[str, Sequence[StrPat
     slots, copies, counts = gate.job.terms.slots, [], Counter[str]()
     for name, sources in context.items():
         if name not in slots:
-            raise UsageError(f"the work order has no slot {name}; it has {list(slots)}")
+            known = ", ".join(slots) or "none"
+            raise UsageError(f"the work order has no slot {name}; its [[slots]] are: {known}")
         for given in sources:
             source = _source_path(gate, given)
             counts[name] += 1

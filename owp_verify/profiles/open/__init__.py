@@ -1,4 +1,4 @@
-"""The open profile: any agent's work, of any length."""
+"""The open profile: any agent's work, of any length. SPEC 7."""
 
 from bundle_format.bundle import Bundle
 from owp_verify.profiles.open import checks, decision, trees

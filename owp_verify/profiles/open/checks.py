@@ -1,4 +1,4 @@
-"""Required checks and their negative controls."""
+"""Required checks and their negative controls. SPEC 7.4."""
 
 from bundle_format.wire.open_order import Check
 from bundle_format.wire.open_receipts import Checked, CheckResult, Closed

@@ -1,4 +1,4 @@
-"""What a receipt must say by itself, given the work order."""
+"""What a receipt must say by itself, given the work order. SPEC 7.2."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Acceptance, rejection and withdrawal."""
+"""The Acceptor's acceptance, rejection and withdrawal. SPEC 7.5."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.open_order import domain

@@ -1,4 +1,4 @@
-"""What an agent may read: the work order's rules on documents, and its context slots."""
+"""What an agent may read: the work order's rules on documents, and its context slots. SPEC 7.3."""
 
 from bundle_format.values import to_seconds
 from bundle_format.wire.open_receipts import DocumentRead
@@ -34,7 +34,7 @@ def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
         if rule.max_age_seconds is not None and age > rule.max_age_seconds:
             return f"{read.name} was {age} s old, and may be {rule.max_age_seconds} s old"
         # A log may predate the job that it is imported into.
-        since = state.last_used.get(read.name, "" if read.origin else state.started_at)
+        since = max(state.last_used.get(read.name, ""), "" if read.origin else state.started_at)
         if rule.fresh and (read.observed_at < since or age > REQUEST_SECONDS):
             return f"{read.name} was not observed afresh for this use"
     return _slot_objection(read, terms, state) if read.slot else None

@@ -1,4 +1,4 @@
-"""The open profile as the fold sees it. The recorder runs the same rules."""
+"""The open profile as the fold sees it. The recorder runs the same rules. SPEC 7.2."""
 
 from collections.abc import MutableMapping
 from typing import Protocol

@@ -1,7 +1,9 @@
-"""The base and the candidate: their manifests, their difference, and the files that make it."""
+"""The base and the candidate: their manifests, their difference, and the files that make it.
+
+SPEC 7.5.
+"""
 
 import hashlib
-from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -11,6 +13,7 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.git_objects import SUBMODULE_MODE, commit_names_tree, object_id, tree_id
 from bundle_format.manifest import Part
+from bundle_format.members import files_used_as_folders
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
 from bundle_format.wire.open_receipts import Closed
@@ -42,7 +45,7 @@ class ListedTree:
         id_length = 2 * hashlib.new(self.object_format).digest_size
         if any(len(entry.object_id) != id_length for entry in manifest.files):
             raise ValueError("an object id is not in its object format")
-        if _has_file_as_folder(list(self.entries)):
+        if any(files_used_as_folders(list(self.entries))):
             raise ValueError("a path is both a file and a folder")
 
     def git_tree_id(self) -> str:
@@ -84,16 +87,6 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) ->
     elif changed:
         audit.note("That the changed files give the candidate: not replayed (see --replay).")
     return trees.uncited() + commits.uncited() + files.uncited()
-
-
-def _has_file_as_folder(sorted_paths: list[str]) -> bool:
-    """Listing each path's folders would cost the square of its length."""
-    for path, following in pairwise(sorted_paths):
-        if following.startswith(path):
-            at = bisect_left(sorted_paths, folder := path + "/")
-            if at < len(sorted_paths) and sorted_paths[at].startswith(folder):
-                return True
-    return False
 
 
 def _read_tree(

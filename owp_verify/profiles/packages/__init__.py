@@ -1,4 +1,7 @@
-"""OpenWorkProof's packages, and ledgers that hold its verification objects of 0.2, 0.3 and 0.5."""
+"""OpenWorkProof's packages, and ledgers that hold its verification objects of 0.2, 0.3 and 0.5.
+
+SPEC 8.
+"""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.later_manifests import AGENCY

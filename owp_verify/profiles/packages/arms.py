@@ -1,4 +1,7 @@
-"""The rules that an arm result keeps: by itself, with its plan, and with the files it cites."""
+"""The rules that an arm result keeps: by itself, with its plan, and with the files it cites.
+
+SPEC 8, P16.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""The Acceptor's binding of a verification decision to an acceptance or a rejection."""
+"""The Acceptor's binding of a verification decision to an acceptance or a rejection.
+
+SPEC 8, P24.
+"""
 
 from collections.abc import Iterator
 

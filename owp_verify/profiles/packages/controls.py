@@ -1,4 +1,7 @@
-"""Version 0.5: whether each negative arm failed in just the way that the profile foretold."""
+"""Version 0.5: whether each negative arm failed in just the way that the profile foretold.
+
+SPEC 8, P18.
+"""
 
 from collections.abc import Iterator
 

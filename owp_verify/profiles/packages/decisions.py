@@ -1,4 +1,7 @@
-"""Which verification decisions stand, and whether each is the one that its results lead to."""
+"""Which verification decisions stand, and whether each is the one that its results lead to.
+
+SPEC 8, P15 and P19.
+"""
 
 from bundle_format.wire.later_results import ArmResult, VerificationDecision
 from owp_verify.profiles.packages import arms, derivation

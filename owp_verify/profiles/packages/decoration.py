@@ -1,4 +1,7 @@
-"""A package's unsigned files. They are listed, and compared with our result, but never believed."""
+"""A package's unsigned files. They are listed, and compared with our result, but never believed.
+
+SPEC 8, P25.
+"""
 
 import re
 

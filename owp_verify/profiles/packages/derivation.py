@@ -1,4 +1,7 @@
-"""The decision that a plan and its arm results lead to. One derivation serves every version."""
+"""The decision that a plan and its arm results lead to. One derivation serves every version.
+
+SPEC 8, P17 and P18.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""What another bundle's retractions and verification decisions take from this one's `tested`."""
+"""What another bundle's retractions and verification decisions take from this one's `tested`.
+
+SPEC 10.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""A surface bundle's fingerprints: each verifier's own account of where the tests ran."""
+"""A surface bundle's fingerprints: each verifier's own account of where the tests ran.
+
+SPEC 8, P23.
+"""
 
 import re
 from hashlib import sha256

@@ -1,4 +1,7 @@
-"""The 0.1 history: replayed where its grants are at hand, and otherwise only authenticated."""
+"""The 0.1 history: replayed where its grants are at hand, and otherwise only authenticated.
+
+SPEC 8, P8 and P9.
+"""
 
 from msgspec import Struct
 

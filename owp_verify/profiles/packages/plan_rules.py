@@ -1,4 +1,7 @@
-"""The rules that the Manager's claim, scope and profile keep, alone and with one another."""
+"""The rules that the Manager's claim, scope and profile keep, alone and with one another.
+
+SPEC 8, P11 to P14.
+"""
 
 import re
 import unicodedata

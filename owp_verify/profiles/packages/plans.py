@@ -1,4 +1,4 @@
-"""A plan: a valid profile with the claim and the scope that it rests on."""
+"""A plan: a valid profile with the claim and the scope that it rests on. SPEC 8, P10."""
 
 from collections.abc import Iterator
 from functools import cached_property

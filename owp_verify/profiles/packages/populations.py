@@ -1,4 +1,7 @@
-"""Version 0.5: whether the arms saw the files and tests that the profile contracted for."""
+"""Version 0.5: whether the arms saw the files and tests that the profile contracted for.
+
+SPEC 8, P14 and P18.
+"""
 
 from collections.abc import Iterator
 from math import gcd

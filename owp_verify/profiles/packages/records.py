@@ -1,4 +1,4 @@
-"""The later objects of a bundle: each authentic one by its digest."""
+"""The later objects of a bundle: each authentic one by its digest. SPEC 8, P10."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,4 +1,7 @@
-"""The `tested` claim: what the standing decisions say, and whether that is about this work."""
+"""The `tested` claim: what the standing decisions say, and whether that is about this work.
+
+SPEC 8, P20 to P22.
+"""
 
 from bundle_format.wire.later_companions import Retraction
 from bundle_format.wire.later_results import VerificationDecision

@@ -1,4 +1,7 @@
-"""Readproof evidence: what an agent read. It can be intact, and says nothing of the work."""
+"""Readproof evidence: what an agent read. It can be intact, and says nothing of the work.
+
+SPEC 9.
+"""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""Whether a Readproof Statement agrees with itself."""
+"""Whether a Readproof Statement agrees with itself. SPEC 9."""
 
 from collections.abc import Sequence
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""OpenWorkProof protocol 0.1."""
+"""OpenWorkProof protocol 0.1. SPEC 6."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.v01_order import domain
@@ -43,9 +43,7 @@ def replay(bundle: Bundle, audit: Audit, terms: Terms) -> tuple[History | None, 
     decisions = decision.read(bundle, audit, terms)
     decided = decision.check(bundle, audit, terms, history, decisions)
     if history:
-        calls = [history.patch and history.patch.call, history.passing, history.attempt]
-        audit.tested_by = {call.receipt_id for call in calls if call}
-        ending.check(bundle, audit, history)
+        ending.check(bundle, audit, terms, history)
         report_uncited(audit, rules.uncited(), history_is_sealed=decided)
     delivery.check(bundle, audit, terms, history)
     return history, decisions

@@ -1,4 +1,7 @@
-"""Each receipt as an action: who may take it, in which state, at what cost and with what causes."""
+"""Each receipt as an action: who may take it, in which state, at what cost and with what causes.
+
+SPEC 6.4.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Composition reports, derived afresh from the receipts."""
+"""Composition reports, derived afresh from the receipts. SPEC 6.7."""
 
 from collections.abc import Sequence
 from hashlib import sha256

@@ -1,4 +1,7 @@
-"""What a receipt must say by itself: its members agree with each other and with its claim."""
+"""What a receipt must say by itself: its members agree with each other and with its claim.
+
+SPEC 6.3.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Acceptance, rejection and withdrawal."""
+"""The Acceptor's acceptance, rejection and withdrawal. SPEC 6.7."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import v01_receipts as wire

@@ -1,4 +1,7 @@
-"""The candidate that a history delivers, and the optional parts that show what is in it."""
+"""The candidate that a history delivers, and the optional parts that show what is in it.
+
+SPEC 6.8.
+"""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""Which files a diff names, in any form of header that git or patch would act on."""
+"""Which files a diff names, in any form of header that git or patch would act on. SPEC 6.6."""
 
 import codecs
 import re
@@ -9,10 +9,10 @@ from msgspec import Struct
 _HUNK = re.compile(r"@@ -[0-9]+(?:,([0-9]{1,9}))? \+[0-9]+(?:,([0-9]{1,9}))? @@")
 _QUOTED = r'"(?:[^"\\]|\\(?:[0-3][0-7][0-7]|[abtnvfr"\\]))*"'
 _NAME = rf'{_QUOTED}|[^\s"]+'
-_ONE_NAME = re.compile(
-    rf"(?:(?:---|\+\+\+|\*\*\*|Index:)[ \t]++|(?P<bare>(?:rename|copy) (?:from|to|old|new) ))"
-    rf'(?P<name>{_QUOTED}|[^\t"]+?)(?:\t.*|(?<! ) ++[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}} .*)?'
-)
+_MOVE = re.compile(rf'(?:rename|copy) (?:from|to|old|new) ({_QUOTED}|[^"]+)')
+_ONE_NAME = re.compile(rf'(?:---|\+\+\+|\*\*\*|Index:)[ \t]++({_QUOTED}|[^\t"]++)(?:\t(.*))?')
+_DATE = re.compile("[0-9]-[0-9]{2}-[0-9]")
+_TIMESTAMP = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]+(?: [-+][0-9:]+)?)?")
 _TWO_NAMES = (
     re.compile(rf"diff (?:-\S+ )*(?!-)({_NAME}) ({_NAME})"),
     re.compile(rf"(?:Binary f|F)iles ({_NAME}) and ({_NAME}) differ"),
@@ -32,7 +32,7 @@ def scan(diff: bytes, declared: Collection[str]) -> Headers:
     found = Headers()
     for line in _outside_hunks(diff.decode("latin-1").removeprefix("\xef\xbb\xbf").split("\n")):
         # patch also acts on a diff that is indented, or quoted in a mail with X.
-        line = line.lstrip(" \tX").rstrip()
+        line = line.lstrip(" \tX").removesuffix("\r")
         if _CONTEXT_RANGE.fullmatch(line):
             continue
         paths = _paths_in(line, declared)
@@ -70,26 +70,47 @@ def _end_of_hunk(lines: list[str], index: int, old: int, new: int) -> int | None
 
 
 def _paths_in(line: str, declared: Collection[str]) -> list[str] | None:
-    if match := _ONE_NAME.fullmatch(line):
-        names = [_unquote(match["name"])]
-        if match["bare"]:
-            return names
-        if line.startswith("***") and " " in names[0]:
+    """None unless the line is a header, and every tool would agree that its files are declared,
+    or that they are not."""
+    if match := _MOVE.fullmatch(line):
+        readings = [_endings(match[1])]
+    elif match := _ONE_NAME.fullmatch(line):
+        name, remark = match.groups("")
+        if line.startswith("***") and " " in name:
             return None  # prose, or the header of a format that is not a diff
+        if name[0] != '"' and _DATE.search(remark) and not _TIMESTAMP.fullmatch(remark):
+            name += f"\t{remark}"  # before a date, git takes everything for the name
+        readings = [_readings(name)]
     elif match := _TWO_NAMES[0].fullmatch(line) or _TWO_NAMES[1].fullmatch(line):
-        names = [_unquote(name) for name in match.groups()]
+        readings = [_readings(name) for name in match.groups()]
     else:
         return None
+    if any(len({path in declared for path in paths}) > 1 for paths in readings):
+        return None
+    return [paths[0] for paths in readings if paths]
+
+
+def _readings(written: str) -> list[str]:
+    """The files that tools take a name for, the likeliest first."""
     paths = []
-    for name in names:
-        prefix, _, rest = name.partition("/")
-        if prefix in ("a", "b"):
+    for name in _endings(written):
+        prefix, slash, rest = name.partition("/")
+        if prefix in ("a", "b") and slash:
             paths.append(rest)
-        elif name not in declared and rest in declared and prefix not in ("", ".."):
-            return None  # `new/src/x.py` is `src/x.py` or another file, as the tool chooses
+        elif slash and prefix not in ("", ".."):
+            paths += [name, rest]  # `patch -p0` keeps the first step, and `git apply` drops it
         elif name != "/dev/null":
             paths.append(name)
     return paths
+
+
+def _endings(written: str) -> list[str]:
+    """Tools differ on where a name without quotes ends."""
+    word = re.split("[ \t\r]", written, maxsplit=1)[0]
+    tail = written[len(word) :]
+    if written[0] != '"' and (tail.isspace() or _DATE.search(tail) or re.search("[\t\r]", tail)):
+        return [_unquote(word), _unquote(written)]
+    return [_unquote(written)]
 
 
 def _unquote(name: str) -> str:

@@ -1,9 +1,10 @@
-"""How far a whole history got, and so which claims it can establish."""
+"""How far a whole history got, and so which claims it can establish. SPEC 6.7."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import v01_receipts as wire
 from owp_verify.codes.code import ACCEPTED, TESTED
-from owp_verify.profiles.v01.history import History
+from owp_verify.profiles.v01.history import History, tests_passed
+from owp_verify.profiles.v01.order import Terms
 from owp_verify.replay.acceptance import report_undecided
 from owp_verify.replay.audit import Audit
 from owp_verify.verdict import Claim
@@ -15,17 +16,8 @@ def is_over(history: History) -> bool:
     return history.state in _OVER
 
 
-def check(bundle: Bundle, audit: Audit, history: History) -> None:
-    if history.proof_ready:
-        audit.establish(Claim.TESTED)
-        audit.note(
-            "That the tests are any good, or really ran: "
-            "the Verifier signed its request, and the result is the Sidecar's word."
-        )
-    if run := history.sealed_by:
-        signer = audit.discredited or run.actor_key_id
-        flag = audit.flag_for(f"receipt {run.sequence}", signer, run.sequence)
-        flag("tests-failed", "the Verifier's independent run did not pass")
+def check(bundle: Bundle, audit: Audit, terms: Terms, history: History) -> None:
+    _check_tested(audit, terms, history)
     if is_over(history):
         audit.establish(Claim.AUTHORIZED)
         audit.note("Anything that the agents did without going through the Sidecar.")
@@ -33,8 +25,34 @@ def check(bundle: Bundle, audit: Audit, history: History) -> None:
         where = f"after receipt {len(history.receipts)}" if history.receipts else "history"
         problem = f"stops in the state {history.state}; no signed record says that the work is over"
         audit.add("history-open", where, problem)
-    if not _report_endings(audit, history) and not history.sealed_by:
+    if not _report_endings(audit, history) and not history.failed_independent:
         report_undecided(bundle, audit)
+
+
+def _check_tested(audit: Audit, terms: Terms, history: History) -> None:
+    patch, runs = history.patch and history.patch.call, history.runs_by(terms.verifier)
+    audit.tested_by = {call.receipt_id for call in (patch, *filter(tests_passed, runs)) if call}
+    if run := history.failed_independent:
+        _report_failure(audit, run, "the Verifier's independent run did not pass")
+    if not history.proof_ready:
+        return
+    audit.establish(Claim.TESTED)
+    audit.note(
+        "That the tests are any good, or really ran: "
+        "the Verifier signed its request, and the result is the Sidecar's word."
+    )
+    # A Sidecar may have let work go on after the proof, which by itself refutes only `authorized`.
+    run = runs[-1]
+    if not patch or patch.sequence > run.sequence:
+        flag = audit.flag_for(f"after receipt {run.sequence}", terms.sidecar)
+        flag("candidate-not-tested", "the candidate was changed after the Verifier's last run")
+    elif not tests_passed(run):
+        _report_failure(audit, run, "the Verifier's last run did not pass")
+
+
+def _report_failure(audit: Audit, run: wire.ToolCall, message: str) -> None:
+    signer = audit.discredited or run.actor_key_id
+    audit.flag_for(f"receipt {run.sequence}", signer, run.sequence)("tests-failed", message)
 
 
 def _report_endings(audit: Audit, history: History) -> bool:

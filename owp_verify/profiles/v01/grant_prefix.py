@@ -1,4 +1,4 @@
-"""The grants issued and refused, which 0.1 keeps beside the receipts that name them."""
+"""The grants issued and refused, which 0.1 keeps beside the receipts that name them. SPEC 6.2."""
 
 from collections.abc import Iterator
 

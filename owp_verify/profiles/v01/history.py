@@ -1,4 +1,4 @@
-"""What the receipts so far have brought about."""
+"""What the receipts so far have brought about. SPEC 6.4."""
 
 from typing import TypeGuard
 
@@ -37,7 +37,7 @@ class History(Struct):
     trigger: wire.SystemEvent | None = None  # the latest proof_composed
     attempt: wire.ToolCall | None = None  # at an independent run, whatever came of it
     independent: wire.ToolCall | None = None
-    sealed_by: wire.ToolCall | None = None  # an independent run that did not pass
+    failed_independent: wire.ToolCall | None = None
     report: Report | None = None  # the one that `trigger` names, where it is at hand
     proof_ready: bool = False
 
@@ -45,6 +45,12 @@ class History(Struct):
         sequence = self.sequence_by_id.get(receipt_id)
         receipt = self.receipts[sequence - 1] if sequence else None
         return receipt if receipt and receipt.digest == digest else None
+
+    def runs_by(self, verifier: str) -> list[wire.ToolCall]:
+        """Those that came to a result, in order."""
+        own = (receipt for receipt in self.receipts if receipt.actor_key_id == verifier)
+        calls = (receipt for receipt in own if isinstance(receipt, wire.ToolCall))
+        return [one for one in calls if one.execution_status == "succeeded" and tests_result(one)]
 
     def unanswered_compose(self) -> wire.ToolCall | None:
         last = self.receipts[-1] if self.receipts else None

@@ -1,4 +1,4 @@
-"""The work order: reading it, and the rules that it must keep by itself."""
+"""The work order: reading it, and the rules that it must keep by itself. SPEC 6.1."""
 
 import re
 from collections.abc import Iterator

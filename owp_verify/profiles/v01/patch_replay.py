@@ -1,4 +1,4 @@
-"""Rebuilding each candidate from the source archive and its patch."""
+"""Rebuilding each candidate from the source archive and its patch. SPEC 6.8."""
 
 import io
 import zipfile

@@ -1,4 +1,4 @@
-"""The canonical text patch: a strict subset of git's diffs, applied without fuzz."""
+"""The canonical text patch: a strict subset of git's diffs, applied without fuzz. SPEC 6.8."""
 
 import re
 from collections.abc import Mapping

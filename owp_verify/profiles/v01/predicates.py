@@ -1,4 +1,4 @@
-"""A call's predicates, evaluated again."""
+"""A call's predicates, evaluated again. SPEC 6.4."""
 
 from msgspec import structs
 

@@ -1,4 +1,7 @@
-"""Evidence files: the slot that each lies in, and whether it says what its receipt says."""
+"""Evidence files: the slot that each lies in, and whether it says what its receipt says.
+
+SPEC 6.6.
+"""
 
 from typing import TypeVar
 

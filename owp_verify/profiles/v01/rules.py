@@ -1,4 +1,4 @@
-"""Protocol 0.1 as the fold sees it."""
+"""Protocol 0.1 as the fold sees it. SPEC 6.4."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.signing import Signed
@@ -110,7 +110,7 @@ class Rules:
                 if succeeded and tests_passed(call):
                     history.independent = call
                 elif succeeded:
-                    history.sealed_by = call
+                    history.failed_independent = call
             elif succeeded and tests_passed(call):
                 history.passing = call
             elif succeeded:

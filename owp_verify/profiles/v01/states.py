@@ -1,4 +1,4 @@
-"""The state machine."""
+"""The state machine. SPEC 6.5."""
 
 from bundle_format.wire import v01_receipts as wire
 from owp_verify.profiles.v01.actions import WORKING
@@ -22,8 +22,9 @@ def check(receipt: wire.Receipt, terms: Terms, history: History, flag: Flag) -> 
         flag(
             "impossible-state", f"ends in {receipt.state_after}, but from {state} its event {leads}"
         )
-    if history.sealed_by and (
-        receipt.sequence > history.sealed_by.sequence + 1 or receipt.state_after not in ENDED
+    if history.failed_independent and (
+        receipt.sequence > history.failed_independent.sequence + 1
+        or receipt.state_after not in ENDED
     ):
         flag("impossible-state", "after a failed independent run, only one ending may follow")
     _check_system_event(receipt, terms, history, flag)

@@ -1,4 +1,4 @@
-"""The workspace manifest, which is 0.1's candidate manifest."""
+"""The workspace manifest, which is 0.1's candidate manifest. SPEC 6.8."""
 
 from bundle_format.values import from_base64url, to_base64url
 from bundle_format.wire.v01_outcomes import WorkspaceEntry, WorkspaceManifest
