@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import IO, TYPE_CHECKING, TypedDict, Unpack
 
 from msgspec import Struct
@@ -10,6 +10,8 @@ from msgspec import Struct
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from owp_verify.checkout import Checkout, read_checkout
+from owp_verify.replay.audit import Audit
+from owp_verify.sources.folders import inputs_at
 from owp_verify.trust import Trust, parse_key
 from owp_verify.verdict import Claim
 
@@ -55,6 +57,9 @@ class Demands(Struct, frozen=True, kw_only=True):
     limits: Limits
     jobs: int
     processes: bool
+    # A gate's demands on the candidate depend on what was ordered, so they are made last.
+    narrow: "Callable[[Demands, Audit], Demands] | None" = None
+    unordered_paths: tuple[str, ...] = ()  # that a change touches, and the work found otherwise
 
 
 def read_demands(*, is_for_one: bool = False, **options: Unpack[Options]) -> Demands:
@@ -122,7 +127,7 @@ def _others(given: PathName | Iterable[PathName] | None) -> dict[str, str]:
             raise UsageError(f"--against: cannot read {path!r}: no such file or folder")
         if not (os.path.isfile(path) or os.path.isdir(path)):
             raise UsageError(f"--against reads {path} more than once; save it to a file first")
-    return {path: os.path.join(os.getcwd(), path) for path in paths}
+    return {one: os.path.join(os.getcwd(), one) for path in paths for one in inputs_at(path)}
 
 
 def _listed(given: PathName | Iterable[PathName] | None) -> list[str]:

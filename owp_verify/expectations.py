@@ -27,14 +27,22 @@ def check_identity(audit: Audit, demands: Demands, bundle_id: str) -> None:
 def check_candidate(audit: Audit, demands: Demands) -> Candidate | None:
     delivery = audit.delivery
     if delivery is None:
-        if demands.commit or demands.checkout or demands.replay:
+        if demands.commit or demands.checkout or demands.replay or demands.narrow:
             audit.add("candidate-unknown", "candidate", "no whole, finished history names one")
         return None
+    if demands.narrow:
+        demands = demands.narrow(demands, audit)
     compared = []
     if demands.commit and _is_commit(audit, delivery, demands.commit):
         compared.append("commit")
     if demands.checkout and _is_checkout(audit, delivery, demands.checkout):
         compared.append("candidate")
+        if paths := demands.unordered_paths:
+            problem = (
+                f"the change also touches {some_of(paths)}, from other content than the work began "
+                "with; order the work on the target branch as it stands"
+            )
+            audit.add("candidate-mismatch", "candidate", printable(problem))
     if delivery.replayed:
         compared.append("replay")
     elif demands.replay and not any(f.code.startswith("replay-") for f in audit.findings):

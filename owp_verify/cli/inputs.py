@@ -3,13 +3,11 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
 from bundle_format.errors import UsageError
-from bundle_format.members import is_litter
 from owp_verify.demands import Input, Options
-from owp_verify.sources import is_one_input
+from owp_verify.sources.folders import inputs_at
 
 STANDARD_INPUT = "-"
 
@@ -24,7 +22,7 @@ def expand(paths: Iterable[str], options: Options) -> list[str]:
     inputs = []
     for path in paths:
         if path != STANDARD_INPUT and os.path.isdir(path):
-            found = [each for each in _inputs_in(path) if _identity(each) not in callers_keys]
+            found = [each for each in inputs_at(path) if _identity(each) not in callers_keys]
             inputs += found or [path]
         else:
             inputs.append(path)
@@ -51,20 +49,6 @@ def protect(inputs: Iterable[str], options: Options, outputs: Sequence[str | Non
         while real != (real := os.path.dirname(real)):
             if folder := read.get(_identity(real)):
                 raise UsageError(f"the report {output} would become part of the input {folder}")
-
-
-def _inputs_in(folder: str) -> Iterator[str]:
-    waiting = [folder]
-    while waiting:
-        path, names = waiting.pop(), []
-        is_folder = os.path.isdir(path)
-        if is_folder and (path == folder or not os.path.islink(path)) and not is_one_input(path):
-            with suppress(OSError):  # verifying the folder itself then says why it cannot be read
-                names = [n for n in os.listdir(path) if n[0] != "." and not is_litter([n])]
-        if names:
-            waiting += [os.path.join(path, name) for name in sorted(names, reverse=True)]
-        elif is_folder or os.path.isfile(path) or not os.path.exists(path):
-            yield path  # but no pipe or device, which could keep the rest waiting
 
 
 def key_files(options: Options) -> list[str]:

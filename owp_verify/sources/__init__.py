@@ -35,7 +35,7 @@ def open_bundle(
         try:
             if not isinstance(source, str | os.PathLike):
                 bundle = _from_stream(Stream.of_file(source), intake, 0)
-            elif ledger := _ledger_at(os.fspath(source)):
+            elif ledger := ledger_at(os.fspath(source)):
                 from owp_verify.sources.ledger import read_ledger
 
                 bundle = read_ledger(ledger, evidence_root, intake)
@@ -76,7 +76,7 @@ def _unreadable(error: OSError) -> UsageError:
     return UsageError(f"cannot read {error.filename or 'the input'}: {error.strerror}")
 
 
-def _ledger_at(path: str) -> str | None:
+def ledger_at(path: str) -> str | None:
     if not os.path.isdir(path):
         return path if _is_sqlite(path) else None
 

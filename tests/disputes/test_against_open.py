@@ -90,3 +90,11 @@ def test_a_receipt_that_is_repeated_without_end_stops_the_reading(number, save):
     flood = shapes.Part("receipts", "flood", shapes.lines([job.receipts[number]]) * 500)
     report = verify(save(worked()), keys=KEYS, against=save(job.bundle([flood])))
     assert any("reading stopped" in left for left in report.against[0].left)
+
+
+def test_a_folder_stands_for_each_bundle_in_it(save, tmp_path):
+    (folder := tmp_path / "theirs").mkdir()
+    (folder / "a.owp.tar").write_bytes(OpenJob(nonce="1" * 32).accepted().bundle())
+    (folder / "b.owp.tar").write_bytes(closed().decide().withdraw().bundle())
+    report = verify(save(closed().decide()), keys=KEYS, against=folder)
+    assert found(report) == {("withdrawn", KEY["acceptor"].id)}

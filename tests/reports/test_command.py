@@ -17,6 +17,8 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
+from fixtures.builder import shapes
+from fixtures.builder.job import Job
 from fixtures.builder.open_job import OpenJob
 from tests.doc_commands import ROOT, blocks, run_page
 
@@ -219,3 +221,16 @@ def test_commands_on_the_reports_page(tmp_path):
     (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")
     run_page("docs/reports.md", tmp_path)
     assert json.loads((tmp_path / "slug.intoto.jsonl").read_bytes())["signatures"]
+
+
+def test_a_ledger_hides_no_bundle_in_its_folder(run_verify, tmp_path):
+    job = Job().accepted()
+    shapes.write_ledger(job, tmp_path)
+    (tmp_path / "notes.txt").write_text("no input")
+    arguments = [tmp_path, "--key", job.keys["maintainer"].text, "--format", "json"]
+    assert run_verify(*arguments).returncode == 0
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/ended.json").write_bytes(shapes.reference_json(Job().start().terminate()))
+    (tmp_path / "cut.owp.tar").write_bytes(b"")
+    verdicts = [json.loads(line)["verdict"] for line in run_verify(*arguments).stdout.splitlines()]
+    assert verdicts == ["VERIFIED", "UNKNOWN", "REFUTED"]

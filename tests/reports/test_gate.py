@@ -11,6 +11,8 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+from fixtures.builder import repository, shapes
+from fixtures.builder.job import Job
 from fixtures.builder.open_job import BASE, CANDIDATE, OpenJob, tree_manifest
 from fixtures.builder.signing import Key, sha
 from tests.doc_commands import ROOT, blocks, run_page
@@ -56,6 +58,7 @@ class Forge:
         for path, content in files.items():
             (self.origin / path).parent.mkdir(parents=True, exist_ok=True)
             (self.origin / path).write_bytes(content)
+            (self.origin / path).chmod(int(repository.mode_of(content)[-3:], 8))
         self.git("add", "-A")
         options = [word for parent in parents for word in ("-p", parent)]
         made = self.git("commit-tree", self.git("write-tree"), "-m", "change", *options)
@@ -180,7 +183,8 @@ def test_trust_comes_from_the_default_branch_alone(forge):
     ]:
         outcome = forge.pull_request(files, parent=own, **inputs)
         assert outcome.status == 2 and "can rewrite" in outcome.log
-    assert forge.pull_request(files, parent=own, keys=OpenJob().keys["maintainer"].id).status == 0
+    key = OpenJob().keys["maintainer"].id
+    assert forge.pull_request(files, into="mine", parent=own, keys=key).status == 0
 
 
 def test_nothing_in_the_change_runs_or_hides(forge, tmp_path):
@@ -281,7 +285,8 @@ def test_a_push_cannot_bring_its_own_trust(forge, tmp_path):
     own = forge.commit(MAIN, before)
     pushed = forge.commit(WORK | {BUNDLE: forge.bundle(commit=own)}, own, ref="refs/heads/main")
     outcome = forge.run("push", {"before": before}, pushed)
-    assert outcome.status == 3 and "key-untrusted" in outcome.summary
+    assert outcome.status == 4 and "key-untrusted" in outcome.summary
+    assert "also touches .github/owp/maintainer.pub" in outcome.summary
     assert forge.run("push", {"before": own}, pushed).status == 0
 
 
@@ -334,3 +339,65 @@ def test_a_tree_that_git_would_not_write_is_refused(names, depth, problem, forge
     head = forge.git("commit-tree", tree, "-m", "change", "-p", forge.base)
     done = gate("--head", head, "--target", "main")
     assert done.returncode == 2 and problem in done.stderr
+
+
+def status_and_summary(gate, head, *options):
+    done = gate("--head", head, "--target", "refs/heads/main", *options)
+    return done.returncode, " ".join(done.stdout.split())
+
+
+@pytest.mark.parametrize("options", [[], ["--merged"]])
+@pytest.mark.parametrize("early", [{"setup.py": b"1"}, {"src/app.py": b"1"}])
+def test_a_commit_from_before_the_order_does_not_ride_along(early, options, forge, gate):
+    base = forge.commit(MAIN | early, forge.base)
+    files = MAIN | early | WORK
+    head = forge.commit(files | {BUNDLE: forge.bundle(files, MAIN | early, base)}, base)
+    status, summary = status_and_summary(gate, head, *options)
+    assert status == 4 and f"also touches {min(early)}," in summary
+
+
+def test_an_old_bundle_on_an_older_fork_restores_nothing(forge, gate):
+    keys = {"more-keys": b"1"}
+    added = forge.commit(MAIN | keys, forge.base)
+    files = WORK | keys | {BUNDLE: forge.bundle(WORK | keys, MAIN | keys, added)}
+    forge.commit(WORK, forge.commit(WORK | keys, added), ref="refs/heads/main")
+    status, summary = status_and_summary(gate, forge.commit(files, forge.base))
+    assert status == 4 and "also touches more-keys," in summary
+
+
+def test_every_merge_base_counts(forge, gate):
+    fix = forge.commit(MAIN | {"fix": b"1"}, forge.base)
+    news = forge.commit(MAIN | {"NEWS": b"1"}, forge.base)
+    forge.commit(MAIN | {"fix": b"1", "NEWS": b"1"}, news, fix, ref="refs/heads/main")
+    for base, extra, other in ((news, {"NEWS": b"1"}, fix), (fix, {"fix": b"1"}, news)):
+        files = WORK | extra | {BUNDLE: forge.bundle(WORK | extra, MAIN | extra, base)}
+        assert status_and_summary(gate, forge.commit(files, base))[0] == 0
+        assert status_and_summary(gate, forge.commit(files, base, other))[0] == 4
+
+
+def test_a_commit_that_is_merged_already_says_so(forge, gate):
+    head = forge.commit(WORK | {BUNDLE: forge.bundle()}, forge.base, ref="refs/heads/main")
+    status, summary = status_and_summary(gate, head)
+    assert status == 0 and "holds it already" in summary
+
+
+@pytest.mark.parametrize(("branch", "status"), [("main", 0), ("own", 4)])
+def test_protocol_0_1_is_held_to_its_base_commit(branch, status, forge, run_bundle, tmp_path):
+    start = forge.commit({"older": b""}, ref="refs/heads/main")
+    base = forge.commit(repository.SOURCE, start, ref=f"refs/heads/{branch}")
+    job = Job({"order": {"source_commit": base}, "patch.result": {"parent_commit": base}})
+    (bundle := tmp_path / "job.owp.tar").write_bytes(shapes.bundle(job.accepted()))
+    options = ["--head", forge.commit(repository.FIXED, base), "--target", "main"]
+    done = run_bundle(
+        "gate", bundle, *options, "--key", job.keys["maintainer"].id, cwd=forge.origin
+    )
+    assert (done.returncode, "also touches" in done.stdout) == (status, bool(status)), done.stdout
+
+
+def test_a_file_that_git_converts_passes_while_it_is_unchanged(tmp_path):
+    page = (ROOT / "docs/ci-gate.md").read_text()
+    converted = "echo '*.bat text eol=crlf' > .gitattributes; printf 'a\\r\\n' > a.bat; git add ."
+    (tmp_path / "page.md").write_text(page.replace("git add . ", f"{converted} ", 1))
+    (tmp_path / "work").mkdir()
+    *_, passed, _ = run_page(tmp_path / "page.md", tmp_path / "work", GIT)
+    assert (tmp_path / "work/shop/a.bat").exists() and "VERIFIED  .owp/" in passed

@@ -12,6 +12,7 @@ import click
 from bundle_format.errors import UsageError
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
+from owp_verify.cli.review.history import Change
 from owp_verify.cli.running import run
 from owp_verify.cli.verify import Format
 from owp_verify.demands import Options
@@ -45,7 +46,7 @@ def action() -> None:
         default_tip = repository.fetch(f"refs/heads/{event['repository']['default_branch']}")
         head, target = _commits(repository, event, default_tip)
         trusted = _trusted(repository, head, target, default_tip, trust)
-        change = gate.Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
+        change = Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
         report = gate.check(repository, change, bundle, options, targets)
     _append("GITHUB_STEP_SUMMARY", markdown.render([report]))
     _append("GITHUB_OUTPUT", f"verdict={report.verdict}\nbundle-id={report.bundle_id or ''}\n")
@@ -77,7 +78,7 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
         # For the others GITHUB_SHA is the default branch, which an old bundle may well match.
         raise UsageError(f"the event {name} names no code under review")
     head = have(os.environ["GITHUB_SHA"])
-    is_merged = repository.merge_base(head, default_tip) == head
+    is_merged = repository.descends(default_tip, head)
     before = repository.resolve(event["before"]) if is_merged and "before" in event else None
     return head, before or default_tip
 
@@ -85,7 +86,7 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
 def _trusted(repository: Repository, head: str, target: str, tip: str, trust: str | None) -> str:
     """The default branch's tip, unless that has its trust from the very push under review."""
     is_push = os.environ["GITHUB_EVENT_NAME"] == "push"
-    if not (trust and is_push and repository.merge_base(head, tip) == head):
+    if not (trust and is_push and repository.descends(tip, head)):
         return tip
     before, after = (gate.trust_files(repository, commit, trust) for commit in (target, head))
     return tip if before == after else target

@@ -8,6 +8,7 @@ import click
 from owp_verify.cli import verify as shared
 from owp_verify.cli.reporting import parse_targets
 from owp_verify.cli.review import gate
+from owp_verify.cli.review.history import Change
 from owp_verify.cli.running import PATH, Many, flag, limit_option, option, repeated
 from owp_verify.producer.workspace.git import enclosing_repository, open_repository
 
@@ -58,7 +59,7 @@ def gate_command(
     options = shared.options_of(**given)
     targets = [(shared.Format.TEXT, None), *parse_targets(also)]
     with open_repository(enclosing_repository()) as repository:
-        change = gate.Change(
+        change = Change(
             head=repository.commit(head),
             target=repository.commit(target),
             trusted=repository.commit(target if trust_from is None else trust_from),

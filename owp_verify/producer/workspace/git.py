@@ -81,8 +81,11 @@ class Repository:
     def is_shallow(self) -> bool:
         return _line(self._theirs("rev-parse", "--is-shallow-repository")) == "true"
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        return _line(self._ours("merge-base", one, other, no=1))
+    def merge_bases(self, one: str, other: str) -> list[str]:
+        return self._ours("merge-base", "--all", one, other, no=1).decode().split()
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.merge_bases(commit, ancestor) == [ancestor]
 
     def merged_tree(self, target: str, head: str) -> str | None:
         """None if the two conflict. No checkout's .gitattributes has a say in it."""
