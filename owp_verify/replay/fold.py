@@ -79,7 +79,8 @@ def settle(rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: F
     went_ahead = recorded.denial is None
     if went_ahead and derived.denial is not None:
         what = action.what or action.tool or "the action"
-        flag(derived.breach, f"{what} went ahead although {derived.reason}", action.actor)
+        culprit = action.answers_instead or action.actor
+        flag(derived.breach, f"{what} went ahead although {derived.reason}", culprit)
         derived = allowance(rules.grants, action)
     if recorded.denial != derived.denial:
         due = f"{derived.denial} was due: {derived.reason}" if derived.denial else "it was allowed"

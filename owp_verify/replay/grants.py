@@ -59,6 +59,7 @@ class Action(Struct, kw_only=True, gc=False):
     approval_objection: str | None = None
     predicate_objection: str | None = None
     predicate_code: str = "not-authorized"
+    answers_instead: str | None = None  # key id of who breaks a rule by it, if not the actor
 
 
 class Ruling(Struct, gc=False):

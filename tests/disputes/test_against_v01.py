@@ -166,3 +166,10 @@ def test_the_command_takes_several_others_in_any_shape(save, run_verify):
     )
     assert (done.returncode, "history-forked" in done.stdout) == (4, True)
     assert same.name in done.stdout
+
+
+def test_a_failed_run_after_the_proof_counts_whatever_follows_it(save):
+    ours = save(Job().tested().compose())
+    theirs = Job({"tests#2": {"state_after": "proof_ready"}}).tested().compose().tests(1).rollback()
+    report = verify(ours, keys=KEYS, require=["tested"], against=save(theirs))
+    assert "tests-failed" in {finding.code for finding in report.findings}

@@ -111,3 +111,11 @@ def test_a_receipt_that_breaks_its_chain_discredits_its_own_breach():
     changes = {"patch": {"sequence": 99}}
     job = Job(changes).start().patch(diff=b"+++ b/ci/run\n")
     assert_only_sidecar_named(job, judge(job), "patch-outside-targets")
+
+
+def test_a_revocation_that_is_recorded_again_is_not_its_signers_breach():
+    job = started().delegate("helper", by="agent", parent="agent")
+    first = job.revoke("helper", by="agent", under="agent").receipts[-1]
+    again = {name: first[name] for name in ("revocation", "parents", "denial", "remaining")}
+    job.revoke("agent").add("revoke", **again)
+    assert_only_sidecar_named(job, judge_open(job.finish()), "not-authorized")

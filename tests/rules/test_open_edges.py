@@ -367,3 +367,11 @@ def test_an_imported_use_does_not_excuse_observing_before_the_start():
     job = OpenJob(level="imported", documents=[rule]).wait(200).start()
     job.read(origin=origin(), observed_at=moment(5), used_at=moment(5)).imported()
     assert found(judge_open(job.read(age=100).finish())) == ["read-not-admitted"]
+
+
+@pytest.mark.parametrize(("early", "codes"), [(300, set()), (301, {"not-authorized"})])
+def test_an_approval_does_not_cover_a_call_that_was_logged_long_before(early, codes):
+    job = OpenJob(level="imported").start().wait(5000).approve()
+    logged = origin() | {"logged_at": moment(job.now - early)}
+    job.call("Deploy", level="imported", claim={"origin": logged}, causes=[] if codes else [3])
+    assert set(found(judge_open(job.outcome().imported().finish()))) == codes

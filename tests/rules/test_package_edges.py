@@ -328,3 +328,90 @@ def test_retraction_of_any_passing_run_counts_and_of_a_denied_one_does_not(index
     retraction = shapes.Part("retraction", "retraction/1.json", canonical(work.retractions[0]))
     parts = [*shapes.parts(work.job), retraction]
     assert judge(shapes.members(parts, profile="openworkproof/package")).verdict == verdict
+
+
+INCONCLUSIVE = ("UNKNOWN", {"tests-inconclusive"})
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        (lambda job: job.tests(1), INCONCLUSIVE),
+        (lambda job: job.tests(1).tests(), GOOD),
+        (lambda job: job.tests(failed="TIMEOUT"), GOOD),
+        (lambda job: job.tests(1, by="developer", grant="developer"), GOOD),
+        (lambda job: job.compose("security_violation"), INCONCLUSIVE),
+        (lambda job: job.terminate(), INCONCLUSIVE),
+        (lambda job: job.compose().terminate(), GOOD),
+    ],
+)
+def test_receipts_that_are_not_replayed_can_still_leave_a_doubt(then, expected):
+    work = Verified().decided()
+    then(work.job)
+    assert outcome(judge_tested(delivery(work))) == expected
+
+
+def test_retraction_of_the_patch_counts_without_a_replay():
+    work = Verified().decided()
+    patch = next(one for one in work.job.receipts if one.get("tool_name") == "owp.apply_patch")
+    assert outcome(judge_tested(delivery(work.retract(patch)))) == (
+        "UNKNOWN",
+        {"receipt-retracted"},
+    )
+
+
+@pytest.mark.parametrize(
+    "change", [{"expected_outcome": "fail"}, {"expected_exit_codes": [0, 1]}], ids=str
+)
+def test_a_plan_that_lets_the_tests_fail_shows_nothing(change):
+    profile = {f"positive_arm.{name}": value for name, value in change.items()}
+    assert outcome(judge_tested(delivery(Verified({"profile": profile}).decided()))) == INCONCLUSIVE
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"profile": {"negative_arms.0.expected_outcome": "pass"}},
+        {"control.failure": {"exit_codes": [0]}, "failure": {"exit_codes": [0]}},
+    ],
+)
+def test_a_control_that_may_pass_is_a_limit(changes):
+    report = judge_tested(delivery(Verified(changes).decided()))
+    assert (outcome(report), "tests can fail" in notes(report)) == (GOOD, bool(changes))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"positive#2": {"scope_expectation_status": "indeterminate"}},
+        {"observation#2": {"control_status": "survived"}},
+    ],
+)
+def test_a_later_result_with_a_bad_scope_or_control_is_undecided(changes):
+    work = Verified(changes).accepted().run()
+    assert outcome(judge(ledger(work))) == ("UNKNOWN", {"result-undecided"})
+
+
+def test_a_bad_result_is_not_overtaken_by_another_verifiers():
+    work = Verified({"positive#2": FAILED}, verifiers=TWO)
+    observe, now = work._population, work.job.now()
+    work._population = lambda *arguments: observe(*arguments) | {"observed_at": now}
+    first = work.run(("positive", 0), ("negative", 0)).results
+    bad = work.run(("positive", 0)).results
+    second = work.run(("positive", 1), ("negative", 1)).results
+    work.earlier_results = bad
+    work.results = sorted(first + second, key=lambda result: result["arm_result_id"])
+    assert outcome(judge(ledger(work.decide().finish()))) == ("UNKNOWN", {"result-undecided"})
+
+
+def test_leaving_out_a_decision_revives_no_refutation():
+    work = Verified({"positive": FAILED}).run().decide("REFUTED").run().decide().run().decide()
+    assert outcome(judge(ledger(work.finish()))) == GOOD
+    del work.decisions[1]
+    assert outcome(judge(ledger(work))) == ("UNKNOWN", {"record-missing"})
+
+
+def test_a_satisfied_result_that_speaks_of_a_crash_is_inconclusive():
+    work = Verified({"positive": {"reason_codes": ["EXEC_CRASHED"]}}).decided()
+    assert outcome(judge_tested(delivery(work))) == INCONCLUSIVE

@@ -365,20 +365,27 @@ def run_again_after_the_proof(exit_code):
 
 def test_a_failed_run_after_the_proof_refutes_tested():
     report = judge(run_again_after_the_proof(1), require=["tested"])
-    assert_finding(report, "tests-failed", "last run", signer="verifier", where="receipt 9")
+    assert_finding(report, "tests-failed", "after the proof", signer="verifier", where="receipt 9")
     assert judge(run_again_after_the_proof(0), require=["tested"]).verdict == "VERIFIED"
 
 
 @pytest.mark.parametrize(
-    "story",
+    ("story", "places"),
     [
-        lambda job: job.rollback(),
-        lambda job: job.rollback().patch(STILL_BROKEN),
-        lambda job: job.rollback().patch(STILL_BROKEN).tests(failed="TIMEOUT"),
-        lambda job: job.rollback().patch(STILL_BROKEN).tests(by="developer", grant="developer"),
+        (lambda job: job.rollback(), [9]),
+        (lambda job: job.rollback(failed="ROLLBACK_FAILED").read(), []),
+        (lambda job: job.rollback().patch(STILL_BROKEN), [9, 10]),
+        (lambda job: job.rollback().patch(STILL_BROKEN).tests(), [9, 10]),
     ],
 )
-def test_a_candidate_that_changes_after_the_proof_is_not_tested(story):
+def test_a_candidate_that_changes_after_the_proof_is_not_tested(story, places):
     job = story(Job().tested().compose())
-    says = "changed after the Verifier's last run"
-    assert_finding(judge(job), "candidate-not-tested", says, signer="sidecar", actor="sidecar")
+    found = [f for f in judge(job).findings if f.code == "candidate-not-tested"]
+    assert [(f.receipt, f.actor) for f in found] == [(n, job.keys["sidecar"].id) for n in places]
+
+
+@pytest.mark.parametrize("change", [{"patch_digest": OTHER}, {"parent_commit": "d" * 40}])
+def test_a_result_of_another_patch_names_no_candidate(change):
+    job = Job({"patch.result": change | {"candidate_commit": "c" * 40}}).accepted()
+    report = judge(job, require=["authorized"], commit="c" * 40)
+    assert (report.verdict, report.candidate) == ("UNKNOWN", None)

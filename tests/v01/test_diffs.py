@@ -1,6 +1,7 @@
 """Which files a diff names in any form of header, and the grammar of the canonical patch."""
 
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -24,6 +25,8 @@ FORMS = {
     "unified, with a remark": "--- a/{0}\t(revision 5)\n",
     "context": "*** a/{0}\n--- b/src/a\n***************\n*** 1,2 ****\n--- 1,2 ----\n",
     "index": "Index: a/{0}\n====\n",
+    "index, no blank": "Index:a/{0}\n",
+    "forwarded": "- - --- a/{0}\n",
     "rename from": "rename from {0}\nrename to src/a\n",
     "rename to": "rename from src/a\nrename to {0}\n",
     "rename new": "rename new {0}\n",
@@ -101,6 +104,23 @@ def test_git_touches_only_declared_files_where_the_headers_pass(tmp_path):
     assert passed > 100
 
 
+@pytest.mark.skipif(not shutil.which("patch"), reason="patch is not installed")
+def test_patch_touches_no_other_file_where_the_headers_pass(tmp_path):
+    chance, passed = random.Random(1), 0
+    (tmp_path / "other").write_text("a\n")
+    marks = ["---", "+++", "***", "Index:", "diff --git", "Prereq:", "Index", "--"]
+    junk = ["", "", " ", " ", "\t", "X", "- ", "\v", "\f", "\r", "-", '"']
+    for _ in range(1500):
+        before, after = ("".join(chance.choices(junk, k=chance.randint(1, 2))) for _ in "12")
+        name = chance.choice(["a/other", '"a/other"', "a/other b/other"])
+        patch = f"{before}{chance.choice(marks)}{after}{name}\n{HUNK}".encode()
+        if passed < 400 and scan(patch, ["src/a"]) == Headers():
+            passed += 1
+            subprocess.run(["patch", "-p1", "-t"], input=patch, cwd=tmp_path, capture_output=True)
+            assert (tmp_path / "other").read_text() == "a\n", patch
+    assert passed == 400
+
+
 @pytest.mark.parametrize(
     ("text", "path"),
     [
@@ -141,6 +161,7 @@ def test_text_that_names_no_other_file_passes(text):
     [
         "diff --git a/x y b/x y\n",
         '+++ "b/src/a\n',
+        '--- \v"a/ci/run"\n',
         "+++ new/src/a\n",
         "*** Update File: ci/run\n",
         "diff --cc ci/run\n",

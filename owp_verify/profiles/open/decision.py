@@ -38,11 +38,13 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, state: State | None) -> No
     if state:
         acceptance.report_undecided(bundle, audit)
     flag = audit.flag_for("withdrawal", terms.acceptor)
+    digests = {decision.digest for decision in decisions}
+    has_every_decision = len(decisions) == len(bundle.parts("decision"))
     for withdrawal in acceptance.read_each(bundle, audit, "withdrawal", WITHDRAWAL, keys):
         audit.signed(terms.acceptor, withdrawal.decided_at)
-        if len(decisions) < len(bundle.parts("decision")):
+        if not has_every_decision:
             continue
-        if decisions and all(decision.digest != withdrawal.acceptance for decision in decisions):
+        if digests and withdrawal.acceptance not in digests:
             flag("record-foreign", "is genuine, but is about an acceptance that is not here")
         else:
             when, reason = withdrawal.decided_at, withdrawal.reason

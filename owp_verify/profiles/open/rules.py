@@ -93,9 +93,13 @@ class Rules:
                 self._note_outcome(receipt, flag)
             case wire.DocumentRead():
                 self._note_read(receipt, flag)
+            case wire.Delegated(grant=claim) | wire.Revoked(revocation=claim):
+                self._seen_claims.add(_shortened(claim.digest))
             case wire.Approved(approval=approval):
                 self._seen_claims.add(_shortened(approval.digest))
-                standing = StandingApproval(receipt.sequence, approval.expires_at)
+                standing = StandingApproval(
+                    receipt.sequence, approval.expires_at, approval.decided_at
+                )
                 state.approvals[_approval_key(approval)] = standing
             case wire.Checked():
                 self._seen_claims.add(_shortened(receipt.result.digest))
@@ -132,7 +136,7 @@ class Rules:
             _date_from_log(action, request.origin)
         if needs_approval:
             approval = self.state.approvals.get(_approval_key(request))
-            if approval and (action.until or now) <= approval.expires_at:
+            if approval and approval.covers(action.until or now, is_logged=action.until != now):
                 action.causes = (approval.sequence,)
             else:
                 action.approval_objection = "it needs the Maintainer's approval, and has none"
@@ -176,6 +180,7 @@ class Rules:
             issues=child,
             until=receipt.occurred_at,
             capability_objection=None if child.holder else f"{grant.holder} is no developer",
+            answers_instead=self._repeater_of(grant),
         )
 
     def _revocation(self, revocation: wire.Revocation, flag: Flag) -> Action:
@@ -191,7 +196,12 @@ class Rules:
             revokes=target.id,
             causes=[target.issued_by],
             role_objection=None if is_above else "only its parent or the root revokes a grant",
+            answers_instead=self._repeater_of(revocation),
         )
+
+    def _repeater_of(self, claim: wire.Grant | wire.Revocation) -> str | None:
+        """These have no nonce, so a repeat may be honest. But its signer may have asked once."""
+        return self.terms.sidecar if _shortened(claim.digest) in self._seen_claims else None
 
     def _note_call(self, call: wire.Called, action: Action) -> None:
         request, state = call.request, self.state

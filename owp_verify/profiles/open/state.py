@@ -3,12 +3,19 @@
 from msgspec import Struct
 
 from bundle_format.wire.open_receipts import Closed
+from owp_verify.replay.fold import is_stale
 from owp_verify.replay.grants import Grants
 
 
 class StandingApproval(Struct):
     sequence: int
     expires_at: str
+    decided_at: str = ""
+
+    def covers(self, at: str, *, is_logged: bool) -> bool:
+        """A live call follows the approval in the chain. A logged one may have run long before."""
+        is_early = is_logged and at < self.decided_at and is_stale(at, self.decided_at)
+        return at <= self.expires_at and not is_early
 
 
 class Run(Struct):

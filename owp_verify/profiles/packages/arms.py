@@ -32,10 +32,23 @@ _REASON_DUE = {
     "negative satisfied": "MUTATION_CAUGHT",
     "negative contradicted": "MUTATION_SURVIVED",
 }
+REASONS_FOR_DOUBT = {*_REASON_DUE.values()} - {"MUTATION_APPLIED", "MUTATION_CAUGHT"}
 
 
 def name_of(result: ArmResult) -> str:
     return f"{result.arm_kind} arm {result.arm_id[:12]}"
+
+
+def shortfall_of(result: ArmResult) -> str | None:
+    """What a result says of itself that would keep a decision from VERIFIED."""
+    if result.expectation_status != "satisfied":
+        return f"is {result.expectation_status}"
+    if isinstance(result, ArmResultV03) and result.scope_expectation_status != "satisfied":
+        return f"has a scope that is {result.scope_expectation_status}"
+    seen = getattr(result, "control_observation", None)
+    if seen and seen.control_status != "proven":
+        return f"has a control that is {seen.control_status}"
+    return None
 
 
 def is_sound(audit: Audit, result: ArmResult, plan: Plan, files: Files) -> bool:

@@ -17,6 +17,7 @@ WHERE = "verification decision"
 def standing(audit: Audit, records: Records) -> list[VerificationDecision]:
     """The decisions that no later one of the same profile supersedes."""
     superseded = set()
+    gaps: dict[str, str] = {}  # by profile, the latest time at which a predecessor is absent
     for decision in records.decisions.values():
         named, digest = decision.supersedes_decision_id, decision.supersedes_decision_digest
         earlier = records.decisions.get(digest or "")
@@ -26,13 +27,19 @@ def standing(audit: Audit, records: Records) -> list[VerificationDecision]:
         elif earlier is None:
             if digest:
                 audit.note("What the superseded verification decision said: it is not here.")
+                profile = decision.profile_digest
+                gaps[profile] = max(gaps.get(profile, ""), decision.decided_at)
         elif (earlier.decision_id, earlier.profile_digest) != (named, decision.profile_digest):
             _blame(audit, decision, "it supersedes a decision of another id or profile")
         elif earlier.decided_at >= decision.decided_at:
             _blame(audit, decision, "it is not later than the decision that it supersedes")
         else:
             superseded.add(digest)
-    return [one for digest, one in records.decisions.items() if digest not in superseded]
+    left = [one for digest, one in records.decisions.items() if digest not in superseded]
+    sure = [one for one in left if one.decided_at >= gaps.get(one.profile_digest, "")]
+    if len(sure) < len(left):
+        audit.add("record-missing", WHERE, "one that may supersede an earlier one is not here")
+    return sure
 
 
 def rederive(
@@ -69,6 +76,10 @@ def _results(
     audit: Audit, decision: VerificationDecision, plan: Plan, records: Records, files: Files
 ) -> list[ArmResult] | None:
     results = []
+    cited = [reference.arm_result_digest for reference in decision.arm_results]
+    if len(set(cited)) < len(cited):
+        _blame(audit, decision, "it does not rest on one result for each arm")
+        return None
     for reference in decision.arm_results:
         result = records.results.get(reference.arm_result_digest)
         if result is None:
@@ -76,8 +87,10 @@ def _results(
             audit.add("record-missing", WHERE, problem)
         elif result.profile_digest != decision.profile_digest:
             _blame(audit, decision, "it rests on a result under another profile")
-        elif arms.is_sound(audit, result, plan, files):
-            results.append(result)
+        else:
+            if result.digest not in plan.soundness:
+                plan.soundness[result.digest] = arms.is_sound(audit, result, plan, files)
+            results += [result] * plan.soundness[result.digest]
     return results if len(results) == len(decision.arm_results) else None
 
 

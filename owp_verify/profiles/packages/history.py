@@ -12,6 +12,7 @@ from bundle_format.wire import v01_receipts as wire
 from bundle_format.wire.v01_outcomes import Decision
 from owp_verify.profiles import v01
 from owp_verify.profiles.v01 import decision
+from owp_verify.profiles.v01.history import grounds_of_tested, runs_by, tests_passed
 from owp_verify.profiles.v01.order import Terms
 from owp_verify.profiles.v01.rules import MOST_RECEIPTS
 from owp_verify.replay.audit import Audit
@@ -52,6 +53,7 @@ def _authenticate(bundle: Bundle, audit: Audit, terms: Terms) -> set[str] | None
     segments = [bundle.read(part) for part in parts]
     lines = (line for segment in segments for line in lines_of(segment or b""))
     whole, ids, sequence = None not in segments, set[str](), 0
+    receipts = []
     for number, line in enumerate(lines, 1):
         where = f"receipt {number}"
         if number > MOST_RECEIPTS:
@@ -67,8 +69,20 @@ def _authenticate(bundle: Bundle, audit: Audit, terms: Terms) -> set[str] | None
             audit.add("history-missing", where, "names a parent that does not stand before it")
         sequence = receipt.sequence
         ids.add(receipt.receipt_id)
+        receipts.append(receipt)
         _count_signatures(audit, terms, receipt, where)
+    _check_setbacks(audit, terms, receipts)
     return ids if whole else None
+
+
+def _check_setbacks(audit: Audit, terms: Terms, receipts: list[wire.Receipt]) -> None:
+    """Receipts that were not replayed may be a selection, so they leave a doubt and no more."""
+    audit.tested_by = grounds_of_tested(receipts, terms.verifier)
+    runs, states = runs_by(receipts, terms.verifier), {one.state_after for one in receipts}
+    if runs and not tests_passed(runs[-1]):
+        audit.add("tests-inconclusive", "history", "the Verifier's last run in it did not pass")
+    if "proof_ready" not in states and not states.isdisjoint(["frozen", "rejected"]):
+        audit.add("tests-inconclusive", "history", "it was frozen or terminated without a proof")
 
 
 def _count_signatures(audit: Audit, terms: Terms, receipt: wire.Receipt, where: str) -> None:

@@ -24,6 +24,7 @@ class Plan(Struct, dict=True):
     # Both are set by `complete`, and only for a plan under which a decision stands.
     selected: dict[str, set[str]] = {}  # the members that each selector picks
     is_complete: bool = False  # a decision can be derived under it
+    soundness: dict[str, bool] = {}  # of each result that was checked, by digest
 
     @cached_property
     def arms(self) -> dict[str, wire.Arm]:

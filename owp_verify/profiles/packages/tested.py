@@ -95,6 +95,9 @@ def is_about_the_work(
         objections["other-candidate-tested"] = (
             f"about commit {arm.candidate_commit}; the candidate is {audit.delivery.commit}"
         )
+    passing = {0, terms.tests["verifier"].expected_exit_code}
+    if arm.expected_outcome != "pass" or not passing.issuperset(arm.expected_exit_codes):
+        objections["tests-inconclusive"] = "its plan lets the tests fail on the candidate"
     for code, objection in objections.items():
         audit.add(code, WHERE, f"says {says}, but {objection}")
     # A history that names no candidate has its own finding, and may yet name another one.
@@ -110,6 +113,8 @@ def _conclude(
         audit.add("tests-failed", WHERE, problem, signer=verifier)
     elif derived.verdict == "UNKNOWN":
         audit.add("tests-inconclusive", WHERE, problem)
+    elif doubts := sorted(arms.REASONS_FOR_DOUBT.intersection(decision.reason_codes)):
+        audit.add("tests-inconclusive", WHERE, f"is VERIFIED, yet states {some_of(doubts)}")
     elif not past.replayed:  # otherwise the history must establish it as well, and does so itself
         audit.establish(Claim.TESTED)
 
@@ -137,6 +142,11 @@ def _note_limits(audit: Audit, terms: Terms, plan: Plan) -> None:
             "That the verified workspace is the delivered one: "
             "they name the same commit, but different workspace digests."
         )
+    expected = [one.expected_failure_signature.exit_codes for one in plan.controls.values()]
+    if any(one.expected_outcome != "fail" for one in plan.profile.negative_arms) or not all(
+        map(any, expected)
+    ):
+        audit.note("That the tests can fail: the plan lets them pass under a deliberate fault.")
     if len(plan.profile.verifier_bindings) > 1:
         audit.note("That the two verifiers are independent: the Manager chose and described them.")
 
@@ -171,14 +181,14 @@ def _check_retractions(
 def _check_undecided_results(
     audit: Audit, records: Records, standing: list[VerificationDecision]
 ) -> None:
-    """A bad result counts until a decision rests on it or on a later run of the same arm."""
+    """A bad result counts until a decision rests on it or on its signer's later run of that arm."""
     cited = {ref.arm_result_digest for decision in standing for ref in decision.arm_results}
     overtaken = set()
     by_time = sorted(records.results.values(), key=lambda one: (one.created_at, one.arm_result_id))
     for result in reversed(by_time):
-        arm = (result.profile_digest, result.arm_id)
+        arm = (result.profile_digest, result.arm_id, result.signer_key_id)
         if result.digest in cited:
             overtaken.add(arm)
-        elif arm not in overtaken and result.expectation_status != "satisfied":
-            problem = f"is {result.expectation_status}, and no decision takes it into account"
+        elif arm not in overtaken and (shortfall := arms.shortfall_of(result)):
+            problem = f"{shortfall}, and no decision takes it into account"
             audit.add("result-undecided", f"result of the {arms.name_of(result)}", problem)

@@ -56,10 +56,12 @@ def check(
         if isinstance(decision, Acceptance) and history.report:
             audit.establish(Claim.ACCEPTED)
             audit.note(LATER_WITHDRAWAL)
+    accepted = {decision.digest for decision in decisions if isinstance(decision, Acceptance)}
+    has_every_decision = len(decisions) == len(bundle.parts("decision"))
     for withdrawal in read_each(bundle, audit, "withdrawal", WITHDRAWAL, keys):
         audit.signed(terms.acceptor, withdrawal.decided_at)
-        if len(decisions) == len(bundle.parts("decision")):
-            _check_withdrawal(withdrawal, decisions, audit.flag_for("withdrawal", terms.acceptor))
+        if has_every_decision:
+            _check_withdrawal(withdrawal, accepted, audit.flag_for("withdrawal", terms.acceptor))
     return sealed
 
 
@@ -117,8 +119,7 @@ def _check_binding(decision: Decision, terms: Terms, history: History, flag: Fla
         )
 
 
-def _check_withdrawal(withdrawal: Withdrawal, decisions: list[Decision], flag: Flag) -> None:
-    digests = [decision.digest for decision in decisions if isinstance(decision, Acceptance)]
+def _check_withdrawal(withdrawal: Withdrawal, digests: set[str], flag: Flag) -> None:
     if not digests or withdrawal.target_acceptance_digest in digests:
         flag(
             "withdrawn",

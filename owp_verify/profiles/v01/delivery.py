@@ -17,9 +17,9 @@ from owp_verify.replay.candidate import Delivery, Tree
 
 
 def check(bundle: Bundle, audit: Audit, terms: Terms, history: History | None) -> None:
-    if history and is_over(history) and history.patch and history.patch.result:
-        commit = history.patch.result.candidate_commit
-        digest = history.patch.result.workspace_manifest_digest
+    patch = history.patch if history and is_over(history) else None
+    if patch and patch.result and not patch.is_contradicted:
+        commit, digest = patch.result.candidate_commit, patch.result.workspace_manifest_digest
 
         def is_tree(tree: Tree) -> bool:
             return workspace.manifest_digest(workspace.manifest_of(tree, commit)) == digest
@@ -27,7 +27,7 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, history: History | None) -
         audit.delivery = Delivery(
             commit=commit,
             manifest_digest=digest,
-            changed_paths=history.patch.targets,
+            changed_paths=patch.targets,
             is_tree=is_tree,
         )
     if history:

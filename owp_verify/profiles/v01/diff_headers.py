@@ -9,8 +9,10 @@ from msgspec import Struct
 _HUNK = re.compile(r"@@ -[0-9]+(?:,([0-9]{1,9}))? \+[0-9]+(?:,([0-9]{1,9}))? @@")
 _QUOTED = r'"(?:[^"\\]|\\(?:[0-3][0-7][0-7]|[abtnvfr"\\]))*"'
 _NAME = rf'{_QUOTED}|[^\s"]+'
+# patch also takes a diff that a mail has quoted as RFC 934 says.
+_MARK = r"(?:(?:(?:- )*+---|\+\+\+|\*\*\*)[ \t]|Index:)"
 _MOVE = re.compile(rf'(?:rename|copy) (?:from|to|old|new) ({_QUOTED}|[^"]+)')
-_ONE_NAME = re.compile(rf'(?:---|\+\+\+|\*\*\*|Index:)[ \t]++({_QUOTED}|[^\t"]++)(?:\t(.*))?')
+_ONE_NAME = re.compile(rf'{_MARK}[ \t]*+({_QUOTED}|[^\t"]++)(?:\t(.*))?')
 _DATE = re.compile("[0-9]-[0-9]{2}-[0-9]")
 _TIMESTAMP = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]+(?: [-+][0-9:]+)?)?")
 _TWO_NAMES = (
@@ -18,7 +20,7 @@ _TWO_NAMES = (
     re.compile(rf"(?:Binary f|F)iles ({_NAME}) and ({_NAME}) differ"),
 )
 _HEADER_START = re.compile(
-    r"(?:---|\+\+\+|\*\*\*|Index:)[ \t]+\S|diff |(?:rename|copy) (?:from|to|old|new) |Binary files "
+    rf"{_MARK}[ \t]*+.|diff |(?:rename|copy) (?:from|to|old|new) |Binary files "
 )
 _CONTEXT_RANGE = re.compile(r"(?:\*\*\*|---) [0-9]+(?:,[0-9]+)? (?:\*{4}|-{4})")
 

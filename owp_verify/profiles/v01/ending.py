@@ -3,7 +3,13 @@
 from bundle_format.bundle import Bundle
 from bundle_format.wire import v01_receipts as wire
 from owp_verify.codes.code import ACCEPTED, TESTED
-from owp_verify.profiles.v01.history import History, tests_passed
+from owp_verify.profiles.v01.history import (
+    History,
+    changes_candidate,
+    grounds_of_tested,
+    runs_by,
+    tests_passed,
+)
 from owp_verify.profiles.v01.order import Terms
 from owp_verify.replay.acceptance import report_undecided
 from owp_verify.replay.audit import Audit
@@ -30,24 +36,25 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, history: History) -> None:
 
 
 def _check_tested(audit: Audit, terms: Terms, history: History) -> None:
-    patch, runs = history.patch and history.patch.call, history.runs_by(terms.verifier)
-    audit.tested_by = {call.receipt_id for call in (patch, *filter(tests_passed, runs)) if call}
+    audit.tested_by = grounds_of_tested(history.receipts, terms.verifier)
     if run := history.failed_independent:
         _report_failure(audit, run, "the Verifier's independent run did not pass")
-    if not history.proof_ready:
+    if not (history.proof_ready and history.trigger):
         return
     audit.establish(Claim.TESTED)
     audit.note(
         "That the tests are any good, or really ran: "
         "the Verifier signed its request, and the result is the Sidecar's word."
     )
-    # A Sidecar may have let work go on after the proof, which by itself refutes only `authorized`.
-    run = runs[-1]
-    if not patch or patch.sequence > run.sequence:
-        flag = audit.flag_for(f"after receipt {run.sequence}", terms.sidecar)
-        flag("candidate-not-tested", "the candidate was changed after the Verifier's last run")
-    elif not tests_passed(run):
-        _report_failure(audit, run, "the Verifier's last run did not pass")
+    # A Sidecar may have let work go on, which by itself refutes only `authorized`.
+    runs = runs_by(history.receipts, terms.verifier)
+    proven_at = max(run.sequence for run in runs if run.sequence < history.trigger.sequence)
+    for run in runs:
+        if run.sequence > proven_at and not tests_passed(run):
+            _report_failure(audit, run, "the Verifier's run after the proof did not pass")
+    for receipt in filter(changes_candidate, history.receipts[proven_at:]):
+        flag = audit.flag_for(f"receipt {receipt.sequence}", terms.sidecar, receipt.sequence)
+        flag("candidate-not-tested", "changes the candidate after the run that its proof rests on")
 
 
 def _report_failure(audit: Audit, run: wire.ToolCall, message: str) -> None:

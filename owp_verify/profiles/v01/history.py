@@ -1,5 +1,6 @@
 """What the receipts so far have brought about. SPEC 6.4."""
 
+from collections.abc import Iterable, Sequence
 from typing import TypeGuard
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ class Patch(Struct):
     targets: list[str]
     diff: bytes | None
     result: PatchResultFile | None
+    is_contradicted: bool = False  # its result is that of another patch, or from another base
 
 
 class History(Struct):
@@ -46,12 +48,6 @@ class History(Struct):
         receipt = self.receipts[sequence - 1] if sequence else None
         return receipt if receipt and receipt.digest == digest else None
 
-    def runs_by(self, verifier: str) -> list[wire.ToolCall]:
-        """Those that came to a result, in order."""
-        own = (receipt for receipt in self.receipts if receipt.actor_key_id == verifier)
-        calls = (receipt for receipt in own if isinstance(receipt, wire.ToolCall))
-        return [one for one in calls if one.execution_status == "succeeded" and tests_result(one)]
-
     def unanswered_compose(self) -> wire.ToolCall | None:
         last = self.receipts[-1] if self.receipts else None
         if isinstance(last, wire.ToolCall) and last.tool_name == "owp.compose_proof":
@@ -66,6 +62,25 @@ def tests_result(call: wire.ToolCall) -> wire.TestsResult | None:
 def tests_passed(call: wire.ToolCall) -> bool:
     result = tests_result(call)
     return result is not None and result.passed
+
+
+def runs_by(receipts: Iterable[wire.Receipt], verifier: str) -> list[wire.ToolCall]:
+    """Those that came to a result, in order."""
+    own = (receipt for receipt in receipts if receipt.actor_key_id == verifier)
+    calls = (receipt for receipt in own if isinstance(receipt, wire.ToolCall))
+    return [call for call in calls if call.execution_status == "succeeded" and tests_result(call)]
+
+
+def changes_candidate(receipt: wire.Receipt) -> bool:
+    is_patch = getattr(receipt, "tool_name", None) == "owp.apply_patch"
+    is_change = is_patch or isinstance(receipt, wire.Rollback)
+    return is_change and receipt.execution_status == "succeeded"
+
+
+def grounds_of_tested(receipts: Sequence[wire.Receipt], verifier: str) -> set[str]:
+    """The ids of the latest change to the candidate, and of the Verifier's runs that passed."""
+    changes, runs = list(filter(changes_candidate, receipts)), runs_by(receipts, verifier)
+    return {receipt.receipt_id for receipt in (*changes[-1:], *filter(tests_passed, runs))}
 
 
 def is_proof(receipt: wire.Receipt) -> TypeGuard[wire.SystemEvent]:

@@ -157,7 +157,7 @@ def _check_patch(patch: Patch, arguments: wire.PatchArguments, terms: Terms, fla
             "replay_profile_digest": terms.order.replay_profile_digest,
             "parent_commit": terms.order.source_commit,
         }
-        _compare(patch.result, due, "its result file", flag)
+        patch.is_contradicted = _compare(patch.result, due, "its result file", flag)
 
 
 def _check_tests(
@@ -183,8 +183,10 @@ def _check_tests(
         _compare(result, due, "its result file", flag)
 
 
-def _compare(stated: object, due: dict[str, object], what: str, flag: Flag) -> None:
-    for name, value in due.items():
-        if getattr(stated, name) != value:
-            problem = f"{what} has {name} {getattr(stated, name)}, where the record has {value}"
-            flag("result-contradicts-receipt", problem)
+def _compare(stated: object, due: dict[str, object], what: str, flag: Flag) -> bool:
+    """True if they differ."""
+    differing = [name for name, value in due.items() if getattr(stated, name) != value]
+    for name in differing:
+        problem = f"{what} has {name} {getattr(stated, name)}, where the record has {due[name]}"
+        flag("result-contradicts-receipt", problem)
+    return bool(differing)
