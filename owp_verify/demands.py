@@ -59,7 +59,7 @@ class Demands(Struct, frozen=True, kw_only=True):
     processes: bool
     # A gate's demands on the candidate depend on what was ordered, so they are made last.
     narrow: "Callable[[Demands, Audit], Demands] | None" = None
-    unordered_paths: tuple[str, ...] = ()  # that a change touches, and the work found otherwise
+    objections: dict[str, str] = {}  # by code: why equal files are not enough for the gate
 
 
 def read_demands(*, is_for_one: bool = False, **options: Unpack[Options]) -> Demands:

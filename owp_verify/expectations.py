@@ -37,12 +37,8 @@ def check_candidate(audit: Audit, demands: Demands) -> Candidate | None:
         compared.append("commit")
     if demands.checkout and _is_checkout(audit, delivery, demands.checkout):
         compared.append("candidate")
-        if paths := demands.unordered_paths:
-            problem = (
-                f"the change also touches {some_of(paths)}, from other content than the work began "
-                "with; order the work on the target branch as it stands"
-            )
-            audit.add("candidate-mismatch", "candidate", printable(problem))
+        for code, problem in demands.objections.items():
+            audit.add(code, "candidate", printable(problem))
     if delivery.replayed:
         compared.append("replay")
     elif demands.replay and not any(f.code.startswith("replay-") for f in audit.findings):
@@ -72,7 +68,7 @@ def _is_commit(audit: Audit, delivery: Delivery, commit: str) -> bool:
 
 def _is_checkout(audit: Audit, delivery: Delivery, checkout: Checkout) -> bool:
     if delivery.files is not None:
-        files = {path: File(f.mode, f.sha256, f.size) for path, f in delivery.files.items()}
+        files = {path: File.of(listed) for path, listed in delivery.files.items()}
         if files == checkout.files:
             return True
         problem = _differences(files, checkout)

@@ -11,6 +11,10 @@ class File(Struct, frozen=True, array_like=True, gc=False):
     sha256: str
     size: int
 
+    @classmethod
+    def of(cls, listed: "Listed") -> "File":
+        return cls(listed.mode, listed.sha256, listed.size)
+
 
 class Listed(Protocol):
     """A file as any manifest lists it."""

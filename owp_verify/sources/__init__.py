@@ -17,6 +17,7 @@ from bundle_format.members import Intake, Member, in_memory, is_litter
 from bundle_format.strict_json import too_deep
 from owp_verify.sources import json_file, package_layers
 
+BUNDLE_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
 _MOST_TOP_FOLDERS = 256
@@ -184,6 +185,9 @@ def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | No
         return package.read(files, layer, intake)
     if len(ledgers) > 1:
         raise _several_ledgers()
+    if ledgers and any(name.endswith(BUNDLE_SUFFIXES) for name in files):
+        problem = "holds a ledger and a bundle; unpack it, so that each is judged"
+        raise FormatError("not-a-bundle", "input", problem)
     if ledgers:
         from owp_verify.sources.ledger import read_archived_ledger
 

@@ -6,28 +6,27 @@ from contextlib import suppress
 
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.members import is_litter
-from owp_verify.sources import is_one_input, ledger_at, open_bundle
-
-BUNDLE_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
+from owp_verify.sources import BUNDLE_SUFFIXES, is_one_input, ledger_at, open_bundle
 
 
-def inputs_at(path: str) -> Iterator[str]:
-    for found in _walk([path], path):
-        yield found
-        if os.path.isdir(found):
-            yield from _beside_a_ledger(found)
-
-
-def _walk(waiting: list[str], top: str) -> Iterator[str]:
+def inputs_at(top: str) -> Iterator[str]:
+    # Each path comes with whether it lies beside a ledger, where any other file may lie too.
+    waiting = [(top, False)]
     while waiting:
-        path, inside = waiting.pop(), []
+        path, is_beside = waiting.pop()
         is_folder = os.path.isdir(path)
-        if is_folder and (path == top or not os.path.islink(path)) and not is_one_input(path):
-            inside = _listed(path)
-        if inside:
-            waiting += inside
-        elif is_folder or os.path.isfile(path) or not os.path.exists(path):
-            yield path  # but no pipe or device, which could keep the rest waiting
+        may_enter = is_folder and (path == top or not os.path.islink(path))
+        inside = _listed(path) if may_enter else []
+        if inside and (not is_one_input(path) or _is_around_a_ledger(inside)):
+            waiting += [(one, is_beside) for one in inside]
+            continue
+        # No pipe or device, which could keep the rest waiting.
+        can_be_read = is_folder or os.path.isfile(path) or not os.path.exists(path)
+        if can_be_read and (not is_beside or _is_evidence(path)):
+            yield path
+        if inside and (ledger := _ledger_in(path)):
+            own = (ledger, os.path.join(path, "evidence"))
+            waiting += [(one, True) for one in inside if one not in own]
 
 
 def _listed(folder: str) -> list[str]:
@@ -38,19 +37,21 @@ def _listed(folder: str) -> list[str]:
     return []
 
 
-def _beside_a_ledger(folder: str) -> Iterator[str]:
-    """A ledger's folder may hold any file, so a bundle in it would otherwise pass unseen."""
-    try:
-        ledger = ledger_at(folder)
-    except (FormatError, OSError):
-        return
-    if ledger:
-        own = (ledger, os.path.join(folder, "evidence"))
-        others = _walk([path for path in _listed(folder) if path not in own], folder)
-        yield from filter(_is_evidence, others)
+def _is_around_a_ledger(inside: list[str]) -> bool:
+    return len(inside) == 1 and os.path.isdir(inside[0]) and _ledger_in(inside[0]) is not None
+
+
+def _ledger_in(folder: str) -> str | None:
+    with suppress(FormatError, OSError):
+        return ledger_at(folder)
+    return None
 
 
 def _is_evidence(path: str) -> bool:
-    with suppress(FormatError, UsageError), open_bundle(path):
-        return True
-    return path.endswith(BUNDLE_SUFFIXES)
+    try:
+        with open_bundle(path):
+            return True
+    except FormatError as fault:
+        return fault.code not in ("not-a-bundle", "json-invalid") or path.endswith(BUNDLE_SUFFIXES)
+    except UsageError:
+        return path.endswith(BUNDLE_SUFFIXES)

@@ -97,6 +97,9 @@ def test_a_withheld_decision_on_either_side_refutes_nothing(held):
     ours = decided("REFUTED", "VERIFIED")
     less = withholding(delivery(ours), ours.decisions[-1])
     assert outcome(held(less, delivery(decided("REFUTED")))) == ("UNKNOWN", {"part-missing"})
+    ours = decided("VERIFIED").finish()
+    less = withholding(ledger(ours), ours.decisions[0])
+    assert outcome(held(less, delivery(decided("REFUTED")))) == ("UNKNOWN", {"part-missing"})
     theirs = decided("VERIFIED", "REFUTED", "VERIFIED")
     less = withholding(ledger(theirs), theirs.decisions[-1])
     assert outcome(held(SHAPES["acceptance"], less)) == INCONCLUSIVE

@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
 
 from fixtures.builder import shapes
+from fixtures.builder.case import write_files
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import OpenJob
 from tests.doc_commands import ROOT, blocks, run_page
@@ -223,14 +225,18 @@ def test_commands_on_the_reports_page(tmp_path):
     assert json.loads((tmp_path / "slug.intoto.jsonl").read_bytes())["signatures"]
 
 
-def test_a_ledger_hides_no_bundle_in_its_folder(run_verify, tmp_path):
-    job = Job().accepted()
-    shapes.write_ledger(job, tmp_path)
-    (tmp_path / "notes.txt").write_text("no input")
+@pytest.mark.parametrize("place", [".", "job"])
+def test_a_ledger_hides_no_bundle_in_its_folder(place, run_verify, tmp_path, tmp_path_factory):
+    job, folder = Job().accepted(), tmp_path / place
+    (folder / "more").mkdir(parents=True)
+    shapes.write_ledger(job, folder)
+    write_files(folder, {"notes.txt": b"no input", "settings.json": b"{} // nor this"})
     arguments = [tmp_path, "--key", job.keys["maintainer"].text, "--format", "json"]
     assert run_verify(*arguments).returncode == 0
-    (tmp_path / "more").mkdir()
-    (tmp_path / "more/ended.json").write_bytes(shapes.reference_json(Job().start().terminate()))
-    (tmp_path / "cut.owp.tar").write_bytes(b"")
+    shapes.write_ledger(job, folder / "more")
+    ended = shapes.reference_json(Job().start().terminate())
+    write_files(folder, {"a.owp.tar": b"", "b.json": ended[:-9], "more/ended.json": ended})
     verdicts = [json.loads(line)["verdict"] for line in run_verify(*arguments).stdout.splitlines()]
-    assert verdicts == ["VERIFIED", "UNKNOWN", "REFUTED"]
+    assert verdicts == ["VERIFIED", "UNKNOWN", "UNKNOWN", "VERIFIED", "REFUTED"]
+    zipped = shutil.make_archive(tmp_path_factory.mktemp("zip") / "all", "zip", folder)
+    assert "a ledger and a bundle" in run_verify(zipped).stdout

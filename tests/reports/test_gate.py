@@ -92,9 +92,8 @@ class Forge:
         files = {name: temp / name for name in ("EVENT_PATH", "OUTPUT", "STEP_SUMMARY")}
         for path in files.values():
             path.touch()
-        files["EVENT_PATH"].write_text(
-            json.dumps(payload | {"repository": {"default_branch": "main"}})
-        )
+        usual = {"ref": "refs/heads/main", "repository": {"default_branch": "main"}}
+        files["EVENT_PATH"].write_text(json.dumps(usual | payload))
         github = files | {"WORKSPACE": workspace, "EVENT_NAME": event, "SHA": commit}
         environment = os.environ | GIT | {f"GITHUB_{k}": str(v) for k, v in github.items()}
         for variable, expression in STEPS["gate"]["env"].items():
@@ -161,6 +160,7 @@ def test_old_bundle_cannot_roll_the_branch_back(forge):
     fixed = forge.commit(WORK | {"src/fix.py": b""}, done, ref="refs/heads/main")
     outcome = forge.pull_request(WORK | {BUNDLE: forge.bundle()}, parent=fixed)
     assert outcome.status == 4 and "commit-mismatch" in outcome.summary
+    assert "was ordered from a commit that lacks" in outcome.summary
 
 
 def test_unfinished_work_fails_with_3(forge):
@@ -401,3 +401,14 @@ def test_a_file_that_git_converts_passes_while_it_is_unchanged(tmp_path):
     (tmp_path / "work").mkdir()
     *_, passed, _ = run_page(tmp_path / "page.md", tmp_path / "work", GIT)
     assert (tmp_path / "work/shop/a.bat").exists() and "VERIFIED  .owp/" in passed
+
+
+def test_a_push_to_another_branch_gets_no_older_trust(forge):
+    files = WORK | {".github/owp/README": b"1"}
+    ordered = forge.commit(MAIN | {".github/owp/README": b"1"}, forge.base)
+    bundle = forge.bundle(files, MAIN | {".github/owp/README": b"1"}, ordered)
+    pushed = forge.commit(files | {BUNDLE: bundle}, ordered)
+    others = {".github/owp/maintainer.pub": Key("someone else").text.encode()}
+    forge.commit(files | others, pushed, ref="refs/heads/main")
+    outcome = forge.run("push", {"before": forge.base, "ref": "refs/heads/side"}, pushed)
+    assert "key-untrusted" in outcome.summary

@@ -369,9 +369,34 @@ def test_an_imported_use_does_not_excuse_observing_before_the_start():
     assert found(judge_open(job.read(age=100).finish())) == ["read-not-admitted"]
 
 
-@pytest.mark.parametrize(("early", "codes"), [(300, set()), (301, {"not-authorized"})])
+@pytest.mark.parametrize(
+    ("early", "codes"), [(-400, set()), (300, set()), (301, {"not-authorized"})]
+)
 def test_an_approval_does_not_cover_a_call_that_was_logged_long_before(early, codes):
-    job = OpenJob(level="imported").start().wait(5000).approve()
+    job = OpenJob(level="imported").start().wait(5000).approve(claim={"expires_at": moment(6000)})
     logged = origin() | {"logged_at": moment(job.now - early)}
+    job.wait(500)
     job.call("Deploy", level="imported", claim={"origin": logged}, causes=[] if codes else [3])
     assert set(found(judge_open(job.outcome().imported().finish()))) == codes
+
+
+def test_a_live_call_does_not_depend_on_the_approvers_clock():
+    job = started().approve(claim={"decided_at": moment(1000), "expires_at": moment(2000)})
+    assert found(judge_open(job.call("Deploy", causes=[3]).outcome().finish())) == []
+
+
+SAYING_NO = len("the Acceptor rejected the work: ")
+
+
+@pytest.mark.parametrize(
+    ("reason", "kept"),
+    [
+        ("x" * (4094 - SAYING_NO) + " y", 4096),
+        ("x" * (4094 - SAYING_NO) + " yz", 4094),
+        ("x" * 5000, 4096),
+    ],
+    ids=["fits", "cut at a blank", "no blank nearby"],
+)
+def test_a_long_message_is_cut(reason, kept):
+    report = judge_open(started().check().close().decide("rejected", reason=reason))
+    assert len(report.findings[0].message) == kept

@@ -415,3 +415,13 @@ def test_leaving_out_a_decision_revives_no_refutation():
 def test_a_satisfied_result_that_speaks_of_a_crash_is_inconclusive():
     work = Verified({"positive": {"reason_codes": ["EXEC_CRASHED"]}}).decided()
     assert outcome(judge_tested(delivery(work))) == INCONCLUSIVE
+
+
+@pytest.mark.parametrize("version", ["0.2", "0.5"])
+def test_a_later_satisfied_result_needs_no_decision(version):
+    assert outcome(judge(ledger(Verified(version=version).accepted().run()))) == GOOD
+
+
+def test_a_ledger_holds_the_receipts_that_its_decision_cites():
+    work = Verified({"positive": {"action_receipt_ids": [ZERO]}}).decided().finish()
+    assert outcome(judge(ledger(work))) == ("UNKNOWN", {"record-missing"})

@@ -3,13 +3,14 @@
 import io
 
 import pytest
+from nacl.signing import SigningKey
 
 from fixtures.builder import shapes
 from fixtures.builder.chain import pick
 from fixtures.builder.changes import DROP
 from fixtures.builder.job import Job
 from fixtures.builder.repository import SOURCE, STILL_BROKEN, diff
-from fixtures.builder.signing import Key, base64url, sha
+from fixtures.builder.signing import Key, base64url, canonical, sha
 from fixtures.builder.work_order import DEADLINE, ISSUED_AT, predicate
 from owp_verify.demands import read_demands
 from owp_verify.verify import verify_input
@@ -389,3 +390,21 @@ def test_a_result_of_another_patch_names_no_candidate(change):
     job = Job({"patch.result": change | {"candidate_commit": "c" * 40}}).accepted()
     report = judge(job, require=["authorized"], commit="c" * 40)
     assert (report.verdict, report.candidate) == ("UNKNOWN", None)
+
+
+def test_only_the_verifiers_test_runs_bear_on_tested():
+    own = {"by": "verifier", "grant": "verifier"}
+    job = Job().tested().compose().read(**own).request_proposal(**own)
+    assert judge(job, require=["tested"]).claims["tested"] == "VERIFIED"
+
+
+def test_a_signature_over_another_layout_blames_nobody():
+    job = Job().accepted()
+    members = {k: v for k, v in job.decisions[0].items() if k not in ("digest", "signature")}
+    payload = canonical(members).replace(b"{", b"{ ", 1)
+    message = b'{"domain":"openworkproof/acceptance-receipt/v0.1","payload":%b}' % payload
+    signature = base64url(SigningKey(job.keys["acceptor"].seed).sign(message).signature)
+    raw = canonical(members | {"digest": sha(message), "signature": signature})
+    spaced = shapes.Part("decision", "decision.json", raw.replace(b"{", b"{ ", 1))
+    report = judge([part for part in shapes.parts(job) if part.role != "decision"] + [spaced])
+    assert found(report) == ["signature-invalid"]

@@ -43,6 +43,7 @@ FORMS = {
     "in a hunk with too many removals": "@@ -0,0 +1 @@\n--- a/{0}\n+a\n",
     "in a hunk with too many additions": "@@ -1 +0,0 @@\n+++ b/{0}\n-a\n",
     "in a hunk that counts the file's end": "@@ -1,2 +1,2 @@\n--- a/{0}\n+++ b/{0}\n",
+    "in a hunk without a header": "\n@@ -1 +1 @@\n--- a/{0}\n+++ b/{0}\n" + HUNK,
     "after a full hunk": "@@ -1,2 +1,2 @@\n a\n\n--- a/{0}\n",
 }
 # Tools disagree on which file these name.
@@ -132,6 +133,8 @@ def test_patch_touches_no_other_file_where_the_headers_pass(tmp_path):
         ("+++ /src/a\n", "/src/a"),
         ("+++ ../src/a\n", "../src/a"),
         ("+++ b/src/a\x1c\n", "src/a\x1c"),
+        ('+++ "b/src/a 2026-01-05"\n', "src/a 2026-01-05"),
+        ("+++ b\n", "b"),
         ("+++ b/SRC/a\n", "SRC/a"),
     ],
 )
@@ -148,6 +151,7 @@ def test_name_is_read_exactly(text, path):
         OWN
         + "@@ -5,3 +5,3 @@\n--- a/removed\n\\ No newline\n\r\n+++ b/added\n diff --git a/x b/x\n",
         '+++ "b/\\163rc/a"\n',
+        '+++ "b/src/a"\tr1 of 2026-01-05\n',
         "---\nA commit message.\n",
         b"\xff\xfe\n" + OWN.encode(),
     ],
@@ -175,6 +179,10 @@ def test_header_that_cannot_be_read_is_unknown(text):
 def test_declared_path_may_end_in_another_declared_path():
     job = Job().start().patch(diff=b"+++ src/src/a\n", targets=["src/a", "src/src/a"])
     assert codes(judge(job.tests().finish())) == set()
+
+
+def test_a_name_without_a_folder_needs_no_prefix():
+    assert scan(b"+++ README\n", ["README"]) == Headers()
 
 
 def test_long_list_of_files_is_cut():

@@ -26,7 +26,7 @@ from owp_verify.producer.workspace.git import Repository
 from owp_verify.producer.workspace.object_reader import Listing
 from owp_verify.replay.candidate import some_of
 from owp_verify.reports.documents import Run
-from owp_verify.sources.folders import BUNDLE_SUFFIXES
+from owp_verify.sources import BUNDLE_SUFFIXES
 from owp_verify.verdict import Report
 from owp_verify.verify import report_fault
 

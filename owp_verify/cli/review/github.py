@@ -45,7 +45,7 @@ def action() -> None:
         # Not the pull request's base: its author can choose that branch, and change it later.
         default_tip = repository.fetch(f"refs/heads/{event['repository']['default_branch']}")
         head, target = _commits(repository, event, default_tip)
-        trusted = _trusted(repository, head, target, default_tip, trust)
+        trusted = _trusted(repository, event, head, target, default_tip, trust)
         change = Change(head=head, target=target, trusted=trusted, merged=compare == "merge")
         report = gate.check(repository, change, bundle, options, targets)
     _append("GITHUB_STEP_SUMMARY", markdown.render([report]))
@@ -83,10 +83,13 @@ def _commits(repository: Repository, event: Any, default_tip: str) -> tuple[str,
     return head, before or default_tip
 
 
-def _trusted(repository: Repository, head: str, target: str, tip: str, trust: str | None) -> str:
+def _trusted(
+    repository: Repository, event: Any, head: str, target: str, tip: str, trust: str | None
+) -> str:
     """The default branch's tip, unless that has its trust from the very push under review."""
     is_push = os.environ["GITHUB_EVENT_NAME"] == "push"
-    if not (trust and is_push and repository.descends(tip, head)):
+    is_to_default = event.get("ref") == f"refs/heads/{event['repository']['default_branch']}"
+    if not (trust and is_push and is_to_default):
         return tip
     before, after = (gate.trust_files(repository, commit, trust) for commit in (target, head))
     return tip if before == after else target

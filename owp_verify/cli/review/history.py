@@ -15,7 +15,9 @@ from owp_verify.demands import Demands
 from owp_verify.producer.workspace.git import Repository
 from owp_verify.producer.workspace.object_reader import Listing
 from owp_verify.replay.audit import Audit
-from owp_verify.replay.candidate import Delivery, File, Listed, Tree, differing_paths
+from owp_verify.replay.candidate import Delivery, File, Listed, Tree, differing_paths, some_of
+
+_ORDER_AGAIN = "record a new job from the target branch as it stands"
 
 
 class Change(Struct, kw_only=True):
@@ -51,22 +53,30 @@ class History:
         base = audit.order.base_commit and self._repository.resolve(audit.order.base_commit)
         # Equal files are not enough then: a change could undo all that came after the job.
         is_older = any(base and not self._repository.descends(base, fork) for fork in self._forks)
-        unordered: list[str] = []
+        objections = {}
+        if is_older and delivery.commit != change.head:
+            objections["commit-mismatch"] = (
+                f"is not the very commit {change.head}, and was ordered from a commit that lacks "
+                f"some of the history that the change starts from; {_ORDER_AGAIN}"
+            )
         if self._is_merged_already:
             audit.note("What the commit changed: the target branch holds it already.")
         elif delivery.base_files is None and not base:
             audit.note("That the work began where the change does: its base commit is not here.")
         else:
             touched = self._touched_from_elsewhere(entries, delivery, base or "")
-            unordered = sorted(touched - set(delivery.changed_paths if is_older else ()))
+            if paths := sorted(touched - set(delivery.changed_paths if is_older else ())):
+                objections["candidate-mismatch"] = (
+                    f"the change also touches {some_of(paths)}, from other content than the work "
+                    f"began with; {_ORDER_AGAIN}"
+                )
         if not change.merged and self._forks not in ([], [change.target]):
             audit.note("That the merge passes the checks: the target branch has moved on.")
         what = "the merge of" if change.merged else "commit"
         return structs.replace(
             demands,
             checkout=Checkout(f"{what} {change.head}", self._tree(entries, delivery.base_files)),
-            commit=change.head if is_older else None,
-            unordered_paths=tuple(unordered),
+            objections=objections,
         )
 
     def _touched_from_elsewhere(self, entries: Listing, delivery: Delivery, base: str) -> set[str]:
@@ -82,7 +92,7 @@ class History:
                 continue
             files = self._tree(before, listed)
             for path in map(_as_in_manifest, touched):
-                if files.get(path) != (_file_of(listed[path]) if path in listed else None):
+                if files.get(path) != (File.of(listed[path]) if path in listed else None):
                     found.add(path)
         return found
 
@@ -111,10 +121,6 @@ class History:
 
     def _listing(self, commit: str) -> Listing:
         return self._repository.objects.files_of(commit, self._limits)
-
-
-def _file_of(listed: Listed) -> File:
-    return File(listed.mode, listed.sha256, listed.size)
 
 
 def _as_in_manifest(path: str) -> str:

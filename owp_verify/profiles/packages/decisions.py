@@ -76,10 +76,6 @@ def _results(
     audit: Audit, decision: VerificationDecision, plan: Plan, records: Records, files: Files
 ) -> list[ArmResult] | None:
     results = []
-    cited = [reference.arm_result_digest for reference in decision.arm_results]
-    if len(set(cited)) < len(cited):
-        _blame(audit, decision, "it does not rest on one result for each arm")
-        return None
     for reference in decision.arm_results:
         result = records.results.get(reference.arm_result_digest)
         if result is None:
@@ -90,7 +86,8 @@ def _results(
         else:
             if result.digest not in plan.soundness:
                 plan.soundness[result.digest] = arms.is_sound(audit, result, plan, files)
-            results += [result] * plan.soundness[result.digest]
+            if plan.soundness[result.digest]:
+                results.append(result)
     return results if len(results) == len(decision.arm_results) else None
 
 

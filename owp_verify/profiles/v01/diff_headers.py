@@ -47,15 +47,16 @@ def scan(diff: bytes, declared: Collection[str]) -> Headers:
 
 
 def _outside_hunks(lines: list[str]) -> Iterator[str]:
-    """Only a hunk that has the lines it counts is passed over, so that none can hide a header."""
-    index = 0
+    """A hunk is passed over only where every tool takes it for one, so that none hides a header."""
+    index, is_due = 0, False
     while index < len(lines):
-        hunk = _HUNK.match(lines[index])
-        index += 1
-        if hunk:
-            index = _end_of_hunk(lines, index, int(hunk[1] or 1), int(hunk[2] or 1)) or index
+        line, index = lines[index], index + 1
+        hunk = _HUNK.match(line) if is_due else None
+        if hunk and (end := _end_of_hunk(lines, index, int(hunk[1] or 1), int(hunk[2] or 1))):
+            index = end
         else:
-            yield lines[index - 1]
+            is_due = line.startswith("+++ ")
+            yield line
 
 
 def _end_of_hunk(lines: list[str], index: int, old: int, new: int) -> int | None:
