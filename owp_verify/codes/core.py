@@ -81,7 +81,9 @@ CODES = {
     "candidate-not-tested": Code(Kind.VIOLATION, TESTED + ACCEPTED, ASK_SIGNER),
     "patch-outside-targets": Code(Kind.VIOLATION, AUTHORIZED, ASK_ACTOR),
     "patch-header-unreadable": Code(
-        Kind.UNSUPPORTED, AUTHORIZED, "Read the diff yourself to see which files it touches."
+        Kind.UNSUPPORTED,
+        AUTHORIZED,
+        "Read the diff yourself, or ask for one as `git diff` writes it.",
     ),
     "report-missing": _MISSING,
     "report-not-derived": Code(Kind.VIOLATION, TESTED + ACCEPTED, ASK_SIGNER),

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+_PIPE_BYTES = 1 << 20  # holds several questions, so that asking does not wait for a busy worker
+
 
 def can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1
@@ -14,10 +16,13 @@ class Fork:
     """Answers questions in order. It only saves time: if it fails, the caller does the work."""
 
     def __init__(self, answer_to: Callable[[bytes], bytes], stack: ExitStack) -> None:
+        import fcntl
         import multiprocessing
 
         context = multiprocessing.get_context("fork")
         (questions, self._ask), (self._answers, answer) = context.Pipe(False), context.Pipe(False)
+        with suppress(OSError):  # the system may allow less
+            fcntl.fcntl(self._ask, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
         def serve() -> None:
             self._close()  # so that the pipes end when the parent does

@@ -15,6 +15,7 @@ from owp_verify.replay.forks import Fork, can_fork
 T = TypeVar("T")
 
 _MOST_WORKERS = 6  # replay cannot keep more of them busy
+_BATCHES_AHEAD = 4  # for each worker; they fit into its pipe
 _FEWEST_BATCHES = 4  # with fewer, starting workers costs more than it saves
 _FEWEST_CHECKS = 12  # and with fewer of these, so does starting a thread
 
@@ -56,7 +57,7 @@ def checked_ahead(
         waiting: deque[tuple[T, Callable[[], object]]] = deque()
         for batch, checks in chain(first, remaining):
             waiting.append((batch, submit(checks)))
-            if len(waiting) > 2 * workers:
+            if len(waiting) > _BATCHES_AHEAD * workers:
                 done, wait = waiting.popleft()
                 wait()
                 yield done
