@@ -181,6 +181,14 @@ def test_declared_path_may_end_in_another_declared_path():
     assert codes(judge(job.tests().finish())) == set()
 
 
+@pytest.mark.parametrize("start", ["***************", " @@ -1 +1 @@", "1c1", "2,3d", "a"])
+def test_a_hunk_after_one_of_another_kind_hides_no_header(start):
+    hiding = "+++ b/src/a\n@@ -1 +1 @@\n diff --git a/ci/run b/ci/run\n"
+    assert codes(judged(f" 1 file changed\n{hiding}")) == set()
+    assert codes(judged(f"{start}\n{OWN}")) == set()
+    assert codes(judged(f"{start}\n{hiding}")) == {"patch-header-unreadable"}
+
+
 def test_a_name_without_a_folder_needs_no_prefix():
     assert scan(b"+++ README\n", ["README"]) == Headers()
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from msgspec import Struct
 
 _HUNK = re.compile(r"@@ -[0-9]+(?:,([0-9]{1,9}))? \+[0-9]+(?:,([0-9]{1,9}))? @@")
+# How a unified, context, normal or ed hunk starts.
+_ANY_HUNK = re.compile(r"[ \tX]*+(?:- )*+(?:@@ -|\*{8}|[0-9,]*+(?:[acdi][0-9,]*+|s/\.//)\s*$)")
 _QUOTED = r'"(?:[^"\\]|\\(?:[0-3][0-7][0-7]|[abtnvfr"\\]))*"'
 _NAME = rf'{_QUOTED}|[^\s"]+'
 # patch also takes a diff that a mail has quoted as RFC 934 says.
@@ -32,31 +34,38 @@ class Headers(Struct):
 
 def scan(diff: bytes, declared: Collection[str]) -> Headers:
     found = Headers()
-    for line in _outside_hunks(diff.decode("latin-1").removeprefix("\xef\xbb\xbf").split("\n")):
+    lines = diff.decode("latin-1").removeprefix("\xef\xbb\xbf").split("\n")
+    for line, is_sure in _possible_headers(lines):
         # patch also acts on a diff that is indented, or quoted in a mail with X.
         line = line.lstrip(" \tX").removesuffix("\r")
         if _CONTEXT_RANGE.fullmatch(line):
             continue
         paths = _paths_in(line, declared)
-        if paths is not None:
-            found.undeclared += [path for path in paths if path not in declared]
-        elif _HEADER_START.match(line):
+        undeclared = [path for path in paths or () if path not in declared]
+        if undeclared and is_sure:
+            found.undeclared += undeclared
+        elif undeclared or (paths is None and _HEADER_START.match(line)):
             found.unreadable.append(line[:200])
     found.undeclared = list(dict.fromkeys(found.undeclared))
     return found
 
 
-def _outside_hunks(lines: list[str]) -> Iterator[str]:
-    """A hunk is passed over only where every tool takes it for one, so that none hides a header."""
-    index, is_due = 0, False
+def _possible_headers(lines: list[str]) -> Iterator[tuple[str, bool]]:
+    """Each line that a tool could take for a header, and whether it surely is in no hunk.
+
+    After a hunk whose end we cannot tell, a tool may be out of step with all that follows.
+    """
+    index, is_due, is_in_step = 0, False, True
     while index < len(lines):
         line, index = lines[index], index + 1
         hunk = _HUNK.match(line) if is_due else None
         if hunk and (end := _end_of_hunk(lines, index, int(hunk[1] or 1), int(hunk[2] or 1))):
+            yield from ((inside, False) for inside in ([] if is_in_step else lines[index:end]))
             index = end
         else:
             is_due = line.startswith("+++ ")
-            yield line
+            is_in_step = is_in_step and not _ANY_HUNK.match(line)
+            yield line, True
 
 
 def _end_of_hunk(lines: list[str], index: int, old: int, new: int) -> int | None:
