@@ -126,7 +126,9 @@ def covers(roots: Sequence[str], path: str) -> bool:
         if root == WHOLE_TREE:
             if path[0] != "/" and path[:5].lower() not in (".git", ".git/"):
                 return True
-        elif path.startswith(root) and (root == "/" or path[len(root) :][:1] in ("", "/")):
+        elif path.startswith(root) and (
+            root == "/" or path[len(root) : len(root) + 1] in ("", "/")
+        ):
             return True
     return False
 

@@ -81,16 +81,14 @@ class History:
 
     def _touched_from_elsewhere(self, entries: Listing, delivery: Delivery, base: str) -> set[str]:
         """The paths that the change touches, and that the work found otherwise."""
-        found: set[str] = set()
+        listed, found = delivery.base_files, set[str]()
+        ordered = self._listing(base) if listed is None else {}
         for start in self.starts:
             touched = differing_paths(start, entries)
-            before = {path: start[path] for path in touched if path in start}
-            if (listed := delivery.base_files) is None:
-                ordered = self._listing(base)
-                other = (path for path in touched if ordered.get(path) != before.get(path))
-                found.update(map(_as_in_manifest, other))
+            if listed is None:
+                found.update(_as_in_manifest(p) for p in touched if ordered.get(p) != start.get(p))
                 continue
-            files = self._tree(before, listed)
+            files = self._tree({path: start[path] for path in touched if path in start}, listed)
             for path in map(_as_in_manifest, touched):
                 if files.get(path) != (File.of(listed[path]) if path in listed else None):
                     found.add(path)

@@ -142,10 +142,9 @@ def _note_limits(audit: Audit, terms: Terms, plan: Plan) -> None:
             "That the verified workspace is the delivered one: "
             "they name the same commit, but different workspace digests."
         )
-    expected = [one.expected_failure_signature.exit_codes for one in plan.controls.values()]
-    if any(one.expected_outcome != "fail" for one in plan.profile.negative_arms) or not all(
-        map(any, expected)
-    ):
+    arms_fail = all(one.expected_outcome == "fail" for one in plan.profile.negative_arms)
+    failures = (one.expected_failure_signature for one in plan.controls.values())
+    if not (arms_fail and all(any(failure.exit_codes) for failure in failures)):
         audit.note("That the tests can fail: the plan lets them pass under a deliberate fault.")
     if len(plan.profile.verifier_bindings) > 1:
         audit.note("That the two verifiers are independent: the Manager chose and described them.")
