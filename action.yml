@@ -70,4 +70,4 @@ runs:
         OWP_WORK_ORDER: ${{ inputs.work-order }}
         OWP_REPORTS: ${{ inputs.reports }}
       run: |
-        "$RUNNER_TEMP/owp-verify/bin/python" -I -m owp_verify.cli.review.github
+        "$RUNNER_TEMP/owp-verify/bin/python" -I -m owp_verify.cli.github_action

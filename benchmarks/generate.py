@@ -14,12 +14,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from bundle_format.git_objects import FILE_MODE, object_id
-from bundle_format.signing import Signer
+from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import encode
 from bundle_format.values import to_base64url, to_time
 from bundle_format.wire import open_order, open_receipts
 from bundle_format.writer import write_tar
-from owp_verify.producer.recorder import Contents, Job
+from owp_verify.producer.job import Contents, Job
 
 AGENTS = ["agent-1", "agent-2", "agent-3"]
 ROLES = {name: name for name in ("maintainer", "manager", "verifier", "sidecar", "acceptor")}

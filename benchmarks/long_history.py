@@ -11,12 +11,12 @@ from generate import generate
 from mcp_receipt_governed import receipt as peer
 from measure import command, process_cost, seconds_of, show
 
-from bundle_format.signing import holds
+from bundle_format.signatures.signing import verify_signature
 from bundle_format.strict_json import encode
 from owp_verify.profiles.open.consistency import claim_in
 from owp_verify.profiles.open.order import read_order
 from owp_verify.profiles.open.rules import RECEIPT
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 from owp_verify.replay.records import lines_of, signature_check
 from owp_verify.sources import open_bundle
 
@@ -25,14 +25,14 @@ ROUNDS = 3
 
 
 def check_all(checks):
-    assert all(holds(check.signature_and_message, check.public_key) for check in checks)
+    assert all(verify_signature(check.signature_and_message, check.public_key) for check in checks)
 
 
 def signatures_alone(path):
     """Seconds that libsodium needs on all cores, with every message prepared beforehand."""
     seconds, cores = 0, os.cpu_count()
     with open_bundle(path) as bundle, ThreadPoolExecutor(cores) as pool:
-        keys, parts = read_order(bundle, Audit()).keys, bundle.parts("receipts")
+        keys, parts = read_order(bundle, Context()).keys, bundle.parts("receipts")
         for start in range(0, len(parts), 20):
             checks = []
             for line in lines_of(b"".join(map(bundle.read, parts[start : start + 20]))):

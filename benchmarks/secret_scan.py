@@ -13,7 +13,7 @@ from measure import command, process_cost, seconds_of, show
 
 from bundle_format.values import to_base64url
 from owp_verify.producer import secrets
-from owp_verify.producer.pack import pack
+from owp_verify.producer.packing.pack import pack
 
 GOAL_MB_PER_SECOND = 100
 

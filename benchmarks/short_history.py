@@ -11,7 +11,7 @@ import reference_verifier
 from measure import command, process_cost, seconds_of, show
 
 import owp_verify
-from bundle_format.signing import holds
+from bundle_format.signatures.signing import verify_signature
 
 sys.path.append(str(Path(__file__).parent.parent))
 
@@ -43,10 +43,12 @@ def compare(work, ours, theirs, goal):
 
 def signatures_alone(path, key):
     """Seconds that libsodium needs for this history on one core, with every message prepared."""
-    with patch("owp_verify.replay.signatures.holds", side_effect=holds) as checks:
+    with patch(
+        "bundle_format.signatures.signing.verify_signature", side_effect=verify_signature
+    ) as checks:
         owp_verify.verify(path, keys=[key], jobs=1)
     arguments = [call.args for call in checks.call_args_list]
-    return seconds_of(lambda: [holds(*one) for one in arguments])
+    return seconds_of(lambda: [verify_signature(*one) for one in arguments])
 
 
 def in_process(histories):

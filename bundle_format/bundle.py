@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from hashlib import sha256
 
+from bundle_format.archive.members import Intake, Member
 from bundle_format.errors import FormatError
 from bundle_format.manifest import BLOB_FOLDER, MANIFEST_NAME, Manifest, Part
-from bundle_format.members import Intake, Member
 from bundle_format.strict_json import encode
 
 

@@ -30,7 +30,7 @@ def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> s
     for path, mode, entry_id in sorted((path.encode(), mode, id_) for path, mode, id_ in files):
         *folders, name = path.split(b"/")
         if open_folders != folders:
-            shared = sum(takewhile(bool, map(eq, open_folders, folders)))
+            shared = sum(takewhile(bool, map(eq, open_folders, folders, strict=False)))
             while len(open_folders) > shared:
                 close_folder()
         for folder in folders[len(open_folders) :]:

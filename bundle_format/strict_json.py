@@ -2,8 +2,10 @@
 
 from hashlib import sha256
 from typing import Any, NoReturn
+lazy import json
 
 import msgspec
+lazy import rfc8785
 
 from bundle_format.errors import FormatError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
@@ -26,7 +28,6 @@ def digest_of(wire_value: object) -> str:
 
 def encode_free_form(value: Any) -> bytes:
     """The RFC 8785 form of any JSON value. Raises ValueError for a value that has none."""
-    import rfc8785
 
     return rfc8785.dumps(value)
 
@@ -46,6 +47,14 @@ def parse(raw: bytes, where: str, limits: Limits = DEFAULT_LIMITS) -> Any:
     return value
 
 
+def try_decode[T](raw: bytes, kind: type[T]) -> T | None:
+    """Decode JSON as `kind`, or return None. For input whose faults are reported elsewhere."""
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except msgspec.DecodeError, UnicodeError, RecursionError:
+        return None
+
+
 def canonical_or_verbatim(raw: bytes) -> bytes:
     """One line that says exactly what `raw` says.
 
@@ -56,7 +65,7 @@ def canonical_or_verbatim(raw: bytes) -> bytes:
         canonical = encode(_integer_json.decode(raw))
         if not is_free_of_repeats(raw, canonical):
             refuse_repeated_members(raw, "")
-    except (msgspec.DecodeError, ValueError, RecursionError, FormatError):
+    except msgspec.DecodeError, ValueError, RecursionError, FormatError:
         # A line break is legal only between tokens; a tab is legal in just the same places.
         return raw.replace(b"\n", b"\t")
     return canonical
@@ -66,7 +75,7 @@ def is_plainly_strict(raw: bytes) -> bool:
     """True only if no member is repeated. False says nothing."""
     try:
         return is_free_of_repeats(raw, encode(_integer_json.decode(raw)))
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except msgspec.DecodeError, ValueError, RecursionError:
         return False
 
 
@@ -77,7 +86,6 @@ def is_free_of_repeats(raw: bytes, encoded_again: bytes) -> bool:
 
 
 def refuse_repeated_members(raw: bytes, where: str) -> None:
-    import json
 
     def refuse_repeats(members: list[tuple[str, object]]) -> None:
         seen = set()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from binascii import a2b_base64, b2a_base64
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated
@@ -33,9 +33,6 @@ Time = Annotated[
     str, Meta(pattern=f"^{_DATE}T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z$", max_length=20)
 ]
 
-_TO_URL_ALPHABET = bytes.maketrans(b"+/", b"-_")
-_FROM_URL_ALPHABET = bytes.maketrans(b"-_", b"+/")
-
 
 class Wire(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     """A closed JSON object."""
@@ -58,9 +55,16 @@ def to_time(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
+def current_time() -> str:
+    """The present time, as records state it. Only writers call this: verifying reads no clock."""
+    return to_time(int(time.time()))
+
+
 def to_base64url(data: bytes) -> str:
-    return b2a_base64(data).translate(_TO_URL_ALPHABET, b"=\n").decode()
+    """Encode bytes as base64url without padding."""
+    return urlsafe_b64encode(data, padded=False).decode()
 
 
 def from_base64url(text: str) -> bytes:
-    return a2b_base64(text.encode().translate(_FROM_URL_ALPHABET) + b"==")
+    """Decode base64url without padding."""
+    return urlsafe_b64decode(text, padded=False)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from bundle_format import tar
+from bundle_format.archive import tar
+from bundle_format.archive.members import Intake, Member, in_memory
 from bundle_format.bundle import Bundle
 from bundle_format.limits import DEFAULT_LIMITS, SEGMENT_BYTES, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT, MANIFEST_NAME, Damage, Manifest, Part
-from bundle_format.members import Intake, Member, in_memory
 from bundle_format.strict_json import encode
 
 

@@ -35,7 +35,7 @@ class Campaign:
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
         try:
             self.target.run(data)
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             raise
         except BaseException as error:  # a panic in a Rust library is no Exception
             self._keep(data, error)

@@ -89,7 +89,7 @@ def _variants(plan: Plan, job: Job, original: bytes, random: Random) -> Iterator
         changed = plan.changed(job, random)
         try:
             file = _file_of(changed.build())
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except LookupError, TypeError, ValueError, AttributeError:
             continue  # the builder itself needs what was changed
         if file != original:
             yield changed.change, file

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import owp_verify
 from bundle_format.errors import FormatError
-from bundle_format.public_keys import resolve_key
+from bundle_format.signatures.public_keys import resolve_key
 from bundle_format.values import to_base64url
 from fixtures.builder.case import FIXTURES, on_disk
 from fixtures.builder.shapes import Part
 from fixtures.builder.signing import canonical
-from owp_verify.demands import Input
+from owp_verify.options import Input
 from owp_verify.reports import json_line
 from owp_verify.sources import open_bundle
 

@@ -38,7 +38,7 @@ def signed_again(parts: list[Part]) -> list[Part]:
         line = _DIGEST.sub(lambda old: new_digests.get(old[0], old[0]), line)
         try:
             return canonical(json.loads(line, object_hook=lambda one: _signed(one, new_digests)))
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             return line
 
     return [

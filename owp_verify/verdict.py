@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -82,6 +83,7 @@ class Order(Struct, kw_only=True):
     repository: str | None
     base_commit: str | None
     write_roots: list[str]
+    issued_at: str
     deadline: str
 
 
@@ -92,6 +94,7 @@ class Candidate(Struct, kw_only=True):
     manifest_digest: str | None
     changed_paths: list[str] = []
     compared: list[str] = []  # which of "commit", "candidate" and "replay" were asked for and held
+    passed_over: list[str] = []  # untracked files in the caller's checkout, which were not compared
 
 
 class History(Struct, kw_only=True):
@@ -101,6 +104,30 @@ class History(Struct, kw_only=True):
     denied: int = 0
     head: str | None = None
     level: str | None = None  # the weakest way in which an action is known
+    calls: int = 0  # tool calls that went ahead
+    began_at: str | None = None  # the earliest time that a receipt or an imported log states
+    closed_at: str | None = None
+
+
+class CheckSummary(Struct, kw_only=True):
+    """A required check, and the signed results for it on the candidate."""
+
+    name: str
+    command: list[str]
+    passed: bool | None = None  # None if no result counts
+    attempts: int = 0  # runs on the candidate's tree, without those under the control
+    failed_attempts: int = 0
+    verifiers: list[str] = []  # key ids
+    finished_at: str | None = None  # of the last run
+
+
+class DecisionSummary(Struct, kw_only=True):
+    """An authentic acceptance, rejection or withdrawal."""
+
+    decision: Literal["accepted", "rejected", "withdrawn"]
+    signer: str  # key id
+    decided_at: str
+    reason: str
 
 
 class Timestamp(Struct, kw_only=True):
@@ -133,5 +160,7 @@ class Report(Struct, kw_only=True):
     parties: list[Party]
     candidate: Candidate | None
     history: History
+    checks: list[CheckSummary] = []
+    decisions: list[DecisionSummary] = []  # oldest first
     timestamps: list[Timestamp] = []  # earliest first
     against: list[OtherBundle] = []

@@ -1,10 +1,17 @@
+import itertools
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-pytest.register_assert_rewrite("tests.v01.tables")
+from fixtures.builder import shapes
+from fixtures.builder.open_job import OpenJob
+from owp_verify.cli.verify import Format, verify_command
+from tests.support.authority import Authority
+
+pytest.register_assert_rewrite("tests.support.owp_history_tables")
 
 
 def _command(name):
@@ -29,3 +36,49 @@ def run_verify():
 @pytest.fixture(scope="session")
 def run_bundle():
     return _command("owp-bundle")
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes text, bytes, a job or a list of a 0.1 job's parts to a new file."""
+    numbers = itertools.count(1)
+
+    def save(content, name=None):
+        if isinstance(content, OpenJob):
+            content = content.bundle()
+        elif not isinstance(content, str | bytes | list):
+            content = shapes.parts(content)
+        if isinstance(content, list):
+            content = shapes.tar(shapes.members(content))
+        path = tmp_path / (name or f"file-{next(numbers)}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def key():
+    return OpenJob().keys["maintainer"].id
+
+
+@pytest.fixture
+def render(tmp_path):
+    """One run of the command that writes every format: its exit code, and each document."""
+
+    def run(*arguments):
+        also = [f"--also={form}={tmp_path / f'report.{form}'}" for form in Format]
+        done = CliRunner().invoke(
+            verify_command, [*map(str, arguments), *also], catch_exceptions=False
+        )
+        written = {f: (tmp_path / f"report.{f}").read_bytes().decode() for f in Format}
+        assert done.stdout == written["text"]
+        return done.exit_code, written
+
+    return run

@@ -1,17 +1,16 @@
 """The open profile: the work order, and the manifest of a tree."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from bundle_format.signing import Signed
+from bundle_format.signatures.signing import Signed
 from bundle_format.values import END, Count, Digest, Positive, PublicKey, Time, Wire
 
 PROFILE = "owp-open/1"
 ROOT_GRANT = "root"
 
-T = TypeVar("T")
-Items = Annotated[list[T], Meta(max_length=256)]
+type Items[T] = Annotated[list[T], Meta(max_length=256)]
 Name = Annotated[str, Meta(pattern=f"^[A-Za-z0-9][A-Za-z0-9._-]*{END}", max_length=64)]
 Label = Annotated[str, Meta(min_length=1, max_length=4096)]
 Text = Annotated[str, Meta(max_length=65536)]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from bundle_format.signing import Bound, Chained
+from bundle_format.signatures.signing import Bound, Chained
 from bundle_format.values import Count, Digest, Positive, Time, Wire
 from bundle_format.wire.open_order import (
     Command,

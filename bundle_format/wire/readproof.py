@@ -11,7 +11,7 @@ from typing import Annotated, Any, Final
 import msgspec
 from msgspec import Meta, Struct, field
 
-from bundle_format.dsse import from_base64
+from bundle_format.signatures.dsse import from_base64
 from bundle_format.values import Count
 
 PROFILE: Final = "readproof/1"
@@ -101,7 +101,7 @@ def embedded_contents(statement: bytes) -> Iterator[tuple[str, bytes]]:
     """Each URI with its content, unchecked, from a Statement of any shape or version."""
     try:
         level: list[Any] = [msgspec.json.decode(statement)]
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         return
     for value in level:
         if isinstance(value, list):

@@ -10,10 +10,10 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 
+from bundle_format.archive.members import Intake, is_litter
+from bundle_format.archive.tar import TarReader
 from bundle_format.errors import FormatError
 from bundle_format.limits import DEFAULT_LIMITS
-from bundle_format.members import Intake, is_litter
-from bundle_format.tar import TarReader
 from fixtures.builder import repository, shapes
 from fixtures.builder.case import FIXTURES
 from fuzz import genuine

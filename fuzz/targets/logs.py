@@ -3,9 +3,8 @@
 import gzip
 import json
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import suppress
-
-import zstandard
 
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.values import to_time
@@ -13,7 +12,7 @@ from fixtures.builder.case import FIXTURES
 from fuzz.targets import saved, scratch
 from owp_verify.producer.importing.staging import LogReading, staged
 from owp_verify.producer.ledgers import Source
-from owp_verify.producer.ledgers.times import TimeReader
+from owp_verify.producer.ledgers.logs.times import TimeReader
 
 _FORMATS = (None, "claude-code", "codex", "otlp", "table")
 _AT = "2026-03-02T09:00:01Z"
@@ -78,7 +77,7 @@ def seeds() -> Iterator[bytes]:
         ("table", table),
         ("table", _CSV.encode("utf-16")),
         ("table", gzip.compress(table, mtime=0)),
-        ("table", zstandard.compress(table)),
+        ("table", zstd.compress(table)),
     ):
         yield bytes([_FORMATS.index(log_format)]) + content
         yield b"\0" + content

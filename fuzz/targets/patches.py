@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fixtures.builder import repository
-from owp_verify.profiles.v01.diff_headers import scan
-from owp_verify.profiles.v01.patches import PatchError, apply_patch
+from owp_verify.profiles.owp_history.diff_headers import scan
+from owp_verify.profiles.owp_history.patches import PatchError, apply_patch
 
 _LONG = b"".join(b"line %d\n" % number for number in range(30))
 _BEFORE = {**repository.SOURCE, "src/long.txt": _LONG}

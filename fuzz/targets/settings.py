@@ -20,17 +20,17 @@ from dulwich.index import SerializedIndexEntry, write_index
 from dulwich.repo import Repo
 
 from bundle_format.errors import UsageError
-from bundle_format.public_keys import resolve_key
-from bundle_format.signing import is_sound_key
+from bundle_format.signatures.public_keys import resolve_key
+from bundle_format.signatures.signing import is_sound_key
 from fixtures.builder.case import FIXTURES
 from fixtures.builder.signing import Key
 from fixtures.builder.work_order import ROLES
 from fuzz.targets import dispatch, saved, scratch, seed
-from owp_verify.git_index import tracked_entries
+from owp_verify.checkout.git_index import tracked_entries
+from owp_verify.producer.job.private_keys import load_signer
 from owp_verify.producer.orders import draft_order, read_order_file, write_order_file
 from owp_verify.producer.orders.terms import unsigned_order
-from owp_verify.producer.private_keys import load_signer
-from owp_verify.trust_file import read_trust_file
+from owp_verify.trust.trust_file import read_trust_file
 
 # These files can name others. The fuzzer's stay inside its scratch folder.
 _LEAVES_SCRATCH = re.compile(rb"""["']\s*(?:[/~]|\\[uU])|\.\.""")

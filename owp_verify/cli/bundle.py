@@ -9,8 +9,8 @@ BLOCK_EXIT = 2  # Claude Code lets the call run after any other code from a hook
 
 def main() -> None:
     try:
-        from owp_verify.cli.running import run
-        from owp_verify.cli.workflow import owp_bundle
+        from owp_verify.cli.program import run
+        from owp_verify.cli.verb_table import owp_bundle
 
         run(owp_bundle, "owp-bundle")
     except BaseException as error:

@@ -1,6 +1,6 @@
 """The options of the verbs that write a file."""
 
-from owp_verify.cli.running import flag, repeated
+from owp_verify.cli.program import flag, repeated
 
 force_option = flag("--force", help="Replace the file if it exists.")
 allow_secret_option = repeated(

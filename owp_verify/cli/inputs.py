@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from bundle_format.errors import UsageError
-from owp_verify.demands import Input, Options
+from owp_verify.options import Input, Options, key_files, paths_in
 from owp_verify.sources.folders import inputs_at
 
 STANDARD_INPUT = "-"
@@ -35,7 +35,7 @@ def protect(inputs: Iterable[str], options: Options, outputs: Sequence[str | Non
         return
     read = {
         _identity(0 if path == STANDARD_INPUT else path): path
-        for path in [*inputs, *key_files(options), *_named(options.get("against"))]
+        for path in [*inputs, *key_files(options), *paths_in(options.get("against"))]
     }
     read.pop(None, None)
     written = set()
@@ -51,20 +51,11 @@ def protect(inputs: Iterable[str], options: Options, outputs: Sequence[str | Non
                 raise UsageError(f"the report {output} would become part of the input {folder}")
 
 
-def key_files(options: Options) -> list[str]:
-    keys = _named(options.get("keys"))
-    return [*keys, *(key.partition("=")[2] for key in keys), *_named(options.get("trust"))]
-
-
-def _named(given: object) -> list[str]:
-    return [given] if isinstance(given, str) else given if isinstance(given, list) else []
-
-
 def _identity(path: str | int) -> tuple[int, int] | None:
     """The same under every name and link. None for a terminal, a pipe or nothing at all."""
     try:
         status = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     is_stored = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
     return (status.st_dev, status.st_ino) if is_stored else None

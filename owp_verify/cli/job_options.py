@@ -8,10 +8,10 @@ import click
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
-from bundle_format.signing import Signer
-from owp_verify.cli.running import PATH, Many, flag, option, repeated, say
-from owp_verify.producer.private_keys import party_signer
-from owp_verify.producer.recorder import Answer, Job
+from bundle_format.signatures.signing import Signer
+from owp_verify.cli.program import PATH, Repeated, flag, option, print_message, repeated
+from owp_verify.producer.job import Answer, Job
+from owp_verify.producer.job.private_keys import party_signer
 
 DENIED_EXIT = 4  # also for a check that fails, and a worker that went too far
 
@@ -59,7 +59,7 @@ def holder_of(job: Job, keys: str, grant: str | None) -> Signer:
 def print_answer(answer: Answer) -> None:
     print(answer.sequence)
     if answer.denial:
-        say(f"Denied, {answer.denial}: {answer.reason}")
+        print_message(f"Denied, {answer.denial}: {answer.reason}")
         sys.exit(DENIED_EXIT)
 
 
@@ -79,7 +79,7 @@ def call_arguments(given: str | None) -> object:
         raise UsageError(f"--arguments is not JSON: {error}") from None
 
 
-def amounts(settings: Many) -> dict[str, int]:
+def amounts(settings: Repeated) -> dict[str, int]:
     """What the --quota options say."""
     pairs = [setting.partition("=")[::2] for setting in settings or ()]
     if not all(name.strip() and value.strip().isdecimal() for name, value in pairs):

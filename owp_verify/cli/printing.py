@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable
 
 from owp_verify.credentials import mask_text
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(inert(mask_text(line)) + "\n" for line in lines)
+    sys.stdout.writelines(escape(mask_text(line)) + "\n" for line in lines)
     sys.stdout.flush()

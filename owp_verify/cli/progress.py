@@ -5,7 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from owp_verify.reports.plain import inert
+lazy from rich import progress as bars
+lazy from rich.console import Console
+
+from owp_verify.reports.escaping import escape
 
 _QUIET_SECONDS = 0.5
 
@@ -34,8 +37,6 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
 
 @contextmanager
 def _bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    from rich import progress as bars
-    from rich.console import Console
 
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
@@ -46,5 +47,5 @@ def _bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(inert(label), total=None)
+        task = bar.add_task(escape(label), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

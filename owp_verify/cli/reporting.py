@@ -7,26 +7,24 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from io import StringIO
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect, source_of
+from owp_verify.cli.program import wants_colour
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import wants_colour
 from owp_verify.cli.verify import Format
-from owp_verify.demands import Demands, Input, Options, count_inputs
+from owp_verify.credentials.masking import masked_report
+from owp_verify.many import judge_each, requirements_for
+from owp_verify.options import Input, Options, Requirements, count_inputs
+from owp_verify.pipeline import verify_input, verify_listed
 from owp_verify.reports.documents import Document, Run
-from owp_verify.reports.masking import masked_report
-from owp_verify.scheduling import demands_on, judge_each
 from owp_verify.verdict import Report, Verdict, worst
-from owp_verify.verify import verify_input, verify_listed
-
-if TYPE_CHECKING:
-    from owp_verify.reports.html import Observation
-    from owp_verify.reports.html.markup import Html
+lazy from owp_verify.reports import html
+lazy from owp_verify.reports.html import Observation
+lazy from owp_verify.reports.html.markup import Html
 
 Target = tuple[Format, str | None]  # a file, or None for standard output
 Judged = tuple[Report, "Observation | None"]
@@ -55,12 +53,12 @@ def report_on(paths: list[str], options: Options, targets: list[Target], *, full
         command_for=partial(_command, words_of(options)),
         is_brief=not full and (len(inputs) > 1 or inputs != paths),
     )
-    demands = demands_on(run.count, options)
+    requirements = requirements_for(run.count, options)
     tasks = (
         (source_of(path), partial(_judge_to_show, targets, run, number))
         for number, path in enumerate(inputs, 1)
     )
-    return write(judge_each(tasks, run.count, demands, options), run, demands, targets)
+    return write(judge_each(tasks, run.count, requirements, options), run, requirements, targets)
 
 
 def _command(words: list[str], name: str) -> str:
@@ -72,18 +70,19 @@ def _judge_to_show(
     run: Run,
     number: int,
     source: Input,
-    demands: Demands,
+    requirements: Requirements,
     name: str | None = None,
 ) -> Shown:
     """Runs in a worker, since an input's part of a page takes as long as verifying it."""
-    return to_show(judge(source, demands, targets, is_alone=run.count == 1, name=name), run, number)
+    return to_show(
+        judge(source, requirements, targets, is_alone=run.count == 1, name=name), run, number
+    )
 
 
 def to_show(judged: Judged, run: Run, number: int) -> Shown:
     report, seen = judged
     if seen is None:
         return report, None
-    from owp_verify.reports import html
 
     command = run.command_for(report.input)
     return report, html.article(masked_report(report), seen, command, number, run.count)
@@ -91,25 +90,26 @@ def to_show(judged: Judged, run: Run, number: int) -> Shown:
 
 def judge(
     source: Input,
-    demands: Demands,
+    requirements: Requirements,
     targets: Sequence[Target],
     *,
     is_alone: bool = True,
     name: str | None = None,
 ) -> Judged:
     seen, verify = observation_for(targets), verify_input if is_alone else verify_listed
-    return verify(source, demands, seen.begin if seen else None, name=name), seen
+    return verify(source, requirements, seen.begin if seen else None, name=name), seen
 
 
-def observation_for(targets: Sequence[Target]) -> "Observation | None":
+def observation_for(targets: Sequence[Target]) -> Observation | None:
     if all(form is not Format.HTML for form, _ in targets):
         return None
-    from owp_verify.reports.html import Observation
 
     return Observation()
 
 
-def write(shown: Iterable[Shown], run: Run, demands: Demands, targets: Sequence[Target]) -> Verdict:
+def write(
+    shown: Iterable[Shown], run: Run, requirements: Requirements, targets: Sequence[Target]
+) -> Verdict:
     verdicts: list[Verdict] = []
     with ExitStack() as stack:
         screen = sys.stdout
@@ -122,7 +122,7 @@ def write(shown: Iterable[Shown], run: Run, demands: Demands, targets: Sequence[
             stack.enter_context(open(path, "a"))
         outputs = [
             (
-                Document(form, run, demands) if path else _for_screen(form, run, demands),
+                Document(form, run, requirements) if path else _for_screen(form, run, requirements),
                 stack.enter_context(open(path, "w", encoding="utf-8")) if path else screen,
             )
             for form, path in targets
@@ -139,11 +139,11 @@ def write(shown: Iterable[Shown], run: Run, demands: Demands, targets: Sequence[
     return worst(verdicts)
 
 
-def _for_screen(form: Format, run: Run, demands: Demands) -> Document:
+def _for_screen(form: Format, run: Run, requirements: Requirements) -> Document:
     columns = 0
     with suppress(OSError):  # it is no terminal
         columns = os.get_terminal_size(sys.stdout.fileno()).columns
-    return Document(form, run, demands, colour=wants_colour(), columns=columns)
+    return Document(form, run, requirements, colour=wants_colour(), columns=columns)
 
 
 def as_argument(path: str) -> str:

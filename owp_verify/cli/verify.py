@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from owp_verify import __version__
-from owp_verify.cli.running import (
+from owp_verify.cli.program import (
     PATH,
-    Many,
+    Repeated,
     arguments,
     completion_option,
     flag,
@@ -23,9 +23,10 @@ from owp_verify.cli.running import (
     run,
     together,
 )
-from owp_verify.demands import Options
+from owp_verify.options import Options
+from owp_verify.pipeline import verify
 from owp_verify.reports import json_line
-from owp_verify.verify import verify
+lazy from owp_verify.cli.reporting import parse_targets, report_on
 
 
 class Format(StrEnum):
@@ -115,7 +116,7 @@ def verify_command(
     inputs: list[str],
     report_format: str | None,
     output: str | None,
-    also: Many,
+    also: Repeated,
     full: bool,
     jobs: int | None,
     scheduler: str | None,
@@ -142,7 +143,6 @@ def verify_command(
         report = verify(sys.stdin.buffer if first == "-" else first, **options)
         sys.stdout.write(json_line.render(report))
         sys.exit(report.verdict.exit_code)
-    from owp_verify.cli.reporting import parse_targets, report_on
 
     targets = [(form, output), *parse_targets(also)]
     sys.exit(report_on(inputs, options, targets, full=full).exit_code)
@@ -150,17 +150,17 @@ def verify_command(
 
 def options_of(
     *,
-    key: Many,
-    trust: Many,
-    at: Many,
-    require: Many,
-    work_order: Many,
-    limit: Many,
+    key: Repeated,
+    trust: Repeated,
+    at: Repeated,
+    require: Repeated,
+    work_order: Repeated,
+    limit: Repeated,
     replay: bool,
-    bundle_id: Many = None,
-    commit: Many = None,
-    candidate: Many = None,
-    against: Many = None,
+    bundle_id: Repeated = None,
+    commit: Repeated = None,
+    candidate: Repeated = None,
+    against: Repeated = None,
 ) -> Options:
     return Options(
         keys=key or [],

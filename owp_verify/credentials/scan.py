@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import re2
 
 from owp_verify.credentials.rules import RULES
+lazy from owp_verify.credentials.judge import extents
 
 BLOCK_BYTES = 512 * 1024
 _AHEAD_BYTES = 32 * 1024  # the longest credential that is found whole across a block's end
@@ -129,8 +130,6 @@ def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
 
 def _matches(text: bytes, suspects: Iterable[_Suspect]) -> Iterator[Span]:
     for suspect in suspects:
-        from owp_verify.credentials.judge import extents
-
         for index in sorted(set(suspect.rules) - {_UTF16}):
             rule, pattern = RULES[index], _exact(index)
             group = pattern.groups

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from bundle_format.bundle import Bundle
-from owp_verify.histories import Dialect, decode, dialect_of, receipt_lines
+from owp_verify.disputes.records import Dialect, dialect_of, receipt_lines
 from owp_verify.inspection import differences
 from owp_verify.inspection.differences import Work
 from owp_verify.inspection.entries import entry_of
 from owp_verify.inspection.show import acceptor_words, damage_rows, line_of, row
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context, Settings
 from owp_verify.replay.records import is_authentic
 
 CAVEAT = "Only signatures that are called valid here were checked; owp-verify gives the verdict."
@@ -37,7 +37,9 @@ class Side:
         self.label = label
         self.bundle = bundle
         self.dialect = dialect_of(bundle)
-        self.terms = self.dialect and self.dialect.read_order(bundle, Audit(bundle.limits))
+        self.terms = self.dialect and self.dialect.read_order(
+            bundle, Context(Settings(bundle.limits))
+        )
         self.work = Work(bundle)
         self.is_gapless = True  # every line so far is a receipt that follows the one before it
         self.last: Any = None
@@ -46,7 +48,7 @@ class Side:
     def _receipts(self, dialect: Dialect) -> Iterator[tuple[bytes, Any]]:
         unreadable = 0
         for raw in receipt_lines(self.bundle):
-            if (receipt := decode(dialect.receipt, raw, self.bundle)) is None:
+            if (receipt := dialect.receipt.try_decode(raw, self.bundle.limits)) is None:
                 self.is_gapless, unreadable = False, unreadable + 1
                 if unreadable > self.bundle.limits.findings_per_code:
                     return

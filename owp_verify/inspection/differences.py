@@ -11,12 +11,12 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.wire.readproof import STATEMENT_ROLE
 from owp_verify.credentials import mask_text
+from owp_verify.credentials.masking import clipped
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry
 from owp_verify.profiles.open.trees import ListedTree
 from owp_verify.replay.candidate import differing_paths
 from owp_verify.reports.line_diff import Differ
-from owp_verify.reports.masking import clipped
 from owp_verify.reports.wording import MASKED
 
 _MOST_LISTED = 200

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import open_receipts as wire
-from bundle_format.wire import v01_receipts as v01
-from owp_verify.histories import Dialect, decode, receipt_lines
+from bundle_format.wire import owp_history_receipts as v01
+from owp_verify.credentials.masking import clipped
+from owp_verify.disputes.records import Dialect, receipt_lines
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.masking import clipped
 from owp_verify.reports.wording import candidate_words
 
 
@@ -42,7 +42,7 @@ def entries(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[bytes, Entry | N
     """Each line of the history; None for one that is no receipt."""
     unreadable = 0
     for raw in receipt_lines(bundle):
-        receipt = decode(dialect.receipt, raw, bundle)
+        receipt = dialect.receipt.try_decode(raw, bundle.limits)
         yield raw, receipt and entry_of(receipt)
         unreadable += receipt is None
         if unreadable > bundle.limits.findings_per_code:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from bundle_format.archive.members import Intake, on_disk
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.members import Intake, on_disk
 from bundle_format.wire.readproof import STATEMENT_ROLE
-from owp_verify.histories import OPEN, Dialect, dialect_of
+from owp_verify.disputes.records import OPEN, Dialect, dialect_of
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import entries
 from owp_verify.inspection.target_folder import TargetFolder

@@ -10,17 +10,17 @@ import msgspec
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
-from bundle_format.signing import key_id
+from bundle_format.signatures.signing import key_id
 from bundle_format.values import from_base64url
 from bundle_format.wire import open_order
 from bundle_format.wire.readproof import STATEMENT_ROLE
 from owp_verify.credentials import mask
-from owp_verify.histories import Decided, Dialect, Withdrawn, decode, dialect_of, meaning_of
+from owp_verify.credentials.masking import clipped
+from owp_verify.disputes.records import Decided, Dialect, Withdrawn, dialect_of, meaning_of
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry, entries
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
-from owp_verify.reports.masking import clipped
 from owp_verify.reports.wording import candidate_words
 from owp_verify.verdict import Party
 
@@ -100,7 +100,7 @@ def acceptor_words(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[str, Any,
     for role, kind in (("decision", dialect.decision), ("withdrawal", dialect.withdrawal)):
         for part in bundle.parts(role)[:_MOST_LISTED]:
             raw = bundle.read(part) or b""
-            match meaning_of(record := decode(kind, raw, bundle)):
+            match meaning_of(record := kind.try_decode(raw, bundle.limits)):
                 case Decided(accepted, receipts, _, at, reason):
                     said = f"{'accepted' if accepted else 'rejected'} {receipts:,} receipts"
                 case Withdrawn(_, at, reason):
@@ -128,7 +128,8 @@ def _start(bundle: Bundle, dialect: Dialect) -> Any:
     """Returns the work order, or None."""
     bundle.skim({part.role for part in bundle.manifest.parts} - _RECORD_ROLES)
     parts = bundle.parts("work-order")
-    return decode(dialect.work_order, bundle.read(parts[0]) or b"", bundle) if parts else None
+    raw = bundle.read(parts[0]) if parts else None
+    return dialect.work_order.try_decode(raw or b"", bundle.limits)
 
 
 def _parties(order: Any) -> list[Party]:

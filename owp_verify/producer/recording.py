@@ -1,8 +1,13 @@
 """Recording a job from Python, from its keys to its bundle. docs/recording.md shows how."""
 
-from owp_verify.producer.checking import CheckOptions, CheckRun, run_checks
-from owp_verify.producer.closing import Closing, close_job
-from owp_verify.producer.deciding import (
+from owp_verify.producer.job import Answer, Job
+from owp_verify.producer.job.key_folder import adopt_key, make_keys
+from owp_verify.producer.job.private_keys import load_signer
+from owp_verify.producer.orders import OrderDraft, draft_order, read_order_file, write_order_file
+from owp_verify.producer.packing.pack import write_bundle
+from owp_verify.producer.steps.checks import CheckOptions, CheckRun, run_checks
+from owp_verify.producer.steps.close import Closing, close_job
+from owp_verify.producer.steps.decision import (
     Review,
     accept_job,
     receive_decision,
@@ -12,13 +17,8 @@ from owp_verify.producer.deciding import (
     sign_withdrawal,
     withdraw_acceptance,
 )
-from owp_verify.producer.key_folder import adopt_key, make_keys
-from owp_verify.producer.orders import OrderDraft, draft_order, read_order_file, write_order_file
-from owp_verify.producer.pack import write_bundle
-from owp_verify.producer.private_keys import load_signer
-from owp_verify.producer.recorder import Answer, Job
-from owp_verify.producer.starting import start_job
-from owp_verify.producer.status import Status, job_status
+from owp_verify.producer.steps.start import start_job
+from owp_verify.producer.steps.status import Status, job_status
 
 __all__ = [
     "Answer",

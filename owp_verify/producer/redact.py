@@ -9,11 +9,11 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import Part
-from owp_verify.demands import PathName
-from owp_verify.producer.copying import Progress
-from owp_verify.producer.files import new_file
-from owp_verify.producer.pack import Packed, refuse_to_replace, write_copies
-from owp_verify.producer.secrets.screen import is_named
+from owp_verify.options import PathName
+from owp_verify.producer.job.files import new_file
+from owp_verify.producer.packing.bundle_copy import Progress
+from owp_verify.producer.packing.pack import Packed, refuse_to_replace, write_copies
+from owp_verify.producer.packing.screen import is_named
 from owp_verify.sources import open_bundle
 
 

@@ -1,38 +1,38 @@
 """The Acceptor's records, as far as every profile treats them alike. SPEC 6.7, 7.5."""
 
-from typing import TypeVar
-
 from bundle_format.bundle import Bundle
-from bundle_format.signing import Signed
-from owp_verify.replay.audit import Audit
+from bundle_format.signatures.signing import Signed
+from owp_verify.replay.context import Context
 from owp_verify.replay.records import Keys, RecordKind, read_record
-
-R = TypeVar("R", bound=Signed)
 
 LATER_WITHDRAWAL = "That the Acceptor has not withdrawn since: a bundle shows only its own past."
 
 
-def read_each(bundle: Bundle, audit: Audit, role: str, kind: RecordKind[R], keys: Keys) -> list[R]:
+def read_each[R: Signed](
+    bundle: Bundle, context: Context, role: str, kind: RecordKind[R], keys: Keys
+) -> list[R]:
     """The authentic records among the parts of one role, each of which holds one."""
     found: dict[str, R] = {}
     for part in bundle.parts(role):
         raw = bundle.read(part)
-        record = None if raw is None else read_record(audit, raw, kind, keys, role)
+        record = None if raw is None else read_record(context, raw, kind, keys, role)
         if record is not None and found.setdefault(record.digest, record) is not record:
-            audit.add("record-repeated", role, "is in the bundle twice")
-    audit.acceptor_records += found.values()
+            context.findings.add("record-repeated", role, "is in the bundle twice")
+    context.acceptor_records += found.values()
     return list(found.values())
 
 
-def report_unmatched(audit: Audit, receipts_decided_on: int) -> None:
+def report_unmatched(context: Context, receipts_decided_on: int) -> None:
     """Anyone can put a genuine decision beside another history, so this blames nobody."""
     problem = (
         f"is about a history of {receipts_decided_on} receipts "
-        f"other than the {audit.history.receipts} in this bundle"
+        f"other than the {context.history.receipts} in this bundle"
     )
-    audit.add("decision-unmatched", "decision", problem)
+    context.findings.add("decision-unmatched", "decision", problem)
 
 
-def report_undecided(bundle: Bundle, audit: Audit) -> None:
+def report_undecided(bundle: Bundle, context: Context) -> None:
     if not bundle.parts("decision"):
-        audit.add("not-accepted", "decision", "the bundle holds no decision by the Acceptor")
+        context.findings.add(
+            "not-accepted", "decision", "the bundle holds no decision by the Acceptor"
+        )

@@ -12,7 +12,7 @@ class File(Struct, frozen=True, array_like=True, gc=False):
     size: int
 
     @classmethod
-    def of(cls, listed: "Listed") -> "File":
+    def of(cls, listed: Listed) -> File:
         return cls(listed.mode, listed.sha256, listed.size)
 
 

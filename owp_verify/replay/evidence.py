@@ -2,17 +2,18 @@
 
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Part
-from owp_verify.replay.audit import Audit, Flag
+from owp_verify.replay.context import Context
+from owp_verify.replay.findings import Flag
 
 
 class Citations:
     """The parts of one role, by name."""
 
-    def __init__(self, bundle: Bundle, audit: Audit, role: str) -> None:
+    def __init__(self, bundle: Bundle, context: Context, role: str) -> None:
         self._listed: dict[str, Part] = {}
         for part in bundle.parts(role):
             if part.name in self._listed:
-                audit.add("record-repeated", part.name, "is listed twice")
+                context.findings.add("record-repeated", part.name, "is listed twice")
             self._listed.setdefault(part.name, part)
         self._uncited = dict(self._listed)
 
@@ -34,10 +35,14 @@ class Citations:
         return list(self._uncited)
 
 
-def report_uncited(audit: Audit, names: list[str], *, history_is_sealed: bool) -> None:
+def report_uncited(context: Context, names: list[str], *, history_is_sealed: bool) -> None:
     """For a history that was replayed whole. While it can still grow, its rest may cite them."""
     for name in names:
         if history_is_sealed:
-            audit.add("part-uncited", name, "is in the bundle, but no signed record cites it")
+            context.findings.add(
+                "part-uncited", name, "is in the bundle, but no signed record cites it"
+            )
         else:
-            audit.add("history-missing", name, "belongs to a receipt that is not in the bundle")
+            context.findings.add(
+                "history-missing", name, "belongs to a receipt that is not in the bundle"
+            )

@@ -8,23 +8,21 @@ itself can be held against anyone. SPEC 5.1.
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.signing import Chained, Signed
+from bundle_format.signatures.signing import Chained, SignatureCheck, Signed
 from bundle_format.strict_json import encode
 from bundle_format.values import to_seconds
+from owp_verify.concurrency.signatures import checked_ahead
 from owp_verify.replay import records
-from owp_verify.replay.audit import Audit, Flag
+from owp_verify.replay.context import Context
+from owp_verify.replay.findings import Flag
 from owp_verify.replay.grants import Action, Grants, Ruling, allowance, carry_out, decide
 from owp_verify.replay.records import Keys, RecordKind, signature_check
-from owp_verify.replay.signatures import SignatureCheck, checked_ahead
-
-R = TypeVar("R", bound=Chained)
-R_contra = TypeVar("R_contra", bound=Chained, contravariant=True)
 
 REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
 _BATCH_BYTES = 128 * 1024  # of receipts whose signatures go to one worker together
@@ -36,24 +34,24 @@ class Unreplayable(Exception):
     """Replay cannot go past this receipt. Whoever raises this has reported why."""
 
 
-class Rules(Protocol[R_contra]):
+class Rules[R: Chained](Protocol):
     """What a profile tells the fold."""
 
     grants: Grants
 
-    def claim(self, receipt: R_contra, /) -> tuple[Signed, str] | None:
+    def claim(self, receipt: R, /) -> tuple[Signed, str] | None:
         """The record that someone else signed inside this receipt, and the time it states."""
 
-    def check_alone(self, receipt: R_contra, flag: Flag, /) -> None:
+    def check_alone(self, receipt: R, flag: Flag, /) -> None:
         """Rules that need only the receipt and the work order."""
 
-    def action(self, receipt: R_contra, flag: Flag, /) -> Action:
+    def action(self, receipt: R, flag: Flag, /) -> Action:
         """What the receipt asks for, given the history so far."""
 
-    def recorded(self, receipt: R_contra, /) -> Ruling:
+    def recorded(self, receipt: R, /) -> Ruling:
         """The decision, charge and parents that the receipt states."""
 
-    def advance(self, receipt: R_contra, action: Action, flag: Flag, /) -> None:
+    def advance(self, receipt: R, action: Action, flag: Flag, /) -> None:
         """The remaining rules, and the profile's own state."""
 
 
@@ -61,7 +59,7 @@ def is_stale(claimed_at: str, now: str) -> bool:
     return claimed_at != now and abs(to_seconds(now) - to_seconds(claimed_at)) > REQUEST_SECONDS
 
 
-def derive(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
+def derive[R: Chained](rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
     """What a receipt of an unbroken chain asks for, and the answer that is due."""
     action = rules.action(receipt, flag)
     if action.grant is not None and action.grant not in rules.grants:
@@ -73,7 +71,9 @@ def derive(rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
     return action, decide(rules.grants, action, receipt.sequence)
 
 
-def settle(rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: Flag) -> Ruling:
+def settle[R: Chained](
+    rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: Flag
+) -> Ruling:
     """Hold the receipt to what was derived for it, enter it, and return what it recorded."""
     recorded = rules.recorded(receipt)
     went_ahead = recorded.denial is None
@@ -101,21 +101,21 @@ def settle(rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: F
     return recorded
 
 
-class _Line(Struct, Generic[R], gc=False):
+class _Line[R: Chained](Struct, gc=False):
     raw: bytes | None  # None stands for a segment that is not at hand
-    receipt: R | str = ""  # or what is wrong with its shape
+    receipt: R | None = None  # None if it is malformed
     signature: SignatureCheck | None = None
     claim: tuple[Signed, str] | None = None
     claim_signature: SignatureCheck | None = None
 
 
-class Replay(Generic[R]):
+class Replay[R: Chained]:
     """Runs the fold over a bundle's receipts."""
 
     def __init__(
-        self, audit: Audit, kind: RecordKind[R], rules: Rules[R], sidecar: str, keys: Keys
+        self, context: Context, kind: RecordKind[R], rules: Rules[R], sidecar: str, keys: Keys
     ) -> None:
-        self._audit = audit
+        self._context = context
         self._kind = kind
         self._rules = rules
         self._keys = keys
@@ -130,27 +130,33 @@ class Replay(Generic[R]):
 
     def run(self, bundle: Bundle) -> bool:
         """True if every receipt was there, authentic and in its place, and was replayed."""
-        audit = self._audit
+        context = self._context
         with closing(
-            checked_ahead(self._batches(bundle), audit.threads, audit.may_fork)
+            checked_ahead(self._batches(bundle), context.settings.cores, context.settings.may_fork)
         ) as batches:
             for line in chain.from_iterable(batches):
                 self._take(line)
-                if self._refused > audit.limits.findings_per_code:
-                    audit.note("Anything after a flood of refused receipts: reading stopped.")
+                if self._refused > context.settings.limits.findings_per_code:
+                    context.findings.note(
+                        "Anything after a flood of refused receipts: reading stopped."
+                    )
                     break
-        audit.is_cut_short = not self._unbroken
+        context.is_cut_short = not self._unbroken
         return self._unbroken
 
     def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line[R]], list[SignatureCheck]]]:
-        decode, claim_of, limits = self._kind.decode, self._rules.claim, self._audit.limits
+        decode, claim_of, limits = (
+            self._kind.try_decode,
+            self._rules.claim,
+            self._context.settings.limits,
+        )
         lines: list[_Line[R]] = []
         checks: list[SignatureCheck] = []
         size = 0
-        for raw in _raw_receipts(bundle, self._audit):
-            receipt = "" if raw is None else decode(raw, limits)
+        for raw in _raw_receipts(bundle, self._context):
+            receipt = None if raw is None else decode(raw, limits)
             line = _Line(raw, receipt)
-            if raw is not None and not isinstance(receipt, str):
+            if raw is not None and receipt is not None:
                 line.signature = signature_check(receipt, raw, self._sidecar_keys)
                 checks.append(line.signature)
                 if claim := claim_of(receipt):
@@ -165,21 +171,21 @@ class Replay(Generic[R]):
         yield lines, checks
 
     def _take(self, line: _Line[R]) -> None:
-        audit = self._audit
+        context = self._context
         receipt = self._authentic(line)
         if receipt is None:
             self._unbroken = self._follows_previous = False
             return
         self._sequence, self._is_unasked = receipt.sequence, False
-        audit.signed(self._sidecar, receipt.occurred_at)
-        audit.history.receipts += 1
-        audit.history.head = receipt.digest
+        context.signed(self._sidecar, receipt.occurred_at)
+        context.history.receipts += 1
+        context.history.head = receipt.digest
         if line.claim and line.claim_signature:
             claim, at = line.claim
-            if not line.claim_signature.holds():
+            if not line.claim_signature.is_valid():
                 self._flag("claim-invalid", "holds a claim that its actor did not sign")
             elif getattr(claim, "work_order_digest", None) == receipt.work_order_digest:
-                audit.signed(claim.signer_key_id, at)
+                context.signed(claim.signer_key_id, at)
                 self._is_unasked = is_stale(at, receipt.occurred_at)
         self._link(receipt)
         self._rules.check_alone(receipt, self._flag)
@@ -190,23 +196,25 @@ class Replay(Generic[R]):
                 self._unbroken = False
                 return
             recorded = settle(self._rules, receipt, action, derived, self._flag)
-            audit.history.denied += recorded.denial is not None
-            if audit.watcher:
-                audit.watcher(receipt, action, recorded)
+            context.history.denied += recorded.denial is not None
+            if context.watcher:
+                context.watcher(receipt, action, recorded)
 
     def _authentic(self, line: _Line[R]) -> R | None:
-        audit, receipt = self._audit, line.receipt
+        context, receipt = self._context, line.receipt
         if line.raw is None:
             return None
-        if isinstance(receipt, str):
+        if receipt is None:
             keys = self._sidecar_keys
             where = f"receipt {self._sequence + 1}"
-            records.explain_unreadable(audit, line.raw, receipt, self._kind, lambda _: keys, where)
-        elif not (line.signature and line.signature.holds()):
+            records.explain_unreadable(context, line.raw, self._kind, lambda _: keys, where)
+        elif not (line.signature and line.signature.is_valid()):
             where = f"receipt {self._sequence + 1}"
-            records.explain_unsigned(audit, receipt, self._sidecar_keys, where, self._sequence + 1)
-        elif audit.order and receipt.work_order_digest != audit.order.digest:
-            records.is_foreign(audit, receipt.work_order_digest, f"receipt {self._sequence + 1}")
+            records.explain_unsigned(
+                context, receipt, self._sidecar_keys, where, self._sequence + 1
+            )
+        elif context.order and receipt.work_order_digest != context.order.digest:
+            records.is_foreign(context, receipt.work_order_digest, f"receipt {self._sequence + 1}")
         else:
             return receipt
         self._sequence += 1
@@ -230,19 +238,23 @@ class Replay(Generic[R]):
             self._flag("chain-invalid", "is dated earlier than the receipt before it")
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
-        flag = self._audit.flag_for(f"receipt {self._sequence}", self._sidecar, self._sequence)
-        flag(code, message, self._sidecar if self._is_unasked else self._audit.discredited or actor)
+        flag = self._context.findings.flag_for(
+            f"receipt {self._sequence}", self._sidecar, self._sequence
+        )
+        flag(
+            code, message, self._sidecar if self._is_unasked else self._context.discredited or actor
+        )
         self._is_unasked |= code == "level-too-weak"
         if code in _DISCREDITING:
-            self._audit.discredited = self._sidecar
+            self._context.discredited = self._sidecar
 
 
-def _raw_receipts(bundle: Bundle, audit: Audit) -> Iterator[bytes | None]:
+def _raw_receipts(bundle: Bundle, context: Context) -> Iterator[bytes | None]:
     for part in bundle.parts("receipts"):
         try:
             segment = bundle.read(part)
         except FormatError as fault:
             # Raising would drop the receipts read ahead, which are more with more cores.
-            audit.add_fault(fault)
+            context.findings.add_fault(fault)
             segment = None
         yield from [None] if segment is None else records.lines_of(segment)

@@ -4,23 +4,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
 from io import BytesIO
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError
 from bundle_format.limits import Limits
-from bundle_format.signing import Signed, holds, message_of
+from bundle_format.signatures.signing import SignatureCheck, Signed, message_of, verify_signature
 from bundle_format.values import from_base64url, shape_problem
-from owp_verify.replay.audit import Audit
-from owp_verify.replay.signatures import SignatureCheck
+from owp_verify.replay.context import Context
 
-R = TypeVar("R", bound=Signed)
 Keys = Mapping[str, bytes]  # public keys by id
 
 
-class RecordKind(Generic[R]):
+class MalformedRecord(ValueError):
+    """The bytes are not a record of the expected kind. The message says why."""
+
+
+class RecordKind[R: Signed]:
     """A type of signed record, with every domain that one can be signed in."""
 
     def __init__(
@@ -33,16 +35,33 @@ class RecordKind(Generic[R]):
         self.domains = domains
         self.versions = versions  # of `protocol_version`; any other is for a later release
 
-    def decode(self, raw: bytes, limits: Limits | None = None) -> R | str:
-        """The record, or what is wrong with its shape."""
+    def decode(self, raw: bytes, limits: Limits | None = None) -> R:
+        """Decode a record in its canonical form, or raise MalformedRecord. Checks no signature."""
         if limits and len(raw) > limits.record_bytes:
-            return "it is too long"
+            raise MalformedRecord("it is too long")
         try:
             record: R = self.parse(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return shape_problem(error)
-        # This also rules out repeated members, which the decoder would pass over.
-        return record if strict_json.encode(record) == raw else "it is not in its RFC 8785 form"
+            raise MalformedRecord(shape_problem(error)) from None
+        # This also rules out repeated members, which the decoder would ignore.
+        if strict_json.encode(record) != raw:
+            raise MalformedRecord("it is not in its RFC 8785 form")
+        return record
+
+    def try_decode(self, raw: bytes, limits: Limits | None = None) -> R | None:
+        """As `decode`, but returns None for a malformed record."""
+        try:
+            return self.decode(raw, limits)
+        except MalformedRecord:
+            return None
+
+    def problem_with(self, raw: bytes) -> str:
+        """Why `decode` refuses these bytes; empty if it does not."""
+        try:
+            self.decode(raw)
+        except MalformedRecord as error:
+            return str(error)
+        return ""
 
     @cached_property
     def parse(self) -> Callable[[bytes], Any]:
@@ -60,17 +79,19 @@ def signature_check(record: Signed, canonical: bytes, keys: Keys) -> SignatureCh
 
 
 def is_authentic(record: Signed, canonical: bytes, keys: Keys) -> bool:
-    return signature_check(record, canonical, keys).holds()
+    return signature_check(record, canonical, keys).is_valid()
 
 
-def read_record(audit: Audit, raw: bytes, kind: RecordKind[R], keys: Keys, where: str) -> R | None:
+def read_record[R: Signed](
+    context: Context, raw: bytes, kind: RecordKind[R], keys: Keys, where: str
+) -> R | None:
     """A record that one of `keys` signed for the audit's work order. Otherwise a finding."""
-    record = kind.decode(raw, audit.limits)
-    if isinstance(record, str):
-        explain_unreadable(audit, raw, record, kind, lambda _: keys, where)
+    record = kind.try_decode(raw, context.settings.limits)
+    if record is None:
+        explain_unreadable(context, raw, kind, lambda _: keys, where)
     elif not is_authentic(record, raw, keys):
-        explain_unsigned(audit, record, keys, where)
-    elif not is_foreign(audit, getattr(record, "work_order_digest", None), where):
+        explain_unsigned(context, record, keys, where)
+    elif not is_foreign(context, getattr(record, "work_order_digest", None), where):
         return record
     return None
 
@@ -80,52 +101,56 @@ def lines_of(content: bytes) -> Iterator[bytes]:
         yield line.removesuffix(b"\n")
 
 
-def is_foreign(audit: Audit, order_digest: object, where: str) -> bool:
-    if audit.order is None or order_digest is None or order_digest == audit.order.digest:
+def is_foreign(context: Context, order_digest: object, where: str) -> bool:
+    if context.order is None or order_digest is None or order_digest == context.order.digest:
         return False
     problem = f"is genuine, but belongs to the work order {str(order_digest)[:64]}"
-    audit.add("record-foreign", where, problem)
+    context.findings.add("record-foreign", where, problem)
     return True
 
 
 def explain_unsigned(
-    audit: Audit, record: Signed, keys: Keys, where: str, receipt: int | None = None
+    context: Context, record: Signed, keys: Keys, where: str, receipt: int | None = None
 ) -> None:
     if record.signer_key_id in keys:
         problem = "does not match its digest and signature"
     else:
         problem = f"names the signer {record.signer_key_id}, who may not sign it"
-    audit.add("signature-invalid", where, problem, receipt=receipt)
+    context.findings.add("signature-invalid", where, problem, receipt=receipt)
 
 
-def explain_unreadable(
-    audit: Audit,
+def explain_unreadable[R: Signed](
+    context: Context,
     raw: bytes,
-    problem: str,
     kind: RecordKind[R],
     keys_in: Callable[[Any], Keys],
     where: str,
 ) -> None:
     """A misshapen record is its signer's fault only if the signature covers just these bytes."""
     try:
-        audit.limits.enforce("record_bytes", len(raw), where)
-        value = strict_json.parse(raw, where, audit.limits)
+        context.settings.limits.enforce("record_bytes", len(raw), where)
+        value = strict_json.parse(raw, where, context.settings.limits)
     except FormatError as fault:
         code = "signature-invalid" if fault.code == "json-invalid" else fault.code
-        audit.add(code, where, fault.message)
+        context.findings.add(code, where, fault.message)
         return
+    problem = kind.problem_with(raw)
     version = value.get("protocol_version") if isinstance(value, dict) else None
     if kind.versions and isinstance(version, str) and version not in kind.versions:
-        audit.add("version-unsupported", where, f"has the protocol version {version[:40]!r}")
+        context.findings.add(
+            "version-unsupported", where, f"has the protocol version {version[:40]!r}"
+        )
     elif (signer := _signer_of(value, raw, kind, keys_in)) is None:
-        audit.add(
+        context.findings.add(
             "signature-invalid", where, f"is not a record that was signed so: {problem[:300]}"
         )
-    elif not is_foreign(audit, value.get("work_order_digest"), where):
-        audit.flag_for(where, signer)("record-malformed", f"is signed, but: {problem[:300]}")
+    elif not is_foreign(context, value.get("work_order_digest"), where):
+        context.findings.flag_for(where, signer)(
+            "record-malformed", f"is signed, but: {problem[:300]}"
+        )
 
 
-def _signer_of(
+def _signer_of[R: Signed](
     value: Any, raw: bytes, kind: RecordKind[R], keys_in: Callable[[Any], Keys]
 ) -> str | None:
     try:
@@ -134,9 +159,11 @@ def _signer_of(
         )
         public_key, signature = keys_in(value)[signed.signer_key_id], signed.signature
         messages = (message_of(signed, raw, domain) for domain in kind.domains)
-        if not any(holds(from_base64url(signature) + one, public_key) for one in messages):
+        if not any(
+            verify_signature(from_base64url(signature) + one, public_key) for one in messages
+        ):
             return None
         # Last, since it is by far the slowest step.
         return signed.signer_key_id if strict_json.encode_free_form(value) == raw else None
-    except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError):
+    except LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError:
         return None

@@ -1,14 +1,14 @@
 """The work order, as far as every profile treats it alike. SPEC 4, step 2."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from bundle_format.bundle import Bundle
-from bundle_format.signing import Signed, is_weak_key, key_id
+from bundle_format.signatures.signing import Signed, is_weak_key, key_id
 from bundle_format.values import from_base64url
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 from owp_verify.replay.records import (
     Keys,
     RecordKind,
@@ -17,7 +17,6 @@ from owp_verify.replay.records import (
     is_authentic,
 )
 
-R = TypeVar("R", bound=Signed)
 _WHERE = "work order"
 
 
@@ -25,9 +24,9 @@ def keys_by_id(public_keys: Iterable[str]) -> Keys:
     return {key_id(key): key for key in map(from_base64url, public_keys) if len(key) == 32}
 
 
-def read_work_order(
+def read_work_order[R: Signed](
     bundle: Bundle,
-    audit: Audit,
+    context: Context,
     kind: RecordKind[R],
     keys_in: Callable[[Any], Keys],
     faults_of: Callable[[R], Iterable[str]],
@@ -36,36 +35,36 @@ def read_work_order(
 
     `keys_in` is given plain JSON, since a misshapen work order has a signer too.
     """
-    if (raw := _the_only_one(bundle, audit)) is None:
+    if (raw := _the_only_one(bundle, context)) is None:
         return None
-    order = kind.decode(raw, audit.limits)
-    if isinstance(order, str):
-        explain_unreadable(audit, raw, order, kind, keys_in, _WHERE)
+    order = kind.try_decode(raw, context.settings.limits)
+    if order is None:
+        explain_unreadable(context, raw, kind, keys_in, _WHERE)
         return None
     keys = keys_in(msgspec.json.decode(raw))
     weak = [name for name, public_key in keys.items() if is_weak_key(public_key)]
     signer = None if order.signer_key_id in weak else order.signer_key_id
     if signer and not is_authentic(order, raw, keys):
-        explain_unsigned(audit, order, keys, _WHERE)
+        explain_unsigned(context, order, keys, _WHERE)
         return None
-    flag = audit.flag_for(_WHERE, signer)
+    flag = context.findings.flag_for(_WHERE, signer)
     for name in weak:
         flag("weak-key", f"names {name}, which is no sound Ed25519 key")
     if weak:
         return None
-    audit.keys = keys
+    context.keys = keys
     faults = list(faults_of(order))
     for fault in faults:
         flag("work-order-invalid", fault)
     return None if faults else order
 
 
-def _the_only_one(bundle: Bundle, audit: Audit) -> bytes | None:
+def _the_only_one(bundle: Bundle, context: Context) -> bytes | None:
     parts = bundle.parts("work-order")
     if len(parts) == 1:
         return bundle.read(parts[0])
     if parts:
-        audit.add("record-repeated", _WHERE, "the bundle holds more than one")
+        context.findings.add("record-repeated", _WHERE, "the bundle holds more than one")
     else:
-        audit.add("work-order-missing", _WHERE, "is not in the bundle")
+        context.findings.add("work-order-missing", _WHERE, "is not in the bundle")
     return None

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from owp_verify.demands import Demands
+from owp_verify.credentials.masking import masked_report
+from owp_verify.options import Requirements
 from owp_verify.reports import json_line
-from owp_verify.reports.masking import masked_report
 from owp_verify.verdict import Report, Verdict
-
-if TYPE_CHECKING:
-    from owp_verify.reports.html.markup import Html
+lazy from owp_verify.reports import html, in_toto, text
+lazy from owp_verify.reports.html.markup import Html
 
 
 class Run(Struct, kw_only=True):
@@ -27,32 +25,34 @@ class Document:
     """`add` and `end` each return what can be written at that point."""
 
     def __init__(
-        self, name: str, run: Run, demands: Demands, *, colour: bool = False, columns: int = 0
+        self,
+        name: str,
+        run: Run,
+        requirements: Requirements,
+        *,
+        colour: bool = False,
+        columns: int = 0,
     ) -> None:
-        self._demands = demands
+        self._requirements = requirements
         self._name, self._run, self._colour, self._columns = name, run, colour, columns
         self._verdicts: list[Verdict] = []
         self._reports: list[Report] = []
         self._articles: list[Html] = []
 
-    def add(self, report: Report, article: "Html | None") -> str:
+    def add(self, report: Report, article: Html | None) -> str:
         run = self._run
         self._verdicts.append(report.verdict)
         if self._name == "json":
             return json_line.render(report)
         report = masked_report(report)
         if self._name == "text":
-            from owp_verify.reports import text
-
             if run.is_brief:
                 return text.one_line(report, colour=self._colour)
             width = min(self._columns or text.WIDTH, text.WIDTH)
             page = text.render(report, colour=self._colour, width=width)
             return "\n" * (len(self._verdicts) > 1) + page
         if self._name == "in-toto":
-            from owp_verify.reports import in_toto
-
-            return in_toto.render(report, self._demands)
+            return in_toto.render(report, self._requirements)
         self._reports.append(report)
         if article and self._name == "html":
             self._articles.append(article)
@@ -60,12 +60,8 @@ class Document:
 
     def end(self) -> str:
         if self._name == "html":
-            from owp_verify.reports import html
-
             return html.page(self._reports, self._articles)
         if self._name == "text" and (self._run.is_brief or self._run.count > 1):
-            from owp_verify.reports import text
-
             return text.summary(self._verdicts, colour=self._colour)
         if not self._reports:
             return ""

@@ -4,9 +4,9 @@ from hashlib import sha256
 
 import msgspec
 
-from bundle_format.dsse import STATEMENT_TYPE
+from bundle_format.signatures.dsse import STATEMENT_TYPE
 from owp_verify import __version__
-from owp_verify.demands import Demands
+from owp_verify.options import Requirements
 from owp_verify.reports.json_line import line_of
 from owp_verify.verdict import Report, Verdict
 
@@ -15,9 +15,9 @@ SIMPLE_RESULT_TYPE = "https://in-toto.io/attestation/svr/v0.2"
 _VERIFIER = f"urn:owp-verify:verifier:{__version__}"
 
 
-def render(report: Report, demands: Demands) -> str:
+def render(report: Report, requirements: Requirements) -> str:
     predicate = {
-        "verifier": _verifier(demands),
+        "verifier": _verifier(requirements),
         "verdict": report.verdict,
         "claims": report.claims,
         "required": report.required,
@@ -42,12 +42,12 @@ def render(report: Report, demands: Demands) -> str:
     return _statement(report, PREDICATE_TYPE, predicate)
 
 
-def simple_result(report: Report, demands: Demands, now: str) -> str | None:
+def simple_result(report: Report, requirements: Requirements, now: str) -> str | None:
     """The standard predicate lists what passed and cannot say more, so only VERIFIED has one."""
     if report.verdict is not Verdict.VERIFIED:
         return None
     predicate = {
-        "verifier": _verifier(demands),
+        "verifier": _verifier(requirements),
         "timeCreated": now,
         "properties": [f"OWP_{claim.upper()}" for claim in report.required],
     }
@@ -80,14 +80,14 @@ def _subjects(report: Report) -> list[object]:
     return subjects
 
 
-def _verifier(demands: Demands) -> dict[str, object]:
+def _verifier(requirements: Requirements) -> dict[str, object]:
     """A verdict is worth what the caller trusted, so the Statement carries that."""
     policy = msgspec.json.encode(
         {
-            "trust": demands.trust,
-            "required": demands.required,
-            "work_order": demands.work_order,
-            "bundle_id": demands.bundle_id,
+            "trust": requirements.trust,
+            "required": requirements.required,
+            "work_order": requirements.work_order,
+            "bundle_id": requirements.bundle_id,
         },
         order="sorted",
     )

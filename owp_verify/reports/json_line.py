@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from owp_verify.reports.masking import masked_report
+from owp_verify.credentials.masking import masked_report
 from owp_verify.verdict import Report
 
 # Only inside strings: all but printable ASCII, and the `##` that starts a CI command.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from owp_verify.reports import wording
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 from owp_verify.verdict import Claim, Report, Verdict
 
 _OUTCOMES = {Verdict.REFUTED: "failure", Verdict.UNKNOWN: "error"}
@@ -20,14 +20,14 @@ def render(reports: Sequence[Report]) -> str:
 
 
 def _suite(report: Report) -> Element:
-    suite = Element("testsuite", name=inert(report.input))
+    suite = Element("testsuite", name=escape(report.input))
     properties = SubElement(suite, "properties")
     for name, value in [
         ("verdict", report.verdict),
         ("bundle_id", report.bundle_id or ""),
         *(("not_established", limit) for limit in report.not_established),
     ]:
-        SubElement(properties, "property", name=name, value=inert(value))
+        SubElement(properties, "property", name=name, value=escape(value))
     suite.extend([_case(claim, report) for claim in Claim])
     _count(suite)
     suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
@@ -35,7 +35,7 @@ def _suite(report: Report) -> Element:
 
 
 def _case(claim: Claim, report: Report) -> Element:
-    case = Element("testcase", classname=inert(report.input), name=claim)
+    case = Element("testcase", classname=escape(report.input), name=claim)
     verdict = report.claims[claim]
     if verdict is Verdict.VERIFIED:
         return case
@@ -49,7 +49,7 @@ def _case(claim: Claim, report: Report) -> Element:
     lines = []
     for finding in findings:
         lines.append(f"{finding.kind} {finding.code}")
-        lines += [f"  {k}: {inert(text)}" for k, text in wording.finding_lines(finding, report)]
+        lines += [f"  {k}: {escape(text)}" for k, text in wording.finding_lines(finding, report)]
     outcome.text = "\n".join(lines)
     return case
 

@@ -7,9 +7,9 @@ addresses, @names and #numbers into links after it has undone them.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from owp_verify.credentials.masking import clipped
 from owp_verify.reports import wording
-from owp_verify.reports.masking import clipped
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 from owp_verify.verdict import Claim, Finding, Report, Verdict, worst
 
 _MOST_BYTES = 900_000  # GitHub drops a job summary that is over 1 MiB
@@ -95,7 +95,7 @@ def _prose(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    text = inert(clipped(text, _LONGEST_TEXT))
+    text = escape(clipped(text, _LONGEST_TEXT))
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     if len(fence) > 8:  # some parsers give up on a long fence
         text, fence = text.replace("`", "\\x60"), "`"

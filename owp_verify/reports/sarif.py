@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from owp_verify import __version__
 from owp_verify.reports import wording
+from owp_verify.reports.escaping import escape
 from owp_verify.reports.json_line import line_of
-from owp_verify.reports.plain import inert
 from owp_verify.verdict import Finding, Report, worst
 
 _SCHEMA = (
@@ -68,7 +68,7 @@ def _result(finding: Finding, report: Report) -> dict[str, object]:
         "locations": [
             {
                 "physicalLocation": {"artifactLocation": {"uri": _uri(report.input)}},
-                "logicalLocations": [{"name": inert(finding.where)}],
+                "logicalLocations": [{"name": escape(finding.where)}],
             }
         ],
         "partialFingerprints": {"owpFinding/v1": sha256(identity.encode()).hexdigest()},
@@ -84,7 +84,7 @@ def _result(finding: Finding, report: Report) -> dict[str, object]:
 
 def _message(text: str) -> str:
     """Braces would be placeholders (section 3.11.5), and brackets links (3.11.6)."""
-    return re.sub(r"[][\\]", r"\\\g<0>", inert(text)).replace("{", "{{").replace("}", "}}")
+    return re.sub(r"[][\\]", r"\\\g<0>", escape(text)).replace("{", "{{").replace("}", "}}")
 
 
 def _uri(name: str) -> str:

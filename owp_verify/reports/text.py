@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from owp_verify.reports import wording
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 from owp_verify.verdict import Claim, Party, Report, Verdict, worst
 
 WIDTH = 100
@@ -15,7 +15,7 @@ _COLOURS = {Verdict.VERIFIED: "1;32", Verdict.UNKNOWN: "1;33", Verdict.REFUTED: 
 
 def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
     page = _Page(colour, width)
-    page.lines.append(f"{page.verdict(report.verdict)}  {inert(report.input)}")
+    page.lines.append(f"{page.verdict(report.verdict)}  {escape(report.input)}")
     page.row("", wording.headline(report))
     for label, text in wording.facts(report):
         page.row(label, text)
@@ -33,7 +33,7 @@ def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
 
 def one_line(report: Report, *, colour: bool = False) -> str:
     verdict = _Page(colour).verdict(report.verdict, report.verdict.ljust(8))
-    return f"{verdict}  {inert(report.input)}  {inert(wording.gist(report))}\n"
+    return f"{verdict}  {escape(report.input)}  {escape(wording.gist(report))}\n"
 
 
 def summary(verdicts: Sequence[Verdict], *, colour: bool = False) -> str:
@@ -51,7 +51,7 @@ class _Page:
         return f"\x1b[{_COLOURS[verdict]}m{text}\x1b[0m" if self._colour else text
 
     def row(self, label: str, text: str, indent: int = _LABEL_WIDTH) -> None:
-        text = inert(text)
+        text = escape(text)
         if " " not in text and len(label) < self._width - len(text) < indent:
             indent = self._width - len(text)  # a digest is copied whole, so it moves to the left
         self.lines += textwrap.wrap(
@@ -84,7 +84,7 @@ def _claims(report: Report, page: _Page) -> None:
 
 def _findings(report: Report, page: _Page) -> None:
     for heading, party, findings in wording.by_party(report, report.findings):
-        page.lines += ["", inert(f"{heading} {party}").rstrip()]
+        page.lines += ["", escape(f"{heading} {party}").rstrip()]
         for index, finding in enumerate(findings):
             title = page.verdict(finding.kind.verdict, f"{finding.kind} {finding.code}")
             page.lines += [""] * bool(index)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from owp_verify.credentials.masking import clipped
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.masking import clipped
 from owp_verify.verdict import Claim, Finding, Kind, Party, Report, Verdict
 
 CLAIM_QUESTIONS = {

@@ -7,15 +7,17 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO
 
-from bundle_format import containers
+from bundle_format.archive import containers
+from bundle_format.archive.containers import Stream
+from bundle_format.archive.members import Intake, Member, in_memory, is_litter
 from bundle_format.bundle import Bundle
-from bundle_format.containers import Stream
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
-from bundle_format.members import Intake, Member, in_memory, is_litter
 from bundle_format.strict_json import too_deep
 from owp_verify.sources import json_file, package_layers
+lazy from owp_verify.sources import package
+lazy from owp_verify.sources.ledger import read_archived_ledger, read_ledger
 
 BUNDLE_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -37,8 +39,6 @@ def open_bundle(
             if not isinstance(source, str | os.PathLike):
                 bundle = _from_stream(Stream.of_file(source), intake, 0)
             elif ledger := ledger_at(os.fspath(source)):
-                from owp_verify.sources.ledger import read_ledger
-
                 bundle = read_ledger(ledger, evidence_root, intake)
             elif os.path.isdir(source):
                 bundle = _from_members(
@@ -180,8 +180,6 @@ def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | No
         and Stream.of_member(file).head.startswith(_SQLITE_MAGIC)
     ]
     if layer and (layer.manifest in files or not ledgers):
-        from owp_verify.sources import package
-
         return package.read(files, layer, intake)
     if len(ledgers) > 1:
         raise _several_ledgers()
@@ -189,8 +187,6 @@ def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | No
         problem = "holds a ledger and a bundle; unpack it, so that each is judged"
         raise FormatError("not-a-bundle", "input", problem)
     if ledgers:
-        from owp_verify.sources.ledger import read_archived_ledger
-
         return read_archived_ledger(files, ledgers[0], intake)
     return None
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from bundle_format.archive.members import is_litter
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.members import is_litter
 from owp_verify.sources import BUNDLE_SUFFIXES, is_one_input, ledger_at, open_bundle
 
 

@@ -6,10 +6,11 @@ import msgspec
 from msgspec import Raw
 
 from bundle_format import strict_json
+from bundle_format.archive.members import Intake
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.glance import glance
-from bundle_format.members import Intake
+from bundle_format.strict_json import try_decode
+lazy from owp_verify.sources import package_envelope, readproof, reference_json
 
 Members = dict[str, Raw]
 
@@ -34,17 +35,11 @@ def read(content: bytes, intake: Intake) -> Bundle:
         code = "archive-truncated" if "truncated" in str(error) else "json-invalid"
         raise FormatError(code, "input", f"is not a whole JSON object: {error}") from None
     if "_type" in members or "payloadType" in members:
-        from owp_verify.sources import readproof
-
         return readproof.read(raw, members, intake)
     version = text_of(members, "schema_version")
     if version == "openworkproof/evidence-bundle/v0.1":
-        from owp_verify.sources import reference_json
-
         return reference_json.read(raw, members, intake)
     if version in _ENVELOPES:
-        from owp_verify.sources import package_envelope
-
         return package_envelope.read(raw, intake)
     if version.startswith("openworkproof-") and "files" not in members:
         problem = f"is a single {version[:80]!r} object; give the package's folder or the ledger"
@@ -55,4 +50,4 @@ def read(content: bytes, intake: Intake) -> Bundle:
 
 
 def text_of(members: Members, name: str) -> str:
-    return glance(bytes(members.get(name, b"")), str) or ""
+    return try_decode(bytes(members.get(name, b"")), str) or ""

@@ -7,13 +7,16 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+lazy import shutil
+lazy import tempfile
 
+from bundle_format.archive.members import Intake, Member, in_memory, on_disk
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.members import Intake, Member, in_memory, on_disk
 from bundle_format.strict_json import canonical_or_verbatim, limit_values
-from bundle_format.wire.v01_order import PATH_PATTERN
-from owp_verify.sources.v01_pieces import Objects, cited_paths, to_bundle
+from bundle_format.wire.owp_history_order import PATH_PATTERN
+from owp_verify.sources.owp_history_pieces import Objects, cited_paths, to_bundle
+lazy from owp_verify.sources import owp_packages_pieces
 
 _FileAt = Callable[[str], Member | None]
 
@@ -126,15 +129,14 @@ def _read(
             objects.evidence.append(file)
     if not any(records.values()):
         return to_bundle(objects, intake)
-    from owp_verify.sources import later_pieces
 
-    later = later_pieces.Later(records=records)
-    for name, digests in sorted(later_pieces.cited_files(records).items()):
+    later = owp_packages_pieces.PackageObjects(records=records)
+    for name, digests in sorted(owp_packages_pieces.cited_files(records).items()):
         if file := beside(name):
             # A row can name any file beside the ledger, a private key included. So another
             # content than the cited one is packed as an empty file, which is just as `altered`.
             later.evidence.append(file if file.digest() in digests else in_memory(name, b""))
-    return later_pieces.to_bundle(objects, later, intake)
+    return owp_packages_pieces.to_bundle(objects, later, intake)
 
 
 def _fault(error: Exception) -> FormatError:
@@ -228,13 +230,11 @@ def _require_every_page(header: bytes, size: int) -> None:
 
 
 def _scratch_file(stack: ExitStack) -> Path:
-    import tempfile
 
     return Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
 
 
 def _copy_with_log(path: str, copy: Path) -> Path:
-    import shutil
 
     def version() -> list[tuple[int, int]]:
         return [(s.st_size, s.st_mtime_ns) for s in map(os.stat, (path, f"{path}-wal"))]

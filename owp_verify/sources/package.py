@@ -2,14 +2,14 @@
 
 import re
 
+from bundle_format.archive.members import Intake, Member
 from bundle_format.bundle import Bundle
-from bundle_format.members import Intake, Member
 from bundle_format.strict_json import canonical_or_verbatim
-from bundle_format.wire import later_manifests as wire
+from bundle_format.wire import owp_packages_manifests as wire
 from owp_verify.sources import package_layers as layers
-from owp_verify.sources.later_pieces import Later, to_bundle
+from owp_verify.sources.owp_history_pieces import Objects
+from owp_verify.sources.owp_packages_pieces import PackageObjects, to_bundle
 from owp_verify.sources.package_manifests import Folder, items_of
-from owp_verify.sources.v01_pieces import Objects
 
 _KIND = "(?:positive|negative)"
 _WITHDRAWAL = r"acceptance/(?:withdrawal|supersession)-receipt\.json"
@@ -75,7 +75,7 @@ def read(files: dict[str, Member], layer: layers.Layer, intake: Intake) -> Bundl
         decisions=sorted(set(records.pop("decision", []))),
         withdrawals=records.pop("withdrawal", []),
     )
-    later = Later(
+    later = PackageObjects(
         layout=layout,
         records=records,
         evidence=reader.files["arm-evidence"],

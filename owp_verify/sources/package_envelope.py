@@ -5,9 +5,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from bundle_format.archive.members import Intake, Member, Names, in_memory
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.members import Intake, Member, Names, in_memory
 from owp_verify.sources import package
 from owp_verify.sources.package_layers import DELIVERY, layer_of
 from owp_verify.sources.repeats import note_repeated_member

@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from bundle_format import strict_json
+from bundle_format.archive.members import Intake, Member
 from bundle_format.errors import FormatError
-from bundle_format.glance import glance
-from bundle_format.members import Intake, Member
-from bundle_format.wire import later_manifests as wire
+from bundle_format.strict_json import try_decode
+from bundle_format.wire import owp_packages_manifests as wire
 from owp_verify.sources.json_file import Members, text_of
-
-M = TypeVar("M", bound=wire.PackageManifest)
 
 _INNER = "surface/delivery-package/"
 # What a manifest states beside its entries: the file, and its member (None for its SHA-256).
@@ -54,7 +52,7 @@ class Folder:
         self.intake = intake
         self.prefix = prefix
 
-    def under(self, name: str) -> "Folder":
+    def under(self, name: str) -> Folder:
         files = {
             path.removeprefix(name): file
             for path, file in self.files.items()
@@ -77,7 +75,7 @@ class Folder:
         strict_json.limit_values(raw, self.prefix + path, self.intake.limits)
         return raw
 
-    def check(self, name: str, manifest_type: type[M]) -> M | None:
+    def check[M: wire.PackageManifest](self, name: str, manifest_type: type[M]) -> M | None:
         """Compare the files with the manifest `name`, and return it if it can be read."""
         self.require([name])
         raw = self.read(name)
@@ -97,7 +95,9 @@ class Folder:
             self._check_statements(name, manifest)
         return manifest
 
-    def _parse(self, name: str, raw: bytes, manifest_type: type[M]) -> M | None:
+    def _parse[M: wire.PackageManifest](
+        self, name: str, raw: bytes, manifest_type: type[M]
+    ) -> M | None:
         try:
             manifest = msgspec.json.decode(raw, type=manifest_type)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -122,7 +122,7 @@ class Folder:
 
 def items_of(folder: Folder, path: str) -> list[bytes]:
     """The objects in a file that holds a JSON array."""
-    items = glance(folder.read(path) or b"", list[Raw])
+    items = try_decode(folder.read(path) or b"", list[Raw])
     if items is None:
         folder.fault("archive-damaged", path, "is not a JSON array")
         return []
@@ -131,4 +131,4 @@ def items_of(folder: Folder, path: str) -> list[bytes]:
 
 
 def _member_of(raw: bytes, name: str) -> str:
-    return text_of(glance(raw, Members) or {}, name)
+    return text_of(try_decode(raw, Members) or {}, name)

@@ -2,16 +2,17 @@
 
 import msgspec
 
-from bundle_format import dsse, strict_json
+from bundle_format import strict_json
+from bundle_format.archive.members import Intake
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.glance import glance
-from bundle_format.members import Intake
+from bundle_format.signatures import dsse
+from bundle_format.strict_json import try_decode
 from bundle_format.wire import readproof as wire
 from bundle_format.writer import assemble, piece
 from owp_verify.sources.json_file import Members, text_of
+from owp_verify.sources.owp_history_pieces import damage_of
 from owp_verify.sources.repeats import note_repeated_member
-from owp_verify.sources.v01_pieces import damage_of
 
 
 def read(raw: bytes, members: Members, intake: Intake) -> Bundle:
@@ -47,7 +48,7 @@ def _without_layout(raw: bytes) -> bytes:
 
 
 def _refuse_other_statements(statement: bytes) -> None:
-    kind = (glance(statement, wire.Header) or wire.Header()).predicate_type
+    kind = (try_decode(statement, wire.Header) or wire.Header()).predicate_type
     if not kind.startswith(wire.PREDICATE_FAMILY):
         raise _foreign(f"an in-toto Statement of the type {kind[:80]!r}" if kind else "JSON")
 

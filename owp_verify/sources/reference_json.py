@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from bundle_format import strict_json
+from bundle_format.archive.members import Intake, in_memory
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.members import Intake, in_memory
 from owp_verify.sources.json_file import Members
+from owp_verify.sources.owp_history_pieces import Objects, to_bundle
 from owp_verify.sources.repeats import note_repeated_member
-from owp_verify.sources.v01_pieces import Objects, to_bundle
 
 _DECORATION = {"schema_version", "metadata", "public_keys", "verification_steps"}
 _NULL = Raw(b"null")

@@ -1,8 +1,8 @@
 """A repeated member in JSON that is only a wrapper, and so is not packed for replay to find."""
 
 from bundle_format import strict_json
+from bundle_format.archive.members import Intake
 from bundle_format.errors import FormatError
-from bundle_format.members import Intake
 
 
 def note_repeated_member(raw: bytes, where: str, intake: Intake) -> None:

@@ -10,7 +10,7 @@ from fixtures.builder.package_shapes import acceptance, delivery, ledger
 from fixtures.builder.signing import Key, canonical, sha
 from fixtures.builder.verification import Verified
 from owp_verify.sources import open_bundle
-from tests.package_checks import COMMIT, KEYS, TWO, ZERO, judge, judge_tested, outcome
+from tests.support.package_checks import COMMIT, KEYS, TWO, ZERO, judge, judge_tested, outcome
 
 GOOD = ("VERIFIED", set())
 RETRACTED = ("UNKNOWN", {"receipt-retracted"})

@@ -188,10 +188,9 @@ def test_json_for_one_bundle_loads_no_other_format():
         name for name in loaded if name.startswith(("owp_verify.reports.", "owp_verify.cli."))
     } == {
         "owp_verify.cli.verify",
-        "owp_verify.cli.running",
+        "owp_verify.cli.program",
         "owp_verify.reports.json_line",
-        "owp_verify.reports.masking",
-        "owp_verify.reports.plain",
+        "owp_verify.reports.escaping",
     }
     assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer", "re2"])
 

@@ -4,8 +4,8 @@ import click
 
 from owp_verify.cli.job_options import job_option, keys_option, open_job
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.running import PATH, Many, limit_option, option, parse_limits
-from owp_verify.producer.attach import attach_readproof
+from owp_verify.cli.program import PATH, Repeated, limit_option, option, parse_limits
+from owp_verify.producer.importing.readproof import attach_readproof
 from owp_verify.replay.candidate import some_of
 
 
@@ -15,7 +15,7 @@ from owp_verify.replay.candidate import some_of
 @keys_option
 @option("--grant", metavar="ID", help="Whose reads they were. Default: the only developer.")
 @limit_option
-def attach_command(evidence: str, job: str, keys: str, grant: str | None, limit: Many) -> None:
+def attach_command(evidence: str, job: str, keys: str, grant: str | None, limit: Repeated) -> None:
     """Check Readproof evidence, and record it in a job as what the agent read.
 
     \b

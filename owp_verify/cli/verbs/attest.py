@@ -1,24 +1,23 @@
 """owp-bundle attest"""
 
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bundle_format.dsse import signed_envelope
-from bundle_format.values import to_time
+from bundle_format.signatures.dsse import signed_envelope
+from bundle_format.values import current_time
 from owp_verify.cli import verify as shared
 from owp_verify.cli.file_options import force_option
 from owp_verify.cli.inputs import protect, source_of
-from owp_verify.cli.running import PATH, flag, limit_option, option, output_option, say
-from owp_verify.demands import read_demands
-from owp_verify.producer.files import new_file
-from owp_verify.producer.private_keys import load_signer
+from owp_verify.cli.program import PATH, flag, limit_option, option, output_option, print_message
+from owp_verify.credentials.masking import masked_report
+from owp_verify.options import read_requirements
+from owp_verify.pipeline import verify_input
+from owp_verify.producer.job.files import new_file
+from owp_verify.producer.job.private_keys import load_signer
 from owp_verify.reports import in_toto, wording
-from owp_verify.reports.masking import masked_report
-from owp_verify.verify import verify_input
 
 
 @click.command()
@@ -43,17 +42,19 @@ def attest_command(
     """
     options = shared.options_of(**given)
     protect([bundle, sign_with], options, [output])
-    signer, demands = load_signer(sign_with), read_demands(**options)
-    report = masked_report(verify_input(source_of(bundle), demands))
+    signer, requirements = load_signer(sign_with), read_requirements(**options)
+    report = masked_report(verify_input(source_of(bundle), requirements))
     if simple:
-        statement = in_toto.simple_result(report, demands, to_time(int(time.time())))
+        statement = in_toto.simple_result(report, requirements, current_time())
     else:
-        statement = in_toto.render(report, demands)
-    say(f"{report.verdict}  {report.input}  {wording.gist(report)}")
+        statement = in_toto.render(report, requirements)
+    print_message(f"{report.verdict}  {report.input}  {wording.gist(report)}")
     if statement is None:
-        say("Wrote nothing: only VERIFIED has a simple result. Without --simple, any verdict has.")
+        print_message(
+            "Wrote nothing: only VERIFIED has a simple result. Without --simple, any verdict has."
+        )
     else:
         with new_file(Path(output), overwrite=force) as file:
             file.write(signed_envelope(statement.rstrip().encode(), signer))
-        say(f"Wrote {output}, signed by {signer.key_id}")
+        print_message(f"Wrote {output}, signed by {signer.key_id}")
     sys.exit(report.verdict.exit_code)

@@ -18,13 +18,13 @@ from owp_verify.cli.job_options import (
     signer_for,
     trust_option,
 )
-from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
-from owp_verify.producer import remote_checks
-from owp_verify.producer.checking import DEFAULT_TIMEOUT, CheckOptions, CheckRun, each_check
-from owp_verify.producer.files import new_file, refuse_taken
-from owp_verify.producer.private_keys import key_path, party_signer
+from owp_verify.cli.program import PATH, Repeated, flag, option, output_option, repeated
+from owp_verify.producer.job.files import new_file, refuse_taken
+from owp_verify.producer.job.private_keys import key_path, party_signer
+from owp_verify.producer.steps import remote_checks
+from owp_verify.producer.steps.checks import DEFAULT_TIMEOUT, CheckOptions, CheckRun, each_check
 from owp_verify.profiles.open.order import Terms
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 
 _LINES_SHOWN = 30
 
@@ -51,14 +51,14 @@ _LINES_SHOWN = 30
 def check_command(
     keys: str,
     job: str | None,
-    only: Many,
-    party: Many,
+    only: Repeated,
+    party: Repeated,
     in_place: bool,
     timeout: float,
     draft: str | None,
     checkout: str,
     output: str,
-    key: Many,
+    key: Repeated,
     trust: str | None,
     force: bool,
 ) -> None:
@@ -84,7 +84,7 @@ def check_command(
         runs = _shown(remote_checks.check_checkout(order, base, checkout, signer, options))
         with new_file(Path(output), overwrite=force) as file:
             file.write(remote_checks.results_file(runs))
-        print(inert(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
+        print(escape(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
     elif job:
         with open_job(job, keys) as opened:
             signers = [signer_for(opened, keys, n) for n in _verifiers(opened.terms, keys, party)]
@@ -95,7 +95,7 @@ def check_command(
         sys.exit(DENIED_EXIT)
 
 
-def _verifiers(terms: Terms, keys: str, named: Many) -> list[str]:
+def _verifiers(terms: Terms, keys: str, named: Repeated) -> list[str]:
     known = terms.names_of("verifier")
     for name in set(named or ()).difference(known):
         raise UsageError(f"{name} is no Verifier of this job; it has {', '.join(known)}")
@@ -114,9 +114,9 @@ def _shown(runs: Iterable[CheckRun]) -> list[CheckRun]:
         seen.append(run)
         if not run.is_as_required:
             for line in run.output[-8192:].decode(errors="replace").splitlines()[-_LINES_SHOWN:]:
-                print(f"  | {inert(line.expandtabs())}")
+                print(f"  | {escape(line.expandtabs())}")
         what = f"{run.check}, control" if run.control else run.check
-        print(inert(f"{what} ({run.verifier}): {_ending(run)}"), flush=True)
+        print(escape(f"{what} ({run.verifier}): {_ending(run)}"), flush=True)
     return seen
 
 

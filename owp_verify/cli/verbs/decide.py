@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
-from bundle_format.signing import Signer
+from bundle_format.signatures.signing import Signer
 from bundle_format.wire.open_receipts import Decision
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.job_options import (
@@ -25,16 +25,17 @@ from owp_verify.cli.job_options import (
     trust_option,
     yes_option,
 )
-from owp_verify.cli.running import PATH, Many, flag, option, output_option, together
+from owp_verify.cli.program import PATH, Repeated, flag, option, output_option, together
 from owp_verify.cli.verbs.pack import print_packed
-from owp_verify.producer import deciding
-from owp_verify.producer.files import new_file, refuse_taken
-from owp_verify.producer.pack import write_bundle
-from owp_verify.producer.private_keys import key_path, load_signer
-from owp_verify.producer.recorder import Job
+from owp_verify.producer.job import Job
+from owp_verify.producer.job.files import new_file, refuse_taken
+from owp_verify.producer.job.private_keys import key_path, load_signer
+from owp_verify.producer.packing.pack import write_bundle
+from owp_verify.producer.steps import decision
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 from owp_verify.sources import open_bundle
+lazy from owp_verify.producer.steps.remote_checks import is_results_file, receive_results
 
 bundle_options = together(
     output_option(help="Write the bundle."), allow_secret_option, force_option
@@ -57,7 +58,7 @@ def accept_command(
     output: str | None,
     reason: str,
     anyway: bool,
-    allow_secret: Many,
+    allow_secret: Repeated,
     force: bool,
 ) -> None:
     """Verify a closed job, and accept it with the Acceptor's key.
@@ -67,7 +68,7 @@ def accept_command(
       owp-bundle accept --job job --keys keys -o bundle.owp.tar
     """
     with _job_to_write(job, output, force) as opened:
-        deciding.accept_job(opened, _acceptor(opened, keys), reason, anyway=anyway)
+        decision.accept_job(opened, _acceptor(opened, keys), reason, anyway=anyway)
         _finish(opened, "Accepted.", output, allow_secret, force)
 
 
@@ -77,11 +78,11 @@ def accept_command(
 @reason_option(required=True)
 @bundle_options
 def reject_command(
-    job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
+    job: str, keys: str, reason: str, output: str | None, allow_secret: Repeated, force: bool
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
-        deciding.reject_job(opened, _acceptor(opened, keys), reason)
+        decision.reject_job(opened, _acceptor(opened, keys), reason)
         _finish(opened, "Rejected.", output, allow_secret, force)
 
 
@@ -91,11 +92,11 @@ def reject_command(
 @reason_option(required=True)
 @bundle_options
 def withdraw_command(
-    job: str, keys: str, reason: str, output: str | None, allow_secret: Many, force: bool
+    job: str, keys: str, reason: str, output: str | None, allow_secret: Repeated, force: bool
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
-        deciding.withdraw_acceptance(opened, _acceptor(opened, keys), reason)
+        decision.withdraw_acceptance(opened, _acceptor(opened, keys), reason)
         _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
@@ -104,13 +105,13 @@ def withdraw_command(
 @output_option(default="draft.owp.tar")
 @allow_secret_option
 @force_option
-def draft_command(job: str, output: str, allow_secret: Many, force: bool) -> None:
+def draft_command(job: str, output: str, allow_secret: Repeated, force: bool) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
     with _job_to_write(job, output, force) as opened:
         stage, step = ("closed", "sign") if opened.state.closing else ("open", "check --draft")
         _finish(opened, f"The job is {stage}.", output, allow_secret, force)
     command = f"owp-bundle {step} {shlex.quote(Path(output).name)} --keys KEYS --key maintainer.pub"
-    print(inert(f"On the other machine: {command}"))
+    print(escape(f"On the other machine: {command}"))
 
 
 @click.command()
@@ -133,7 +134,7 @@ def sign_command(
     rejects: bool,
     withdraws: bool,
     reason: str,
-    key: Many,
+    key: Repeated,
     trust: str | None,
     candidate: str | None,
     anyway: bool,
@@ -151,22 +152,22 @@ def sign_command(
         raise UsageError("--reject and --withdraw exclude each other")
     refuse_taken(Path(output), overwrite=force)
     with open_bundle(bundle) as opened:
-        seen = deciding.review(opened, keys=key or (), trust=trust, candidate=candidate)
+        seen = decision.review(opened, keys=key or (), trust=trust, candidate=candidate)
     for label, text in _review_rows(seen):
-        print(inert(f"{label:<13}{text}"))
+        print(escape(f"{label:<13}{text}"))
     name = next(party.name for party in seen.report.parties if party.role == "acceptor")
     acceptor = load_signer(key_path(keys, name) if os.path.isdir(keys) else keys)
     if withdraws:
-        signed = deciding.sign_withdrawal(deciding.decision_in(bundle, seen), acceptor, reason)
+        signed = decision.sign_withdrawal(decision.decision_in(bundle, seen), acceptor, reason)
     else:
-        signed = deciding.sign_decision(
+        signed = decision.sign_decision(
             seen, acceptor, accept=not rejects, reason=reason, anyway=anyway
         )
     verb = "Withdraw from" if withdraws else "Reject" if rejects else "Accept"
     confirm(f"{verb} exactly this history and candidate?", yes)
     with new_file(Path(output), overwrite=force) as file:
         file.write(signed)
-    print(inert(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
+    print(escape(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
 
 
 @click.command()
@@ -175,15 +176,14 @@ def sign_command(
 @keys_option_with(help="Only check results need it.")
 @bundle_options
 def receive_command(
-    file: str, job: str, keys: str | None, output: str | None, allow_secret: Many, force: bool
+    file: str, job: str, keys: str | None, output: str | None, allow_secret: Repeated, force: bool
 ) -> None:
     """Bring a decision, a withdrawal or check results from another machine into the job."""
-    from owp_verify.producer.remote_checks import is_results_file, receive_results
 
     content = content_of(file).removeprefix(BOM_UTF8)
     with _job_to_write(job, output, force) as opened:
         if not is_results_file(content):
-            record = deciding.receive_decision(opened, content)
+            record = decision.receive_decision(opened, content)
             said = f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
         elif keys is None:
             raise UsageError("recording check results needs the Sidecar's key; pass --keys")
@@ -209,16 +209,18 @@ def _job_to_write(job: str, output: str | None, force: bool) -> Job:
     return Job(job)
 
 
-def _finish(job: Job, said: str, output: str | None, allowed: Many, force: bool) -> None:
+def _finish(job: Job, said: str, output: str | None, allowed: Repeated, force: bool) -> None:
     print(said)
     if output:
         packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)
         print_packed(packed, output)
     elif job.state.closing:
-        print(inert(f"To write the bundle: owp-bundle pack {shlex.quote(str(job.folder))} -o FILE"))
+        print(
+            escape(f"To write the bundle: owp-bundle pack {shlex.quote(str(job.folder))} -o FILE")
+        )
 
 
-def _review_rows(seen: deciding.Review) -> Iterator[tuple[str, str]]:
+def _review_rows(seen: decision.Review) -> Iterator[tuple[str, str]]:
     report = seen.report
     order, candidate, history = report.work_order, report.candidate, report.history
     assert order and candidate

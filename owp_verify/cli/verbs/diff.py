@@ -6,7 +6,7 @@ import click
 
 from bundle_format.errors import UsageError
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.running import PATH, Many, limit_option
+from owp_verify.cli.program import PATH, Repeated, limit_option
 from owp_verify.cli.verbs.inspect import opened
 from owp_verify.inspection.diff import Relation, compare
 from owp_verify.verdict import Verdict
@@ -22,7 +22,7 @@ _EXIT_CODES = {
 @click.argument("first", metavar="A", type=PATH, help="A bundle; - for standard input.")
 @click.argument("second", metavar="B", type=PATH, help="The bundle to compare it with.")
 @limit_option
-def diff_command(first: str, second: str, limit: Many) -> None:
+def diff_command(first: str, second: str, limit: Repeated) -> None:
     """Say whether two bundles are the same, one extends the other, or they fork.
 
     Also shows what differs in the work order, the documents read and the candidate. Exits 4 for

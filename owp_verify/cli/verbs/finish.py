@@ -8,13 +8,13 @@ from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeRef
 from owp_verify.cli.file_options import allow_secret_option
 from owp_verify.cli.job_options import job_option, keys_option, open_job
-from owp_verify.cli.running import PATH, Many, flag, option, repeated
-from owp_verify.producer.closing import close_job
-from owp_verify.producer.recorder import Job
-from owp_verify.producer.status import Status, job_status
+from owp_verify.cli.program import PATH, Repeated, flag, option, repeated
+from owp_verify.producer.job import Job
+from owp_verify.producer.steps.close import close_job
+from owp_verify.producer.steps.status import Status, job_status
 from owp_verify.profiles.open.order import Terms
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.plain import inert
+from owp_verify.reports.escaping import escape
 
 _NEXT_STEP = {
     "open": "owp-bundle close",
@@ -30,7 +30,7 @@ _NEXT_STEP = {
 @repeated("--withhold", metavar="ROOT", type=PATH, help="Carry no file under this.")
 @allow_secret_option
 def close_command(
-    job: str, keys: str, anyway: bool, files: bool, withhold: Many, allow_secret: Many
+    job: str, keys: str, anyway: bool, files: bool, withhold: Repeated, allow_secret: Repeated
 ) -> None:
     """End the job, with the workspace as it stands as its candidate. This is final."""
     with open_job(job, keys) as opened:
@@ -41,13 +41,13 @@ def close_command(
             withhold=withhold or (),
             allow_secrets=allow_secret or (),
         )
-    print(inert(f"Closed {job} with {len(closing.changed_paths)} changed file(s)"))
+    print(escape(f"Closed {job} with {len(closing.changed_paths)} changed file(s)"))
     print(f"Candidate {_candidate(closing.candidate)}")
     if closing.untracked_paths:
         untracked = some_of(closing.untracked_paths)
-        print(inert(f"It has files that git does not track yet, so `git add` them: {untracked}"))
+        print(escape(f"It has files that git does not track yet, so `git add` them: {untracked}"))
     for objection in closing.objections:
-        print(inert(f"It will not verify: {objection}"))
+        print(escape(f"It will not verify: {objection}"))
 
 
 @click.command()
@@ -62,7 +62,7 @@ def status_command(job: str, tree: bool, as_json: bool) -> None:
         print(encode(found).decode())
         return
     for label, text in _status_rows(found, opened.terms):
-        print(inert(f"{label:<12}{text}"))
+        print(escape(f"{label:<12}{text}"))
 
 
 def _candidate(candidate: TreeRef) -> str:

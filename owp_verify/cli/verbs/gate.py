@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from owp_verify.cli import verify as shared
+from owp_verify.cli.gate_report import run_gate
+from owp_verify.cli.program import PATH, Repeated, flag, limit_option, option, repeated
 from owp_verify.cli.reporting import parse_targets
-from owp_verify.cli.review import gate
-from owp_verify.cli.review.history import Change
-from owp_verify.cli.running import PATH, Many, flag, limit_option, option, repeated
-from owp_verify.producer.workspace.git import enclosing_repository, open_repository
+from owp_verify.git.repository import enclosing_repository, open_repository
+from owp_verify.repository import gate
+from owp_verify.repository.history import Change
 
 
 @click.command()
@@ -43,7 +44,7 @@ def gate_command(
     head: str,
     trust_from: str | None,
     merged: bool,
-    also: Many,
+    also: Repeated,
     **given: Any,
 ) -> None:
     """Verify that a bundle delivers the commit under review.
@@ -65,5 +66,5 @@ def gate_command(
             trusted=repository.commit(target if trust_from is None else trust_from),
             merged=merged,
         )
-        report = gate.check(repository, change, bundle, options, targets)
+        report = run_gate(repository, change, bundle, options, targets)
     sys.exit(report.verdict.exit_code)

@@ -21,9 +21,9 @@ from owp_verify.cli.job_options import (
     signer_for,
     yes_option,
 )
-from owp_verify.cli.running import PATH, Many, flag, option, repeated, say
+from owp_verify.cli.program import PATH, Repeated, flag, option, print_message, repeated
 from owp_verify.producer.orders.terms import absent_roots, tidy_root
-from owp_verify.trust_file import parse_time
+from owp_verify.trust.trust_file import parse_time
 
 
 @click.command()
@@ -50,11 +50,11 @@ def delegate_command(
     keys: str,
     grant: str | None,
     parent: str,
-    tool: Many,
-    read: Many,
-    write: Many,
+    tool: Repeated,
+    read: Repeated,
+    write: Repeated,
     read_only: bool,
-    quota: Many,
+    quota: Repeated,
     expires: str | None,
     may_delegate: bool,
 ) -> None:
@@ -87,9 +87,11 @@ def delegate_command(
         shares = {} if answer.denial else opened.grant(grant or holder).quotas
     for name, share in shares.items():
         if not share and name not in limits:
-            say(f"It gets no {name} quota, since {parent} has none left; --parent names another.")
+            print_message(
+                f"It gets no {name} quota, since {parent} has none left; --parent names another."
+            )
     if absent:
-        say(f"Not in {root} yet, so check the spelling: {', '.join(absent)}")
+        print_message(f"Not in {root} yet, so check the spelling: {', '.join(absent)}")
     print_answer(answer)
 
 
@@ -134,9 +136,11 @@ def approve_command(
         denied = opened.call_awaiting_approval(call)
         request = denied.request
         shown = opened.known_arguments(denied, call_arguments(arguments))
-        say(f"{request.actor} asks to call {request.tool} under the grant {request.grant}")
-        say(f"  reads      {', '.join(request.reads) or 'nothing declared'}")
-        say(f"  writes     {', '.join(request.writes) or 'nothing declared'}")
-        say(f"  arguments  {shown or 'not recorded; pass --arguments to check them'}")
+        print_message(
+            f"{request.actor} asks to call {request.tool} under the grant {request.grant}"
+        )
+        print_message(f"  reads      {', '.join(request.reads) or 'nothing declared'}")
+        print_message(f"  writes     {', '.join(request.writes) or 'nothing declared'}")
+        print_message(f"  arguments  {shown or 'not recorded; pass --arguments to check them'}")
         confirm("Approve one such call?", yes)
         print_answer(opened.approve(signer_for(opened, keys, "maintainer"), call, minutes * 60))

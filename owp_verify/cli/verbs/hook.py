@@ -8,12 +8,12 @@ from threading import Timer
 import click
 
 from bundle_format.errors import UsageError
+from owp_verify.cli.admission_options import open_gate, path_rules_option
 from owp_verify.cli.bundle import BLOCK_EXIT
-from owp_verify.cli.gate_options import open_gate, path_rules_option
 from owp_verify.cli.job_options import grant_option, job_option, keys_option
-from owp_verify.cli.running import Many, flag, option, say
-from owp_verify.producer.attachments import hook
-from owp_verify.producer.tool_paths import parse_path_rule
+from owp_verify.cli.program import Repeated, flag, option, print_message
+from owp_verify.producer.live import hook
+from owp_verify.producer.live.tool_paths import parse_path_rule
 
 
 @click.command()
@@ -30,7 +30,7 @@ from owp_verify.producer.tool_paths import parse_path_rule
 )
 @flag("--settings", help="Print the Claude Code settings that install this hook.")
 def hook_command(
-    job: str, keys: str, grant: str | None, path: Many, deadline: float, settings: bool
+    job: str, keys: str, grant: str | None, path: Repeated, deadline: float, settings: bool
 ) -> None:
     """Judge and record a Claude Code tool call, from the hook event on standard input.
 
@@ -61,13 +61,15 @@ def hook_command(
         refusal = f"not recorded, after a fault of the tool: {error!r}"
     watchdog.cancel()
     if refusal:
-        say(f"owp-bundle: {refusal}")
+        print_message(f"owp-bundle: {refusal}")
         sys.exit(BLOCK_EXIT)
 
 
 def _give_up(deadline: float) -> None:
     try:
-        say(f"owp-bundle: no answer within {deadline:g} s; another process may hold the ledger")
+        print_message(
+            f"owp-bundle: no answer within {deadline:g} s; another process may hold the ledger"
+        )
     finally:
         os._exit(BLOCK_EXIT)
 

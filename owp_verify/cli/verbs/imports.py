@@ -3,16 +3,26 @@
 import click
 
 from bundle_format.errors import UsageError
+from owp_verify.cli.admission_options import path_rules_option
 from owp_verify.cli.file_options import force_option
-from owp_verify.cli.gate_options import path_rules_option
 from owp_verify.cli.job_options import grant_option, keys_option, open_job, optional_job_option
 from owp_verify.cli.printing import print_lines
+from owp_verify.cli.program import (
+    PATH,
+    Repeated,
+    flag,
+    limit_option,
+    option,
+    parse_limits,
+    repeated,
+)
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import PATH, Many, flag, limit_option, option, parse_limits, repeated
 from owp_verify.producer.importing import Imported, LogReading, import_log
 from owp_verify.producer.ledgers import Source
-from owp_verify.producer.ledgers.times import TimeReader
-from owp_verify.producer.tool_paths import parse_path_rule
+from owp_verify.producer.ledgers.logs.times import TimeReader
+from owp_verify.producer.live.tool_paths import parse_path_rule
+lazy from owp_verify.producer.importing.drafting import draft_from_log
+lazy from owp_verify.producer.orders import write_order_file
 
 
 @click.command()
@@ -51,18 +61,18 @@ def import_command(
     dry_run: bool,
     log_format: str | None,
     root: str | None,
-    path: Many,
+    path: Repeated,
     query: str | None,
-    mapping: Many,
+    mapping: Repeated,
     time_zone: str | None,
     time_format: str | None,
     allow_missing: bool,
-    limit: Many,
+    limit: Repeated,
     draft_order: str | None,
     repo: str,
     base: str | None,
     objective: str | None,
-    check: Many,
+    check: Repeated,
     force: bool,
 ) -> None:
     """Record the calls of an unsigned log: Claude Code, Codex, OpenTelemetry, or any table.
@@ -91,7 +101,7 @@ def import_command(
     print_lines(_summary(imported, dry_run))
 
 
-def _columns(settings: Many) -> dict[str, str]:
+def _columns(settings: Repeated) -> dict[str, str]:
     columns: dict[str, str] = {}
     for setting in settings or ():
         field, equals, column = setting.partition("=")
@@ -132,8 +142,6 @@ def _draft(
     checks: list[str],
     force: bool,
 ) -> None:
-    from owp_verify.producer.importing.drafting import draft_from_log
-    from owp_verify.producer.orders import write_order_file
 
     with progress("Reading") as show:
         drafted = draft_from_log(

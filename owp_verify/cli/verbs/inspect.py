@@ -11,16 +11,16 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
 from owp_verify.cli.inputs import source_of
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.running import (
+from owp_verify.cli.program import (
     PATH,
-    Many,
+    Repeated,
     flag,
     limit_option,
     option,
     output_option,
     parse_limits,
+    print_message,
     repeated,
-    say,
 )
 from owp_verify.codes import CODES
 from owp_verify.credentials import mask_text
@@ -38,7 +38,7 @@ bundle_argument = click.argument(
 
 
 @contextmanager
-def opened(source: str, limit: Many) -> Iterator[Bundle]:
+def opened(source: str, limit: Repeated) -> Iterator[Bundle]:
     """Names the file that is no bundle, since a verb may have been given several."""
     with ExitStack() as files:
         try:
@@ -61,10 +61,10 @@ def show_command(
     source: str,
     receipt: int | None,
     receipts: bool,
-    actor: Many,
-    tool: Many,
-    path: Many,
-    limit: Many,
+    actor: Repeated,
+    tool: Repeated,
+    path: Repeated,
+    limit: Repeated,
 ) -> None:
     """Print what a bundle says, without verifying it.
 
@@ -95,7 +95,7 @@ def show_command(
     metavar="FOLDER", type=click.Path(path_type=Path), required=True, help="A new or empty folder."
 )
 @limit_option
-def extract_command(source: str, output: Path, limit: Many) -> None:
+def extract_command(source: str, output: Path, limit: Repeated) -> None:
     """Write out the evidence, the changed files and what the agent read.
 
     Each file is hashed again, and kept only if it has its digest. Exits 3 if something is
@@ -114,6 +114,8 @@ def extract_command(source: str, output: Path, limit: Many) -> None:
             else:
                 faults[str(fault)] = CODES[fault.code].kind.verdict
     for problem in faults:
-        say(f"Not extracted: {mask_text(problem)}")
-    say(f"Wrote {written:,} file(s), each with the digest listed for it. No signature was checked.")
+        print_message(f"Not extracted: {mask_text(problem)}")
+    print_message(
+        f"Wrote {written:,} file(s), each with the digest listed for it. No signature was checked."
+    )
     sys.exit(worst([Verdict.VERIFIED, *faults.values()]).exit_code)

@@ -3,10 +3,10 @@
 import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.running import PATH, Many, arguments, flag, option
-from owp_verify.producer.key_folder import TRUST_FILE, adopt_key, make_keys
-from owp_verify.producer.private_keys import ask_passphrase
-from owp_verify.reports.plain import inert
+from owp_verify.cli.program import PATH, Repeated, arguments, flag, option
+from owp_verify.producer.job.key_folder import TRUST_FILE, adopt_key, make_keys
+from owp_verify.producer.job.private_keys import ask_passphrase
+from owp_verify.reports.escaping import escape
 
 
 @click.command()
@@ -20,7 +20,7 @@ from owp_verify.reports.plain import inert
     type=PATH,
     help="Use this OpenSSH or PEM key, private or public.",
 )
-def keygen_command(keys: str, parties: Many, encrypt: bool, existing: str | None) -> None:
+def keygen_command(keys: str, parties: Repeated, encrypt: bool, existing: str | None) -> None:
     """Make the parties' keys, and a trust file of their public halves.
 
     \b
@@ -37,8 +37,8 @@ def keygen_command(keys: str, parties: Many, encrypt: bool, existing: str | None
         adopt_key(keys, names[0], existing)
     else:
         raise UsageError("--from takes one party's name, and leaves the key's passphrase as it is")
-    print(inert(f"{keys} now has keys for {', '.join(names)}"))
-    print(inert(f"Share {TRUST_FILE} and the .pub files; the .key files are private."))
+    print(escape(f"{keys} now has keys for {', '.join(names)}"))
+    print(escape(f"Share {TRUST_FILE} and the .pub files; the .key files are private."))
 
 
 def _new_passphrase() -> str:

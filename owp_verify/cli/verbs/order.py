@@ -7,12 +7,12 @@ import click
 from bundle_format.errors import UsageError
 from owp_verify.cli.file_options import force_option
 from owp_verify.cli.job_options import amounts, job_option, keys_option
-from owp_verify.cli.running import PATH, Many, flag, option, output_option, repeated
+from owp_verify.cli.program import PATH, Repeated, flag, option, output_option, repeated
+from owp_verify.git.repository import is_repository, open_repository
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.orders.terms import absent_roots
-from owp_verify.producer.starting import start_job
-from owp_verify.producer.workspace.git import is_repository, open_repository
-from owp_verify.reports.plain import inert
+from owp_verify.producer.steps.start import start_job
+from owp_verify.reports.escaping import escape
 
 
 @click.command()
@@ -43,13 +43,13 @@ def order_command(
     workspace: str,
     keys: str,
     objective: str,
-    check: Many,
-    write: Many,
-    read: Many,
-    tool: Many,
-    approve: Many,
-    quota: Many,
-    control: Many,
+    check: Repeated,
+    write: Repeated,
+    read: Repeated,
+    tool: Repeated,
+    approve: Repeated,
+    quota: Repeated,
+    control: Repeated,
     level: str,
     base: str | None,
     deadline: str | None,
@@ -85,11 +85,11 @@ def order_command(
         raise UsageError(f"--base {draft.base} is no commit in {workspace}")
     absent = absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
     write_order_file(draft, output, overwrite=force)
-    print(inert(f"Wrote {output}; `owp-bundle start` signs it."))
+    print(escape(f"Wrote {output}; `owp-bundle start` signs it."))
     if not is_repository(Path(workspace)):
-        print(inert(f"{workspace} is not the top of a git repository: every file in it counts."))
+        print(escape(f"{workspace} is not the top of a git repository: every file in it counts."))
     if absent:
-        print(inert(f"Not in {workspace} yet, so check the spelling: {', '.join(absent)}"))
+        print(escape(f"Not in {workspace} yet, so check the spelling: {', '.join(absent)}"))
     if not check:
         print("It requires no check, so the claim `tested` will stay UNKNOWN.")
 
@@ -117,7 +117,7 @@ def start_command(work_order: str, job: str, keys: str, grants: bool) -> None:
     """
     with start_job(work_order, job, keys, grants=grants) as started:
         base = started.order.base.commit or "the files as they stand, which are no commit"
-        print(inert(f"Started {job} in {started.workspace}"))
+        print(escape(f"Started {job} in {started.workspace}"))
         print(f"Work order {started.order.digest}")
         print(f"Base {base}")
         print(f"Grants {', '.join(started.state.grants)}")

@@ -9,9 +9,9 @@ import click
 from bundle_format.errors import FormatError, UsageError
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.printing import print_lines
+from owp_verify.cli.program import PATH, Repeated, limit_option, option, output_option, parse_limits
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import PATH, Many, limit_option, option, output_option, parse_limits
-from owp_verify.producer.pack import Packed, pack
+from owp_verify.producer.packing.pack import Packed, pack
 
 bundle_output_option = output_option(required=True, help="The bundle to write.")
 
@@ -52,9 +52,9 @@ def pack_command(
     source_archive: str | None,
     query: str | None,
     ledger_format: str | None,
-    allow_secret: Many,
+    allow_secret: Repeated,
     force: bool,
-    limit: Many,
+    limit: Repeated,
 ) -> None:
     """Write a history as one bundle file. A part that holds a credential is withheld.
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import open_gate, path_rules_option
+from owp_verify.cli.admission_options import open_gate, path_rules_option
 from owp_verify.cli.job_options import grant_option, job_option, keys_option
-from owp_verify.cli.running import PATH, Many, arguments, option, say
-from owp_verify.producer.attachments.mcp_session import Session
-from owp_verify.producer.attachments.proxy import Proxy
-from owp_verify.producer.tool_paths import parse_path_rule
+from owp_verify.cli.program import PATH, Repeated, arguments, option, print_message
+from owp_verify.producer.live.mcp_session import Session
+from owp_verify.producer.live.proxy import Proxy
+from owp_verify.producer.live.tool_paths import parse_path_rule
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -39,7 +39,7 @@ def proxy_command(
     job: str,
     keys: str,
     grant: str | None,
-    path: Many,
+    path: Repeated,
     prefix: str,
     relative_to: Path | None,
 ) -> None:
@@ -55,7 +55,7 @@ def proxy_command(
     if gate.job.state.closing:
         raise UsageError(f"the job {job} is closed, so no call could be recorded")
     cwd = os.path.realpath(relative_to or ".")
-    session = Session(gate, cwd, lambda line: say(f"owp-bundle: {line}"), rules, prefix)
+    session = Session(gate, cwd, lambda line: print_message(f"owp-bundle: {line}"), rules, prefix)
     with gate.job:
         code = Proxy(session, server, keys).run()
     sys.exit(code)

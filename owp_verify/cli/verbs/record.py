@@ -21,8 +21,9 @@ from owp_verify.cli.job_options import (
     print_answer,
     receipt_argument,
 )
-from owp_verify.cli.running import PATH, Many, flag, option, repeated
+from owp_verify.cli.program import PATH, Repeated, flag, option, repeated
 from owp_verify.producer.paths import resolved_path, resolved_paths
+lazy from owp_verify.trust.trust_file import parse_time
 
 
 @click.command()
@@ -39,8 +40,8 @@ def ask_command(
     job: str,
     keys: str,
     arguments: str | None,
-    read: Many,
-    write: Many,
+    read: Repeated,
+    write: Repeated,
     grant: str | None,
     signed: bool,
 ) -> None:
@@ -77,7 +78,7 @@ def outcome_command(
     status: Status,
     reason: str | None,
     result: str | None,
-    evidence: Many,
+    evidence: Repeated,
 ) -> None:
     """Record how an allowed call ended."""
     if status != "succeeded" and not reason:
@@ -118,7 +119,6 @@ def read_command(
       owp-bundle read docs/policy.md
       owp-bundle read /tmp/page.html --name wiki/refunds --revision 41
     """
-    from owp_verify.trust_file import parse_time
 
     with open_job(job, keys) as opened:
         root = opened.workspace or os.getcwd()

@@ -3,8 +3,8 @@
 import click
 
 from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.program import PATH, Repeated, arguments, limit_option, parse_limits, repeated
 from owp_verify.cli.progress import progress
-from owp_verify.cli.running import PATH, Many, arguments, limit_option, parse_limits, repeated
 from owp_verify.cli.verbs.pack import bundle_output_option, print_packed
 from owp_verify.producer.redact import merge, redact
 
@@ -20,7 +20,13 @@ from owp_verify.producer.redact import merge, redact
 @force_option
 @limit_option
 def redact_command(
-    bundle: str, output: str, part: Many, role: Many, allow_secret: Many, force: bool, limit: Many
+    bundle: str,
+    output: str,
+    part: Repeated,
+    role: Repeated,
+    allow_secret: Repeated,
+    force: bool,
+    limit: Repeated,
 ) -> None:
     """Write a copy without some parts. It keeps the bundle id, and is at best UNKNOWN.
 
@@ -50,7 +56,7 @@ def redact_command(
 @force_option
 @limit_option
 def merge_command(
-    copies: list[str], output: str, allow_secret: Many, force: bool, limit: Many
+    copies: list[str], output: str, allow_secret: Repeated, force: bool, limit: Repeated
 ) -> None:
     """Join copies of one bundle that each lack some parts.
 

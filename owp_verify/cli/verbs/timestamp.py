@@ -5,16 +5,16 @@ from pathlib import Path
 import click
 
 from bundle_format.errors import UsageError
-from owp_verify import timestamps
 from owp_verify.cli.file_options import allow_secret_option, force_option
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.running import Many, OrderedGroup, limit_option, option, output_option
+from owp_verify.cli.program import OrderedGroup, Repeated, limit_option, option, output_option
 from owp_verify.cli.verbs.inspect import bundle_argument, opened
 from owp_verify.cli.verbs.pack import print_packed
-from owp_verify.producer.files import new_file
-from owp_verify.producer.pack import refuse_to_replace, write_bundle
-from owp_verify.producer.stamping import request_for, with_reply
-from owp_verify.trust_file import read_trust_file
+from owp_verify.producer.job.files import new_file
+from owp_verify.producer.packing.pack import refuse_to_replace, write_bundle
+from owp_verify.producer.packing.timestamp_request import request_for, with_reply
+from owp_verify.trust import timestamps
+from owp_verify.trust.trust_file import read_trust_file
 
 file_output_option = output_option(required=True, help="The file to write.")
 
@@ -36,7 +36,7 @@ def timestamp_command() -> None:
 @file_output_option
 @force_option
 @limit_option
-def request_command(source: str, output: str, force: bool, limit: Many) -> None:
+def request_command(source: str, output: str, force: bool, limit: Repeated) -> None:
     """Write a request to send to an authority. It holds the bundle's id and nothing of the work."""
     refuse_to_replace([source], output)
     with opened(source, limit) as bundle:
@@ -66,9 +66,9 @@ def attach_command(
     reply_path: Path,
     output: str,
     trust: Path | None,
-    allow_secret: Many,
+    allow_secret: Repeated,
     force: bool,
-    limit: Many,
+    limit: Repeated,
 ) -> None:
     """Add the reply to a copy of the bundle, which has a new id."""
     refuse_to_replace([source, reply_path], output)

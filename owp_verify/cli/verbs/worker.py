@@ -8,12 +8,12 @@ import click
 import msgspec
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.gate_options import open_gate
+from owp_verify.cli.admission_options import open_gate
 from owp_verify.cli.job_options import DENIED_EXIT, grant_option, job_option, keys_option, open_job
-from owp_verify.cli.running import Many, OrderedGroup, flag, option, repeated, say
+from owp_verify.cli.program import OrderedGroup, Repeated, flag, option, print_message, repeated
 from owp_verify.producer import worker
-from owp_verify.producer.recorder import Job
-from owp_verify.reports.plain import inert
+from owp_verify.producer.job import Job
+from owp_verify.reports.escaping import escape
 
 folder_argument = click.argument(
     "folder", metavar="FOLDER", type=click.Path(path_type=Path), help="The worker's folder."
@@ -35,7 +35,13 @@ def worker_command() -> None:
 @grant_option
 @json_option
 def prepare(
-    folder: Path, goal: str, job: str, keys: str, context: Many, grant: str | None, as_json: bool
+    folder: Path,
+    goal: str,
+    job: str,
+    keys: str,
+    context: Repeated,
+    grant: str | None,
+    as_json: bool,
 ) -> None:
     """Make a folder with the task and a copy of its context. Exit 4 if the grant denies it.
 
@@ -54,7 +60,7 @@ def prepare(
         with gate.job:
             _show(worker.prepare(gate, folder, goal, files), as_json)
     except worker.Denied as denial:
-        say(f"owp-bundle: {denial}")
+        print_message(f"owp-bundle: {denial}")
         sys.exit(DENIED_EXIT)
 
 
@@ -98,7 +104,7 @@ def inspect(job: str, folder: Path | None, as_json: bool) -> None:
     for work in sorted(found, key=lambda work: work.call):
         _show(work, as_json)
     if not found:
-        say("The job has handed no work to a worker.")
+        print_message("The job has handed no work to a worker.")
     sys.exit(DENIED_EXIT if any(work.drift for work in found) else 0)
 
 
@@ -112,4 +118,4 @@ def _show(work: worker.Handover, as_json: bool) -> None:
     lines += [f"  evidence  {file.name} ({file.size} bytes)" for file in work.evidence]
     lines += [f"  differs   {problem}" for problem in work.drift]
     lines += [f"  breach    {breach}" for breach in work.breaches]
-    print("\n".join(map(inert, lines)))
+    print("\n".join(map(escape, lines)))

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
+from owp_verify.git.repository import is_repository
 from owp_verify.producer import secrets
 from owp_verify.producer.importing.staging import LogReading, Progress, staged
 from owp_verify.producer.orders import OrderDraft, draft_order
-from owp_verify.producer.workspace.git import is_repository
 from owp_verify.replay.grants import WHOLE_TREE, covers
 
 _MOST_ITEMS = 256  # in a list of a work order

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
-from bundle_format.members import printable
 from owp_verify.producer.ledgers.protocol import Call
+from owp_verify.producer.live.tool_paths import PathRule, is_built_in, tool_paths
 from owp_verify.producer.paths import logged_path
 from owp_verify.producer.secrets import mask_text
-from owp_verify.producer.tool_paths import PathRule, is_built_in, tool_paths
 
 
 class Places:

@@ -17,7 +17,7 @@ from owp_verify.producer.importing.staging import (
     StagedCall,
     staged,
 )
-from owp_verify.producer.recorder import Job
+from owp_verify.producer.job import Job
 from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING
 
 # The job keeps the digests of its logs, and under each the keys of the calls taken from it.

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from bundle_format.archive.members import Member, printable
 from bundle_format.errors import UsageError
-from bundle_format.members import Member, printable
 from bundle_format.wire.open_receipts import Status
 from owp_verify.producer.importing.places import Places
+from owp_verify.producer.ledgers.logs.times import EPOCH
 from owp_verify.producer.ledgers.protocol import (
     Call,
     EndOfLog,
@@ -28,10 +29,9 @@ from owp_verify.producer.ledgers.protocol import (
     Source,
 )
 from owp_verify.producer.ledgers.registry import find_ledger
-from owp_verify.producer.ledgers.spool import scratch_database
-from owp_verify.producer.ledgers.times import EPOCH
+from owp_verify.producer.ledgers.signed.spool import scratch_database
 from owp_verify.producer.ledgers.urls import shown
-from owp_verify.producer.tool_paths import PathRule
+from owp_verify.producer.live.tool_paths import PathRule
 
 KEY_BYTES = 16
 _ROWS_AT_A_TIME = 500
@@ -82,7 +82,7 @@ class StagedCall(Struct, array_like=True, gc=False):
 
 
 @contextmanager
-def staged(reading: LogReading, workspace: str | None, show: Progress) -> Iterator["Stage"]:
+def staged(reading: LogReading, workspace: str | None, show: Progress) -> Iterator[Stage]:
     log_format, ledger = find_ledger(reading.source, reading.log_format, signed=False)
     where = shown(reading.source.location)
     with scratch_database() as sql:

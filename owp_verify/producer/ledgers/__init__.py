@@ -12,7 +12,7 @@ from owp_verify.producer.ledgers.protocol import (
     Skipped,
     Source,
 )
-from owp_verify.producer.ledgers.text import TextFile
+from owp_verify.producer.ledgers.text.lines import TextFile
 
 __all__ = [
     "Call",

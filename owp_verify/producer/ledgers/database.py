@@ -11,7 +11,7 @@ from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.protocol import Source
 from owp_verify.producer.ledgers.urls import is_url, shown, without_password
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # an optional extra
     from sqlalchemy import URL, Engine
 
 _ROWS_AT_A_TIME = 200
@@ -54,7 +54,7 @@ def query_rows(source: Source) -> Iterator[Rows]:
         connection.invalidate()
 
 
-def _url(location: str) -> "URL":
+def _url(location: str) -> URL:
     from sqlalchemy import URL, make_url
     from sqlalchemy.exc import ArgumentError
 
@@ -64,12 +64,12 @@ def _url(location: str) -> "URL":
         raise UsageError("the URL has more than one @; write an @ in a password as %40")
     try:
         url = make_url(location.strip())
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise UsageError("the URL is not of the form dialect://user:password@host/name") from None
     return url.set(drivername="postgresql") if url.drivername == "postgres" else url
 
 
-def _engine(url: "URL") -> "Engine":
+def _engine(url: URL) -> Engine:
     from sqlalchemy import NullPool, create_engine
 
     options: dict[str, Any] = {}

@@ -9,10 +9,10 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from bundle_format.archive.members import Member
 from bundle_format.limits import DEFAULT_LIMITS, Limits
-from bundle_format.members import Member
-from owp_verify.producer.ledgers.text import head_of
-from owp_verify.producer.ledgers.times import TimeReader
+from owp_verify.producer.ledgers.logs.times import TimeReader
+from owp_verify.producer.ledgers.text.lines import head_of
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 from importlib import import_module
 from typing import cast
+lazy from importlib.metadata import EntryPoint, entry_points
 
 from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.protocol import Ledger, Source
@@ -10,16 +11,16 @@ from owp_verify.producer.ledgers.urls import is_url, shown
 
 GROUP = "owp_verify.ledgers"
 _SPECIFIC = {
-    "claude-code": "claude_code",
-    "codex": "codex",
-    "otlp": "otlp",
-    "agent-os-worker": "agent_os",
+    "claude-code": "logs.claude_code",
+    "codex": "logs.codex",
+    "otlp": "logs.otlp",
+    "agent-os-worker": "logs.agent_os",
 }
 # These take almost anything of their kind, so a plug-in is asked before them.
 _GENERAL = {
-    "signed-sql": "signed_sql",
-    "signed-files": "signed_files",
-    "table": "table",
+    "signed-sql": "signed.sql",
+    "signed-files": "signed.files",
+    "table": "logs.table",
 }
 _BUILT_IN = {name: f"{__package__}.{module}" for name, module in (_SPECIFIC | _GENERAL).items()}
 
@@ -63,7 +64,6 @@ def recognised(
 
 def _references() -> dict[str, str]:
     """By name, in the order in which they are asked. No plug-in replaces one of ours."""
-    from importlib.metadata import entry_points
 
     added = {point.name.lower(): point.value for point in entry_points(group=GROUP)}
     names = [*_SPECIFIC, *sorted(added.keys() - _BUILT_IN.keys()), *_GENERAL]
@@ -80,7 +80,6 @@ def _named(name: str) -> Ledger:
 def _load(name: str, reference: str) -> Ledger:
     if name in _BUILT_IN:
         return cast(Ledger, import_module(reference))
-    from importlib.metadata import EntryPoint
 
     try:
         ledger: Ledger = EntryPoint(name, reference, GROUP).load()

@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from bundle_format.errors import UsageError
 from bundle_format.limits import MIB
 from bundle_format.values import to_base64url, to_time
-from owp_verify.demands import PathName
-from owp_verify.producer.key_folder import public_keys, refuse_keys_inside, role_of
-from owp_verify.trust import ROLES
+from owp_verify.options import PathName
+from owp_verify.producer.job.key_folder import public_keys, refuse_keys_inside, role_of
+from owp_verify.trust.keys import ROLES
 
 _DEFAULT_SECONDS = 7 * 24 * 3600
 

@@ -7,7 +7,7 @@ import msgspec
 
 from bundle_format.errors import UsageError
 from owp_verify.producer.orders import draft
-from owp_verify.trust import ROLES
+from owp_verify.trust.keys import ROLES
 
 _ROOTS = 'list folders or files, as in ["src", "README.md"]; "." is the whole tree'
 _TOOLS = 'list names, each with at most one * at its end, as in ["Read", "mcp__github__*"]'

@@ -9,8 +9,8 @@ import msgspec
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.values import to_base64url
-from owp_verify.demands import PathName
-from owp_verify.producer.key_folder import public_key_in
+from owp_verify.options import PathName
+from owp_verify.producer.job.key_folder import public_key_in
 from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.producer.orders.mistakes import explained, mistake
 

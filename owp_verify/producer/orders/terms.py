@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import time
 from datetime import time as day_time
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,15 @@ from typing import Any
 import msgspec
 
 from bundle_format.errors import UsageError
-from bundle_format.signing import key_id
+from bundle_format.signatures.signing import key_id
 from bundle_format.strict_json import encode
-from bundle_format.values import from_base64url, to_time
+from bundle_format.values import current_time, from_base64url
 from bundle_format.wire.open_order import WorkOrder
 from owp_verify.producer import secrets
 from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.producer.orders.mistakes import explained, mistake
 from owp_verify.profiles.open.order import order_faults
-from owp_verify.trust_file import parse_time
+from owp_verify.trust.trust_file import parse_time
 
 _NO_DIGEST = "0" * 64
 # By a word of the fault: the key to look at, and what to do there.
@@ -88,7 +87,7 @@ def _members(draft: OrderDraft, source: str) -> dict[str, Any]:
         "deadline": deadline,
         "protocol_version": "1",
         "nonce": os.urandom(16).hex(),
-        "issued_at": to_time(int(time.time())),
+        "issued_at": current_time(),
         "base": {"tree": _NO_DIGEST, "commit": None},
         "digest": _NO_DIGEST,
         "signature": "A" * 86,

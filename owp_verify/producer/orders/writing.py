@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from owp_verify.demands import PathName
-from owp_verify.producer.files import new_file
+from owp_verify.options import PathName
+from owp_verify.producer.job.files import new_file
 from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.producer.orders.terms import unsigned_order
 

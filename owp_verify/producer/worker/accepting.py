@@ -8,9 +8,9 @@ from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_receipts import Usage
+from owp_verify.producer.job import Job
+from owp_verify.producer.job.job_folder import Content
 from owp_verify.producer.paths import StrPath, resolved_path
-from owp_verify.producer.recorder import Job
-from owp_verify.producer.recorder.job_folder import Content
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect, inspect_task
 from owp_verify.replay.grants import covers

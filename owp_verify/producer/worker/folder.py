@@ -16,7 +16,7 @@ from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS
 from bundle_format.values import Positive, Wire
 from bundle_format.wire.open_order import Items, Label, Text
 from bundle_format.wire.open_receipts import Status
-from owp_verify.producer.attachments.gate import open_regular
+from owp_verify.producer.live.admission import open_regular
 
 TOOL = "worker"
 TASK, CONTEXT, OUTPUT = "task.json", "context", "output"

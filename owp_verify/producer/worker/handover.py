@@ -12,8 +12,8 @@ from bundle_format.errors import UsageError
 from bundle_format.strict_json import encode
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer import secrets
+from owp_verify.producer.job import Job
 from owp_verify.producer.paths import StrPath
-from owp_verify.producer.recorder import Job
 from owp_verify.producer.worker import folder as layout
 
 
@@ -66,7 +66,7 @@ def inspect_task(job: Job, folder: Path) -> tuple[Handover, layout.Task]:
     foreign = UsageError(f"{folder / layout.TASK} was changed, or is no task of this job")
     try:
         task = msgspec.json.decode(raw, type=layout.Task)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         raise foreign from None
     work = next((found for found in handovers(job, task.call) if found.call == task.call), None)
     if work is None or work.task_sha256 != sha256(raw).hexdigest():

@@ -13,9 +13,9 @@ import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_order import Slot
-from owp_verify.producer.attachments.gate import Gate, open_regular, refusal_text
+from owp_verify.producer.live.admission import Gate, open_regular, refusal_text
+from owp_verify.producer.live.tool_paths import ToolPaths
 from owp_verify.producer.paths import StrPath, resolved_path
-from owp_verify.producer.tool_paths import ToolPaths
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from bundle_format.archive.members import Member
 from bundle_format.errors import UsageError
 from bundle_format.git_objects import SUBMODULE_MODE
-from bundle_format.members import Member
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
-from owp_verify.producer.recorder import Job
-from owp_verify.producer.workspace.git import is_repository
+from owp_verify.git.repository import is_repository
+from owp_verify.producer.job import Job
 from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
 from owp_verify.profiles.open.trees import BASE, Entries
 from owp_verify.replay.candidate import differing_paths

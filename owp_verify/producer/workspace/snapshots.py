@@ -8,19 +8,19 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
 from bundle_format.git_objects import SUBMODULE_MODE, commit_names_tree, tree_id
-from bundle_format.members import printable
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeEntry, TreeManifest, TreeRef
+from owp_verify.git.object_reader import Listing
+from owp_verify.git.repository import Repository, is_repository, open_repository
 from owp_verify.producer.workspace.entries import (
     entry_of,
     entry_on_disk,
     id_when_committed,
     submodule_entry,
 )
-from owp_verify.producer.workspace.git import Repository, is_repository, open_repository
-from owp_verify.producer.workspace.object_reader import Listing
 from owp_verify.profiles.open.trees import Entries
 
 
@@ -34,7 +34,7 @@ class Snapshot(NamedTuple):
 @contextmanager
 def open_workspace(
     root: Path, excludes: bytes | None = None, without: Path | None = None
-) -> Iterator["Workspace"]:
+) -> Iterator[Workspace]:
     """`excludes` stands in for git's ignore rules outside the tree; `without` is a job folder."""
     if not root.is_dir():
         raise UsageError(f"the workspace {root} is no folder")
@@ -133,7 +133,7 @@ class Workspace:
     def _entry(self, path: str, staged: tuple[str, str] | None) -> TreeEntry | None:
         try:
             status = os.lstat(f"{self.root}/{path}")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         if not stat.S_ISDIR(status.st_mode):
             entry = entry_on_disk(self.root, path, status, self.object_format)

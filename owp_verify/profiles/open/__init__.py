@@ -5,7 +5,7 @@ from owp_verify.profiles.open import checks, decision, trees
 from owp_verify.profiles.open.order import read_order
 from owp_verify.profiles.open.rules import RECEIPT, Rules
 from owp_verify.profiles.open.state import State
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 from owp_verify.replay.evidence import Citations, report_uncited
 from owp_verify.replay.fold import Replay
 from owp_verify.verdict import Claim
@@ -27,46 +27,56 @@ _LIMITS_OF_FORMAT = {
 }
 
 
-def check(bundle: Bundle, audit: Audit) -> None:
+def check(bundle: Bundle, context: Context) -> None:
     bundle.skim(["evidence"])
-    bundle.skim(["file"], f"{trees.BASE}/" if audit.replay_demanded else "")
-    terms = read_order(bundle, audit)
+    bundle.skim(["file"], f"{trees.BASE}/" if context.settings.replay else "")
+    terms = read_order(bundle, context)
     if terms is None:
         return
-    evidence = Citations(bundle, audit, "evidence")
+    evidence = Citations(bundle, context, "evidence")
     rules = Rules(terms, State(), set(), {}, evidence)
-    whole = Replay(audit, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
-    audit.history.level = rules.state.level
-    decision.check(bundle, audit, terms, rules.state if whole else None)
+    whole = Replay(context, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
+    context.history.level = rules.state.level
+    decision.check(bundle, context, terms, rules.state if whole else None)
     if not whole:
         return
     closing = rules.state.closing
-    uncited = trees.check(bundle, audit, terms, closing) + evidence.uncited()
-    report_uncited(audit, uncited, history_is_sealed=closing is not None)
+    uncited = trees.check(bundle, context, terms, closing) + evidence.uncited()
+    report_uncited(context, uncited, history_is_sealed=closing is not None)
     if closing is None:
-        where = f"after receipt {audit.history.receipts}"
-        audit.add("history-open", where, "no closing record says that the work is over")
+        where = f"after receipt {context.history.receipts}"
+        context.findings.add("history-open", where, "no closing record says that the work is over")
     else:
-        checks.check(audit, terms, rules.state, closing)
-        if audit.delivery and audit.delivery.files is not None:
-            audit.establish(Claim.AUTHORIZED)
+        checks.check(context, terms, rules.state, closing)
+        if context.delivery and context.delivery.files is not None:
+            context.findings.establish(Claim.AUTHORIZED)
         if closing.occurred_at > terms.order.deadline:
-            audit.note("That the candidate was ready by the deadline: the job was closed after it.")
-    _note_limits(audit, rules)
+            context.findings.note(
+                "That the candidate was ready by the deadline: the job was closed after it."
+            )
+    _note_limits(context, rules)
 
 
-def _note_limits(audit: Audit, rules: Rules) -> None:
+def _note_limits(context: Context, rules: Rules) -> None:
     state = rules.state
-    audit.note("What a tool did beyond its recorded paths, outside the delivered tree.")
+    context.findings.note("What a tool did beyond its recorded paths, outside the delivered tree.")
     if state.level == "observed":
-        audit.note("That the agents asked for just these calls: that is the Sidecar's word.")
+        context.findings.note(
+            "That the agents asked for just these calls: that is the Sidecar's word."
+        )
     if state.level == "imported":
-        audit.note("That the imported logs are true and complete: nobody signed them at the time.")
+        context.findings.note(
+            "That the imported logs are true and complete: nobody signed them at the time."
+        )
     if state.logged_before_order:
-        audit.note("That the work followed the order: some calls were logged before its issue.")
+        context.findings.note(
+            "That the work followed the order: some calls were logged before its issue."
+        )
     for log_format, limit in _LIMITS_OF_FORMAT.items():
         if log_format in state.log_formats:
-            audit.note(limit)
+            context.findings.note(limit)
     if unfinished := len(rules.open_calls):
         first = min(rules.open_calls)
-        audit.note(f"How {unfinished} allowed call(s) ended: no outcome, first receipt {first}.")
+        context.findings.note(
+            f"How {unfinished} allowed call(s) ended: no outcome, first receipt {first}."
+        )

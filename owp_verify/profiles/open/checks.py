@@ -4,7 +4,8 @@ from bundle_format.wire.open_order import Check
 from bundle_format.wire.open_receipts import Checked, CheckResult, Closed
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import Run, State
-from owp_verify.replay.audit import Audit, Flag
+from owp_verify.replay.context import Context
+from owp_verify.replay.findings import Flag
 from owp_verify.verdict import Claim
 
 
@@ -36,21 +37,27 @@ def note_run(receipt: Checked, terms: Terms, state: State) -> None:
     runs[key] = run
 
 
-def check(audit: Audit, terms: Terms, state: State, closing: Closed) -> None:
+def check(context: Context, terms: Terms, state: State, closing: Closed) -> None:
     if not terms.checks:
-        audit.add("no-checks", "work order", "requires no check, so nothing shows a test")
+        context.findings.add(
+            "no-checks", "work order", "requires no check, so nothing shows a test"
+        )
         return
     runs = list(state.runs.get(closing.candidate.tree, {}).values())
     for required in terms.checks.values():
         for code, run, problem in shortfalls(required, runs):
             sequence = run.sequence if run else closing.sequence
-            signer = (audit.discredited or run.verifier) if run else terms.sidecar
-            audit.flag_for(f"receipt {sequence}", signer, sequence)(code, problem)
+            signer = (context.discredited or run.verifier) if run else terms.sidecar
+            context.findings.flag_for(f"receipt {sequence}", signer, sequence)(code, problem)
     for run in runs:
         if run.follows_failure and not run.control and run.exit_code == 0:
-            audit.note(f"That the check {run.check} always passes: it also failed on this tree.")
-    audit.establish(Claim.TESTED)
-    audit.note("That the checks are any good, or really ran: that is the Verifiers' word.")
+            context.findings.note(
+                f"That the check {run.check} always passes: it also failed on this tree."
+            )
+    context.findings.establish(Claim.TESTED)
+    context.findings.note(
+        "That the checks are any good, or really ran: that is the Verifiers' word."
+    )
 
 
 def shortfalls(required: Check, runs: list[Run]) -> list[tuple[str, Run | None, str]]:

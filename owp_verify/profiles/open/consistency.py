@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from bundle_format.signing import Bound
+from bundle_format.signatures.signing import Bound
 from bundle_format.wire import open_receipts as wire
 from owp_verify.profiles.open import checks, documents
 from owp_verify.profiles.open.order import Terms
-from owp_verify.replay.audit import Flag
+from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import REQUEST_SECONDS, is_stale
 
 _LEVEL_OF = {

@@ -6,7 +6,7 @@ from bundle_format.wire.open_receipts import Decision, Withdrawal
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
 from owp_verify.replay import acceptance
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 from owp_verify.replay.records import RecordKind
 from owp_verify.verdict import Claim
 
@@ -14,34 +14,34 @@ DECISION = RecordKind[Decision](Decision, [domain("decision")])
 WITHDRAWAL = RecordKind[Withdrawal](Withdrawal, [domain("withdrawal")])
 
 
-def check(bundle: Bundle, audit: Audit, terms: Terms, state: State | None) -> None:
+def check(bundle: Bundle, context: Context, terms: Terms, state: State | None) -> None:
     """`state` is None unless the history was replayed whole."""
     keys = {terms.acceptor: terms.keys[terms.acceptor]}
-    decisions = acceptance.read_each(bundle, audit, "decision", DECISION, keys)
-    flag = audit.flag_for("decision", terms.acceptor)
+    decisions = acceptance.read_each(bundle, context, "decision", DECISION, keys)
+    flag = context.findings.flag_for("decision", terms.acceptor)
     for decision in decisions:
-        audit.signed(terms.acceptor, decision.decided_at)
+        context.signed(terms.acceptor, decision.decided_at)
         if decision.decision == "rejected":
             flag("rejected", f"the Acceptor rejected the work: {decision.reason}")
         if state is None:
             continue
         closing = state.closing
-        if decision.head != audit.history.head:
-            acceptance.report_unmatched(audit, decision.receipts)
+        if decision.head != context.history.head:
+            acceptance.report_unmatched(context, decision.receipts)
         elif not closing or decision.receipts != closing.sequence:
             flag("decision-invalid", "the history that it names is not closed, or not that long")
         elif decision.candidate != closing.candidate:
             flag("candidate-not-tested", "it names another candidate than the closing record")
         elif decision.decision == "accepted":
-            audit.establish(Claim.ACCEPTED)
-            audit.note(acceptance.LATER_WITHDRAWAL)
+            context.findings.establish(Claim.ACCEPTED)
+            context.findings.note(acceptance.LATER_WITHDRAWAL)
     if state:
-        acceptance.report_undecided(bundle, audit)
-    flag = audit.flag_for("withdrawal", terms.acceptor)
+        acceptance.report_undecided(bundle, context)
+    flag = context.findings.flag_for("withdrawal", terms.acceptor)
     digests = {decision.digest for decision in decisions}
     has_every_decision = len(decisions) == len(bundle.parts("decision"))
-    for withdrawal in acceptance.read_each(bundle, audit, "withdrawal", WITHDRAWAL, keys):
-        audit.signed(terms.acceptor, withdrawal.decided_at)
+    for withdrawal in acceptance.read_each(bundle, context, "withdrawal", WITHDRAWAL, keys):
+        context.signed(terms.acceptor, withdrawal.decided_at)
         if not has_every_decision:
             continue
         if digests and withdrawal.acceptance not in digests:

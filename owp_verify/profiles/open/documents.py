@@ -4,7 +4,7 @@ from bundle_format.values import to_seconds
 from bundle_format.wire.open_receipts import DocumentRead
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
-from owp_verify.replay.audit import Flag
+from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import REQUEST_SECONDS
 from owp_verify.replay.grants import covers
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from bundle_format.bundle import Bundle
-from bundle_format.signing import key_id
+from bundle_format.signatures.signing import key_id
 from bundle_format.values import from_base64url
 from bundle_format.wire import open_order as wire
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 from owp_verify.replay.grants import Grant, matches
 from owp_verify.replay.records import Keys, RecordKind
 from owp_verify.replay.work_order import keys_by_id, read_work_order
@@ -69,18 +69,19 @@ class Terms:
         return [rule for rule in self.order.documents if matches((rule.names,), document)]
 
 
-def read_order(bundle: Bundle, audit: Audit) -> Terms | None:
-    order = read_work_order(bundle, audit, WORK_ORDER, _keys_in, order_faults)
+def read_order(bundle: Bundle, context: Context) -> Terms | None:
+    order = read_work_order(bundle, context, WORK_ORDER, _keys_in, order_faults)
     if order is None:
         return None
-    audit.signed(order.signer_key_id, order.issued_at)
-    audit.parties = [Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties]
-    audit.order = Order(
+    context.signed(order.signer_key_id, order.issued_at)
+    context.parties = [Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties]
+    context.order = Order(
         digest=order.digest,
         objective=order.objective,
         repository=order.repository,
         base_commit=order.base.commit,
         write_roots=order.write_roots,
+        issued_at=order.issued_at,
         deadline=order.deadline,
     )
     return Terms(order)

@@ -8,8 +8,8 @@ from bundle_format.wire.open_order import ROOT_GRANT, domain
 from owp_verify.profiles.open import checks, consistency, documents
 from owp_verify.profiles.open.order import LEVELS, Terms
 from owp_verify.profiles.open.state import StandingApproval, State
-from owp_verify.replay.audit import Flag
 from owp_verify.replay.evidence import Citations
+from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import Unreplayable
 from owp_verify.replay.grants import Action, Grant, Ruling, matches, outside_roots
 from owp_verify.replay.records import RecordKind

@@ -9,18 +9,19 @@ from itertools import pairwise
 
 import msgspec
 
+from bundle_format.archive.members import files_used_as_folders
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.git_objects import SUBMODULE_MODE, commit_names_tree, object_id, tree_id
 from bundle_format.manifest import Part
-from bundle_format.members import files_used_as_folders
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
 from bundle_format.wire.open_receipts import Closed
 from owp_verify.profiles.open.order import Terms
-from owp_verify.replay.audit import Audit, Flag
 from owp_verify.replay.candidate import Delivery, differing_paths, some_of
+from owp_verify.replay.context import Context
 from owp_verify.replay.evidence import Citations
+from owp_verify.replay.findings import Flag
 from owp_verify.replay.grants import covers
 
 BASE, CANDIDATE = "base", "candidate"
@@ -53,17 +54,19 @@ class ListedTree:
         return tree_id(files, self.object_format)
 
 
-def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) -> list[str]:
+def check(bundle: Bundle, context: Context, terms: Terms, closing: Closed | None) -> list[str]:
     """Returns the names of the parts that nothing signed cites."""
-    trees, commits, files = (Citations(bundle, audit, role) for role in ("tree", "commit", "file"))
-    flag_order = audit.flag_for("work order", terms.maintainer)
+    trees, commits, files = (
+        Citations(bundle, context, role) for role in ("tree", "commit", "file")
+    )
+    flag_order = context.findings.flag_for("work order", terms.maintainer)
     base = _read_tree(bundle, trees, BASE, terms.order.base.tree, flag_order)
     if closing is None:
         return trees.uncited() + commits.uncited() + files.uncited()
-    flag = audit.flag_for(f"receipt {closing.sequence}", terms.sidecar, closing.sequence)
+    flag = context.findings.flag_for(f"receipt {closing.sequence}", terms.sidecar, closing.sequence)
     stated = closing.candidate
     candidate = _read_tree(bundle, trees, CANDIDATE, stated.tree, flag)
-    audit.delivery = delivery = Delivery(commit=stated.commit, manifest_digest=stated.tree)
+    context.delivery = delivery = Delivery(commit=stated.commit, manifest_digest=stated.tree)
     if stated.commit:
         _check_commit(bundle, commits, stated.commit, candidate, flag)
     if base is None or candidate is None:
@@ -73,19 +76,21 @@ def check(bundle: Bundle, audit: Audit, terms: Terms, closing: Closed | None) ->
     if outside := [path for path in changed if not covers(terms.order.write_roots, path)]:
         # Which agent made a change is unknown, unless there is only one.
         actor, *others = terms.developers.values()
-        audit.add(
+        context.findings.add(
             "change-outside-roots",
             "candidate",
             f"changes {some_of(outside)}, outside the write roots {terms.order.write_roots}",
             signer=terms.sidecar,
-            actor=audit.discredited or (None if others else actor),
+            actor=context.discredited or (None if others else actor),
         )
     _carried(files, BASE, base, changed, flag)
     carried = _carried(files, CANDIDATE, candidate, changed, flag)
-    if audit.replay_demanded:
-        delivery.replayed = _replay(bundle, audit, candidate, changed, carried, flag)
+    if context.settings.replay:
+        delivery.replayed = _replay(bundle, context, candidate, changed, carried, flag)
     elif changed:
-        audit.note("That the changed files give the candidate: not replayed (see --replay).")
+        context.findings.note(
+            "That the changed files give the candidate: not replayed (see --replay)."
+        )
     return trees.uncited() + commits.uncited() + files.uncited()
 
 
@@ -135,7 +140,7 @@ def _carried(
 
 def _replay(
     bundle: Bundle,
-    audit: Audit,
+    context: Context,
     candidate: ListedTree,
     changed: list[str],
     carried: Mapping[str, Part],
@@ -153,7 +158,9 @@ def _replay(
         if not fits:
             wrong.append(entry.path)
     if absent:
-        audit.add("replay-unavailable", "candidate", f"the bundle lacks {some_of(absent)}")
+        context.findings.add(
+            "replay-unavailable", "candidate", f"the bundle lacks {some_of(absent)}"
+        )
     if wrong:
         flag("replay-failed", f"its manifest has the wrong object id for {some_of(wrong)}")
     return not absent and not wrong

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from bundle_format.wire import readproof as wire
-from owp_verify.replay.audit import Audit
+from owp_verify.replay.context import Context
 
 _NO_BYTES = sha256(b"").hexdigest()
 
 
-def check_statement(statement: wire.Statement, audit: Audit) -> None:
+def check_statement(statement: wire.Statement, context: Context) -> None:
     predicate = statement.predicate
-    _check_root(statement, audit)
+    _check_root(statement, context)
     for index, entry in enumerate(predicate.entries):
         if entry.position != index:
-            audit.add(
+            context.findings.add(
                 "readproof-order-wrong", f"entry {index}", f"has the position {entry.position}"
             )
             break
-    _check_contents(predicate.entries, audit)
-    _check_replay(predicate.entries, predicate.replay, audit)
+    _check_contents(predicate.entries, context)
+    _check_replay(predicate.entries, predicate.replay, context)
 
 
 def merkle_root(entries: Sequence[wire.Entry]) -> str:
@@ -34,25 +34,33 @@ def merkle_root(entries: Sequence[wire.Entry]) -> str:
     return level[0].hexdigest() if level else _NO_BYTES
 
 
-def _check_root(statement: wire.Statement, audit: Audit) -> None:
+def _check_root(statement: wire.Statement, context: Context) -> None:
     predicate, merkle = statement.predicate, statement.predicate.merkle
     if [subject.name for subject in statement.subject] != [predicate.manifest_id]:
-        audit.add("readproof-malformed", "subject", "is not the one manifest of the predicate")
+        context.findings.add(
+            "readproof-malformed", "subject", "is not the one manifest of the predicate"
+        )
     if (merkle.algorithm, merkle.leaf) != ("sha256", wire.LEAF_FORMULA):
-        audit.add("version-unsupported", "merkle", "names another algorithm or leaf formula")
+        context.findings.add(
+            "version-unsupported", "merkle", "names another algorithm or leaf formula"
+        )
     root = merkle_root(predicate.entries)
     if {merkle.root, *(subject.digest.sha256 for subject in statement.subject)} != {root}:
         problem = f"its entries give the Merkle root {root}, and it states another"
-        audit.add("readproof-root-wrong", "statement", problem)
+        context.findings.add("readproof-root-wrong", "statement", problem)
 
 
-def _check_contents(entries: Sequence[wire.Entry], audit: Audit) -> None:
+def _check_contents(entries: Sequence[wire.Entry], context: Context) -> None:
     sizes = {f"sha256:{_NO_BYTES}": 0}
     for index, entry in enumerate(entries):
         if problem := _content_fault(entry, sizes.setdefault(entry.content_hash, entry.size)):
-            audit.add("readproof-content-wrong", f"entry {index}", f"{entry.uri[:200]} {problem}")
+            context.findings.add(
+                "readproof-content-wrong", f"entry {index}", f"{entry.uri[:200]} {problem}"
+            )
     if absent := sum(1 for entry in entries if entry.size and not entry.content_b64):
-        audit.note(f"What {absent} of its {len(entries)} documents say: they are not embedded.")
+        context.findings.note(
+            f"What {absent} of its {len(entries)} documents say: they are not embedded."
+        )
 
 
 def _content_fault(entry: wire.Entry, usual_size: int) -> str | None:
@@ -69,7 +77,7 @@ def _content_fault(entry: wire.Entry, usual_size: int) -> str | None:
     return None
 
 
-def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, audit: Audit) -> None:
+def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, context: Context) -> None:
     stated = {entry.position: entry.content_hash for entry in entries}
     replayed = [(one.position, one.expected_hash) for one in replay.entries]
     if replay.error:
@@ -78,8 +86,12 @@ def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, audit: Aud
         agrees = replayed == sorted(stated.items())
         agrees &= replay.all_match == all(one.match for one in replay.entries)
     if not agrees or any(r.match != (r.expected_hash == r.actual_hash) for r in replay.entries):
-        audit.add("readproof-replay-wrong", "replay", "contradicts the entries or itself")
+        context.findings.add(
+            "readproof-replay-wrong", "replay", "contradicts the entries or itself"
+        )
     elif not replay.all_match:
         failed = [one.position for one in replay.entries if not one.match]
         cause = replay.error[:200] or f"it gave other bytes for entry {failed[0]}"
-        audit.add("readproof-not-replayed", "replay", f"the store failed at the export: {cause}")
+        context.findings.add(
+            "readproof-not-replayed", "replay", f"the store failed at the export: {cause}"
+        )

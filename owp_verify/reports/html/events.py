@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bundle_format.wire import open_receipts, v01_receipts
+from bundle_format.wire import open_receipts, owp_history_receipts
+from owp_verify.credentials.masking import clipped
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import Action
-from owp_verify.reports.masking import clipped
 
 _LONGEST_DETAIL = 400
 _ROUTINE_TOOLS = ("owp.repo_read",)
@@ -63,11 +63,11 @@ def _event(receipt: Any, action: Action) -> tuple[str, str]:
             return "seals a log", f"{receipt.source}, {receipt.records_read:,} records"
         case open_receipts.Closed():
             return "closes the job", f"tree {receipt.candidate.tree[:12]}"
-        case v01_receipts.SystemEvent():
+        case owp_history_receipts.SystemEvent():
             return receipt.system_event_name.replace("_", " "), f"now {receipt.state_after}"
-        case v01_receipts.ApprovalDecided():
+        case owp_history_receipts.ApprovalDecided():
             return "answers a request", receipt.decision
-        case v01_receipts.Termination():
+        case owp_history_receipts.Termination():
             return "terminates the work", ""
     details = [_paths(action)]
     if getattr(receipt, "execution_error_code", None):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
-from typing import TypeAlias
 
-from owp_verify.reports.masking import masked
-from owp_verify.reports.plain import visible
+from owp_verify.credentials.masking import masked
+from owp_verify.reports.escaping import visible
 
 _LONGEST_TEXT = 16_000
 _LONGEST_REPEATED = 200
@@ -17,7 +16,7 @@ class Html(str):
     """Finished markup."""
 
 
-Content: TypeAlias = "str | Iterable[Content] | None"
+type Content = "str | Iterable[Content] | None"
 
 
 def text(plain: str, most_bytes: int = _LONGEST_TEXT) -> Html:

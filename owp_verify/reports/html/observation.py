@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from bundle_format.archive.members import Member
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.limits import MIB
-from bundle_format.members import Member
-from owp_verify.replay.audit import Audit
 from owp_verify.replay.candidate import Delivery
+from owp_verify.replay.context import Context
 from owp_verify.replay.grants import Action, Grant, Ruling
 from owp_verify.reports.html.events import describe, evidence_of
 
@@ -60,7 +60,7 @@ class Observation:
         self.evidence_count = 0
         self.contents: dict[str, bytes] = {}  # by their own SHA-256, never by a name
         self._bundle: Bundle | None = None
-        self._audit: Audit | None = None
+        self._context: Context | None = None
         self._wanted: dict[str, int] = {}  # sizes, by digest
         # Which receipts matter is known only at the end, so all are kept, packed.
         self._pages: list[bytes] = []
@@ -68,10 +68,10 @@ class Observation:
 
     @property
     def delivery(self) -> Delivery | None:
-        return self._audit.delivery if self._audit else None
+        return self._context.delivery if self._context else None
 
-    def begin(self, bundle: Bundle, audit: Audit) -> None:
-        self._bundle, self._audit, audit.watcher = bundle, audit, self._see_receipt
+    def begin(self, bundle: Bundle, context: Context) -> None:
+        self._bundle, self._context, context.watcher = bundle, context, self._see_receipt
         for role, (largest, room) in _KEPT.items():
             for part in bundle.parts(role):
                 if part.size <= min(largest, room):

@@ -1,0 +1,1 @@
+"""Reading tar, zip, folders and compressed streams, without extracting anything."""

@@ -1,0 +1,174 @@
+"""Whatever a file was wrapped in (compression, tar, zip, a folder), as members. Never extracts."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+lazy import zipfile
+
+from bundle_format.archive import compression
+from bundle_format.archive.members import Intake, Member, Names, exactly, on_disk
+from bundle_format.archive.tar import TarReader
+from bundle_format.archive.tar_header import starts_a_tar
+from bundle_format.errors import FormatError
+from bundle_format.limits import CHUNK_BYTES, Limits
+
+_HEAD_BYTES = 512
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_ENTRY = b"PK\x01\x02"
+_ZIP_FILE_TYPES = (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO)  # `zip -` records its pipe
+
+
+class Stream:
+    """Bytes whose head has been looked at. `file` is set where they can be sought."""
+
+    def __init__(self, read: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
+        self.head = b""
+        while len(self.head) < _HEAD_BYTES and (more := read(_HEAD_BYTES - len(self.head))):
+            self.head += more
+        self.file = file
+        self._read = read
+        self._unread = self.head
+        if file:
+            file.seek(0)
+            self._unread = b""
+
+    @classmethod
+    def of_file(cls, file: IO[bytes]) -> Stream:
+        return cls(file.read, file if file.seekable() and file.tell() == 0 else None)
+
+    @classmethod
+    def of_member(cls, member: Member) -> Stream:
+        return cls.of_chunks(member.chunks())
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterator[bytes]) -> Stream:
+        current = io.BytesIO()
+
+        def read(size: int) -> bytes:
+            nonlocal current
+            if data := current.read(size):
+                return data
+            current = io.BytesIO(next(chunks, b""))
+            return current.read(size)
+
+        return cls(read)
+
+    def read(self, size: int) -> bytes:
+        if self._unread:
+            data, self._unread = self._unread[:size], self._unread[size:]
+            return data
+        return self._read(size)
+
+    def read_all(self, intake: Intake, limit: str) -> bytes:
+        whole = io.BytesIO()
+        while chunk := self.read(CHUNK_BYTES // 4):
+            whole.write(chunk)
+            intake.limits.enforce(limit, whole.tell(), "input")
+        return whole.getvalue()
+
+
+def decompressed(stream: Stream, limits: Limits) -> Stream | None:
+    def chunks(kind: str) -> Iterator[bytes]:
+        unpacker = compression.Decompressor(kind, stream.read, limits)
+        with _decoding("input"):
+            while chunk := unpacker.read(CHUNK_BYTES):
+                yield chunk
+
+    for magic, kind in compression.MAGIC.items():
+        if stream.head.startswith(magic):
+            return Stream.of_chunks(chunks(kind))
+    return None
+
+
+def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
+    """The files of a tar or zip; None for anything else."""
+    if starts_a_tar(stream.head):
+        return TarReader(stream.read, stream.file.seek if stream.file else None, intake)
+    if stream.head.startswith(_ZIP_MAGIC):
+        file = stream.file or io.BytesIO(stream.read_all(intake, "buffer_bytes"))
+        return _zip_members(file, intake)
+    return None
+
+
+def folder_members(root: str, intake: Intake) -> Iterator[Member]:
+    """Regular files, those nearest to the root first."""
+    names, folders = Names(intake), [(root, "")]
+    for path, prefix in folders:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            written, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            intake.count("folder", status.st_size)
+            if stat.S_ISDIR(status.st_mode):
+                folders.append((entry.path, written + "/"))
+            elif not stat.S_ISREG(status.st_mode):
+                intake.refuse(written, "is a link or a device, which is never followed")
+            elif name := names.admit(written):
+                yield on_disk(name, entry.path, status.st_size)
+
+
+class _ZipIndexGuard:
+    """`zipfile` reads a whole index at once, and makes an object of each entry before we see it."""
+
+    def __init__(self, file: IO[bytes], limits: Limits) -> None:
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+        self.is_open = False
+        self._file, self._limits = file, limits
+
+    def read(self, size: int = -1) -> bytes:
+        if self.is_open:
+            return self._file.read(size)
+        self._limits.enforce("index_bytes", size, "zip")
+        index = self._file.read(size)
+        self._limits.enforce("members", index.count(_ZIP_ENTRY), "zip")
+        return index
+
+
+def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
+
+    guard = _ZipIndexGuard(file, intake.limits)
+    with _decoding("zip"):
+        archive = zipfile.ZipFile(guard)
+    guard.is_open = True
+
+    def member(name: str, info: zipfile.ZipInfo) -> Member:
+        def chunks() -> Iterator[bytes]:
+            with _decoding(name), archive.open(info) as content:
+                yield from exactly(content.read, info.file_size, name)
+
+        return Member(name, info.file_size, chunks)
+
+    names = Names(intake)
+    for info in archive.infolist():
+        intake.count("zip", info.file_size)
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            # `zipfile` unpacks the others with no bound on memory.
+            raise FormatError("not-a-bundle", "zip", "is not packed with Deflate; unpack it first")
+        # Older Windows tools write backslashes for slashes.
+        written = info.orig_filename.replace("\\", "/")
+        if stat.S_IFMT(info.external_attr >> 16) not in _ZIP_FILE_TYPES:
+            intake.refuse(written, "is a link or a device, which is never followed")
+        elif name := names.admit(written, is_folder=written.endswith("/")):
+            yield member(name, info)
+    names.finish()
+
+
+@contextmanager
+def _decoding(where: str) -> Iterator[None]:
+    """Turn the many errors of the decompressors and of `zipfile` into findings."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except EOFError:
+        raise FormatError("archive-truncated", where, "is cut short") from None
+    except (NotImplementedError, RuntimeError, MemoryError) as error:
+        raise FormatError("not-a-bundle", where, f"cannot be unpacked: {error!r}") from None
+    except Exception as error:
+        # A zip's index is at its end, so one that is cut short has none.
+        if str(error) == "File is not a zip file":
+            raise FormatError("archive-truncated", where, "is cut short") from None
+        raise FormatError("archive-damaged", where, f"cannot be unpacked: {error!r}") from None

@@ -1,0 +1,1 @@
+"""Reading a working tree, and comparing it with a candidate."""

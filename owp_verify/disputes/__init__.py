@@ -1,0 +1,1 @@
+"""Checking a bundle against another party's evidence (`--against`)."""

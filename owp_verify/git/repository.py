@@ -1,0 +1,205 @@
+"""Reading a repository whose config, hooks, attributes and index flags an agent may have set.
+
+Only refs and the index are read through the repository itself. Everything else goes through an
+empty repository of ours that borrows its objects, so that none of its settings apply. The recorder
+and the CI gate both read git this way.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bundle_format.errors import UsageError
+from owp_verify.git.object_reader import NO_NAMES, Listing, ObjectReader
+
+_WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
+# Python, the Finder and Claude Code leave these unasked, and few repositories ignore them all.
+_LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
+_HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
+_ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# Git only warns of these, and would leave the folder's files out, or take a tag for the branch.
+_GRAVE_WARNINGS = {
+    "could not open directory": "make it readable, or ignore it",
+    "' is ambiguous": "write the name in full, as in refs/remotes/origin/main",
+}
+
+
+def is_repository(folder: Path) -> bool:
+    return os.path.lexists(folder / ".git")
+
+
+def enclosing_repository() -> Path:
+    """The top of the working tree that holds the current folder."""
+    top = _run(["git", "rev-parse", "--show-toplevel"], dict(os.environ), Path.cwd())
+    return Path(os.fsdecode(top.removesuffix(b"\n")))
+
+
+@contextmanager
+def open_repository(root: Path) -> Iterator[Repository]:
+    with ExitStack() as stack:
+        yield Repository(root, stack)
+
+
+class Repository:
+    def __init__(self, root: Path, stack: ExitStack) -> None:
+        self.root = root
+        self._stack = stack
+        asked = ("--show-object-format", "--git-path", "objects", "--git-path", "info/exclude")
+        lines = os.fsdecode(self._theirs("rev-parse", *asked)).splitlines()
+        self.object_format = lines[0]
+        self._object_folder, self._exclude_file = root / lines[1], root / lines[2]
+
+    @cached_property
+    def objects(self) -> ObjectReader:
+        batch = subprocess.Popen(
+            self._command(self._git_dir, "cat-file", "--batch"),
+            env=_environment() | _ISOLATED,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self._stack.enter_context(batch)
+        self._stack.callback(batch.kill)
+        return ObjectReader(batch, self.object_format, self.root)
+
+    # History
+
+    def resolve(self, revision: str) -> str | None:
+        """The commit that a name stands for."""
+        asked = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return _line(self._theirs("-c", "core.warnAmbiguousRefs=true", *asked, no=128))
+
+    def commit(self, revision: str) -> str:
+        if (found := self.resolve(revision)) is None:
+            raise UsageError(f"the repository has no commit {revision!r}; fetch it first")
+        return found
+
+    def is_shallow(self) -> bool:
+        return _line(self._theirs("rev-parse", "--is-shallow-repository")) == "true"
+
+    def merge_bases(self, one: str, other: str) -> list[str]:
+        return self._ours("merge-base", "--all", one, other, no=1).decode().split()
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.merge_bases(commit, ancestor) == [ancestor]
+
+    def merged_tree(self, target: str, head: str) -> str | None:
+        """None if the two conflict. No checkout's .gitattributes has a say in it."""
+        (nowhere := self._git_dir / "empty").mkdir(exist_ok=True)
+        return _line(self._ours("merge-tree", "--write-tree", target, head, tree=nowhere, no=1))
+
+    def fetch(self, source: str) -> str:
+        """The commit that origin has for a full ref name or an id, with all of its history.
+
+        It runs in the caller's own environment, which holds the way to origin.
+        """
+        options = ["--quiet", "--no-tags", "--no-recurse-submodules"]
+        options += ["--unshallow"] if self.is_shallow() else []
+        command = self._command(self.root / ".git", "fetch", *options, "--", "origin", source)
+        _run(command, dict(os.environ), self.root, seconds=None)
+        return self.commit("FETCH_HEAD")
+
+    # The working tree
+
+    def local_excludes(self) -> bytes:
+        """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
+        named = self._theirs("config", "--path", "core.excludesFile", no=1).rstrip(b"\n")
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        files = (self.root / os.fsdecode(named) if named else usual, self._exclude_file)
+        return _LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
+
+    def tracked_and_untracked(self, excludes: bytes) -> tuple[Listing, list[str]]:
+        """The paths that `git add -A` would look at. A nested repository ends in a slash."""
+        staged = self._theirs("ls-files", "--stage", "-z")
+        tracked = {}
+        for row in _fields(staged):
+            columns, _, path = row.partition("\t")
+            mode, entry_id, stage = columns.split()
+            if stage != "0":
+                raise UsageError(f"{self.root} has a merge conflict in {path}; resolve it first")
+            if not NO_NAMES.isdisjoint(path.split("/")):
+                raise UsageError(f"git lists the invalid path {path} in {self.root}")
+            tracked[path] = (mode, entry_id)
+        self._ours("read-tree", "--empty")
+        self._ours("update-index", "-z", "--index-info", given=staged)
+        (rules := self._git_dir / "excludes").write_bytes(excludes)
+        ignoring = ("--exclude-per-directory=.gitignore", f"--exclude-from={rules}")
+        return tracked, _fields(self._ours("ls-files", "--others", "-z", *ignoring))
+
+    def conversions(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
+        """What the commit's own attributes do to a file at checkout: "crlf" or "lfs"."""
+        self._ours("read-tree", commit)
+        given = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        asked = ("check-attr", "--cached", "-z", "--stdin", "eol", "filter")
+        fields = _fields(self._ours(*asked, given=given))
+        found = zip(fields[::3], fields[2::3], strict=True)
+        return {path: value for path, value in found if value in ("crlf", "lfs")}
+
+    # Running git
+
+    @cached_property
+    def _git_dir(self) -> Path:
+        folder = Path(self._stack.enter_context(TemporaryDirectory(prefix="owp-git-")))
+        made = ("init", "--quiet", "--template=", f"--object-format={self.object_format}")
+        _run(self._command(folder, *made), _environment() | _ISOLATED, self.root)
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(self._object_folder) + b"\n")
+        return folder
+
+    def _theirs(self, *arguments: str, no: int | None = None) -> bytes:
+        return _run(self._command(self.root / ".git", *arguments), _environment(), self.root, no=no)
+
+    def _ours(
+        self, *arguments: str, given: bytes = b"", tree: Path | None = None, no: int | None = None
+    ) -> bytes:
+        no_attributes = ("-c", f"core.attributesFile={os.devnull}")
+        command = self._command(self._git_dir, *no_attributes, *arguments, tree=tree)
+        return _run(command, _environment() | _ISOLATED, self.root, given=given, no=no)
+
+    def _command(self, git_dir: Path, *arguments: str, tree: Path | None = None) -> list[str]:
+        tree = tree or self.root
+        places = ("-C", str(tree), f"--git-dir={git_dir}", f"--work-tree={tree}")
+        return ["git", *places, *_HARMLESS, *arguments]
+
+
+def _run(
+    command: list[str],
+    env: dict[str, str],
+    root: Path,
+    *,
+    given: bytes = b"",
+    no: int | None = None,
+    seconds: int | None = _WAIT_SECONDS,
+) -> bytes:
+    """`no` is the exit code with which this command says no. The answer is then empty."""
+    try:
+        done = subprocess.run(command, env=env, input=given, capture_output=True, timeout=seconds)
+    except FileNotFoundError:
+        raise UsageError(f"reading {root} needs git, and git is not on PATH") from None
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"git did not read {root} within {seconds} s") from None
+    said = " ".join(done.stderr.decode(errors="replace").split())
+    for warning, advice in _GRAVE_WARNINGS.items():
+        if warning in said:
+            raise UsageError(f"git cannot read {root}: {said[:500].rstrip('.')}; {advice}")
+    if done.returncode not in (0, no):
+        raise UsageError(f"git cannot read {root}: {said[:500]}")
+    return b"" if done.returncode else done.stdout
+
+
+def _environment() -> dict[str, str]:
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "OWP_"))}
+    # Fetching a missing object would run whatever the repository names as its transport.
+    never_fetch = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+    return kept | never_fetch | {"GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+
+
+def _line(output: bytes) -> str | None:
+    return output.decode().strip() or None
+
+
+def _fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]

@@ -1,0 +1,142 @@
+"""A folder of keys: <party>.key, <party>.pub, and a trust.toml that lists the public ones."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+lazy from cryptography.hazmat.primitives import serialization as forms
+lazy from cryptography.hazmat.primitives.asymmetric.ed25519 import (
+    Ed25519PrivateKey,
+    Ed25519PublicKey,
+)
+lazy from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from bundle_format.errors import UsageError
+from bundle_format.signatures.public_keys import resolve_key
+from bundle_format.values import to_base64url
+from owp_verify.options import PathName
+from owp_verify.producer.job.files import new_file
+from owp_verify.producer.job.private_keys import key_path, key_places, load_signer
+from owp_verify.trust.keys import ROLES
+lazy from owp_verify.producer.job.store import is_job
+
+TRUST_FILE = "trust.toml"
+_PARTY = re.compile(f"({'|'.join(ROLES)})(?:-[A-Za-z0-9._-]{{1,50}})?")
+_TRUST_HEADER = "# Public keys only. Verify with: owp-verify BUNDLE --trust trust.toml\n"
+
+
+def make_keys(
+    folder: PathName, parties: Sequence[str] = (), passphrase: str | None = None
+) -> list[str]:
+    """Make a key for each party; by default, for each role that has none. Returns their names.
+
+    A party is named after its role, with any suffix: `acceptor`, `developer-2`, `verifier-ci`.
+    """
+    folder = Path(folder)
+    present = {role_of(name) for name in _parties_in(folder, ".key", ".pub")}
+    wanted = list(dict.fromkeys(parties)) or [role for role in ROLES if role not in present]
+    if not wanted:
+        raise UsageError(f"{folder} has a key for every role, and keys are never overwritten")
+    _make_room(folder, wanted)
+    for party in wanted:
+        private, public_key = _new_key(passphrase)
+        with new_file(key_path(folder, party), mode=0o600) as file:
+            file.write(private)
+        _write_public(folder, party, public_key)
+    _extend_trust_file(folder, wanted)
+    return wanted
+
+
+def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
+    """Use an existing key for a party. A private key is linked to, and never copied."""
+    folder, key_file = Path(folder), Path(key_file)
+    with key_file.open("rb") as file:
+        is_private = b"PRIVATE KEY" in file.read(4096)
+    public_key = load_signer(key_file).public_key if is_private else public_key_in(key_file)
+    _make_room(folder, [party])
+    if is_private:
+        key_path(folder, party).symlink_to(key_file.resolve())
+    _write_public(folder, party, public_key)
+    _extend_trust_file(folder, [party])
+
+
+def public_keys(folder: PathName) -> dict[str, bytes]:
+    """By party, in the order of the roles."""
+    found = {}
+    for party in _parties_in(Path(folder), ".key", ".pub"):
+        public = Path(folder, f"{party}.pub")
+        found[party] = (
+            public_key_in(public)
+            if public.exists()
+            else load_signer(key_path(folder, party)).public_key
+        )
+    return found
+
+
+def public_key_in(given: PathName, folder: Path = Path()) -> bytes:
+    _, public_key = resolve_key(os.fspath(given), folder)
+    if public_key is None:
+        raise UsageError(f"{given} is only a key id; give the public key itself")
+    return public_key
+
+
+def role_of(party: str) -> str:
+    if not (named := _PARTY.fullmatch(party)):
+        roles = ", ".join(ROLES)
+        raise UsageError(f"name the party {party!r} after its role ({roles}), as in developer-2")
+    return named[1]
+
+
+def refuse_keys_inside(keys: PathName, place: PathName, what: str) -> None:
+    for path in key_places(keys):
+        if path.resolve().is_relative_to(Path(place).resolve()):
+            raise UsageError(f"{path} lies inside {what}, {place}; keep private keys outside it")
+
+
+def _parties_in(folder: Path, *suffixes: str) -> list[str]:
+    names = {path.stem for suffix in suffixes for path in folder.glob(f"*{suffix}")}
+    return sorted(filter(_PARTY.fullmatch, names), key=lambda n: (ROLES.index(role_of(n)), n))
+
+
+def _make_room(folder: Path, parties: Sequence[str]) -> None:
+
+    for party in parties:
+        role_of(party)
+        for path in (key_path(folder, party), folder / f"{party}.pub"):
+            if os.path.lexists(path):
+                raise UsageError(f"{path} exists, and keys are never overwritten")
+    for above in filter(is_job, (folder.resolve(), *folder.resolve().parents)):
+        refuse_keys_inside(folder, above, "the job folder")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _new_key(passphrase: str | None) -> tuple[bytes, bytes]:
+
+    key = Ed25519PrivateKey.generate()
+    if passphrase:
+        # OpenSSH's form stretches a passphrase far more than the library's PKCS #8 does.
+        locked = forms.BestAvailableEncryption(os.fsencode(passphrase))
+        pem = key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.OpenSSH, locked)
+    else:
+        pem = key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption())
+    return pem, key.public_key().public_bytes_raw()
+
+
+def _write_public(folder: Path, party: str, public_key: bytes) -> None:
+
+    key = Ed25519PublicKey.from_public_bytes(public_key)
+    with new_file(folder / f"{party}.pub") as file:
+        file.write(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+
+
+def _extend_trust_file(folder: Path, new_parties: Sequence[str]) -> None:
+    """An existing file gains only the new keys: people revoke and delete the others in it."""
+    path = folder / TRUST_FILE
+    content = path.read_bytes() if path.exists() else _TRUST_HEADER.encode()
+    for party in new_parties if path.exists() else _parties_in(folder, ".pub"):
+        key = to_base64url(public_key_in(folder / f"{party}.pub"))
+        entry = f'role = "{role_of(party)}"\nname = "{party}"\nkey = "{key}"\n'
+        content += f"\n[[keys]]\n{entry}".encode()
+    with new_file(path, overwrite=True) as file:
+        file.write(content)

@@ -1,0 +1,285 @@
+"""A job: one work order, and a method for each receipt that can be recorded under it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from bundle_format.errors import UsageError
+from bundle_format.signatures.signing import Bound, Signer
+from bundle_format.strict_json import encode
+from bundle_format.values import to_seconds, to_time
+from bundle_format.wire import open_receipts as wire
+from bundle_format.wire.open_order import ROOT_GRANT, TreeRef, WorkOrder
+from owp_verify.producer import secrets
+from owp_verify.producer.job.job_folder import Content, Contents, JobFolder
+from owp_verify.producer.job.journal import Answer, Link
+from owp_verify.replay.records import is_authentic
+lazy from owp_verify.producer.job.creation import create_ledger
+
+_REASON_CHARACTERS = 2000
+_masked_name = lru_cache(maxsize=1024)(secrets.mask_text)  # tools and paths recur
+
+
+class Job(JobFolder):
+    """Safe to use from several threads and processes. Each method returns once it is durable."""
+
+    @classmethod
+    def start(
+        cls, folder: str | os.PathLike[str], order: WorkOrder, base_tree: bytes, sidecar: Signer
+    ) -> Job:
+        """Make a job for a signed work order and the manifest of its base."""
+
+        create_ledger(Path(folder), order, base_tree, sidecar)
+        return cls(folder, sidecar)
+
+    def delegate(
+        self,
+        issuer: Signer,
+        holder: str,
+        *,
+        grant: str | None = None,
+        parent: str = ROOT_GRANT,
+        tools: Sequence[str] | None = None,
+        read_roots: Sequence[str] | None = None,
+        write_roots: Sequence[str] | None = None,
+        quotas: Mapping[str, int] | None = None,
+        expires_at: str | None = None,
+        may_delegate: bool = True,
+    ) -> Answer:
+        """The new grant is named after its holder, and has all that its parent has left, unless
+        said otherwise. `issuer` holds the parent."""
+        with self.batch():
+            above = self.grant(parent)
+            if (grant or holder) in self.state.grants:
+                raise UsageError(f"the grant {grant or holder} exists; name the new one (--grant)")
+            child = wire.Grant(
+                **issuer.unsigned,
+                work_order_digest=self.order.digest,
+                id=grant or holder,
+                parent=parent,
+                holder=holder,
+                tools=list(above.tools if tools is None else tools),
+                read_roots=list(above.read_roots if read_roots is None else read_roots),
+                write_roots=list(above.write_roots if write_roots is None else write_roots),
+                quotas={**above.remaining, **(quotas or {})},
+                may_delegate=may_delegate,
+                issued_at=self._journal.now(),
+                expires_at=expires_at or above.expires_at,
+            )
+            secrets.refuse(issuer.sign(child), "the grant")
+            return self._journal.append(wire.Delegated(**self._link(child), grant=child))
+
+    def revoke(self, signer: Signer, grant: str) -> Answer:
+        """`signer` is the Manager, or holds the grant's parent. Its descendants fall with it."""
+        with self.batch():
+            parent = self.grant(grant).parent or ROOT_GRANT
+            revocation = wire.Revocation(
+                **signer.unsigned,
+                work_order_digest=self.order.digest,
+                grant=grant,
+                under=ROOT_GRANT if signer.key_id == self.terms.manager else parent,
+                revoked_at=self._journal.now(),
+            )
+            signer.sign(revocation)
+            return self._journal.append(
+                wire.Revoked(**self._link(revocation), revocation=revocation)
+            )
+
+    def ask(
+        self,
+        tool: str,
+        arguments: object = None,
+        *,
+        reads: Sequence[str] = (),
+        writes: Sequence[str] = (),
+        grant: str | None = None,
+        agent: Signer | None = None,
+        label: str | None = None,
+        origin: wire.Origin | None = None,
+    ) -> Answer:
+        """Record whether a call may go ahead, before it runs. The answer is false for a denial.
+
+        Paths are already resolved, and relative to the tree if they lie inside it. With `agent`
+        the request is signed. With `origin` it is from a log: it has happened, so it is never
+        denied. `label` lets `call_labelled` find the call again.
+        """
+        with self.batch():
+            acting = self.acting_grant(grant, agent)
+            tool = _masked_name(tool)
+            reads, writes = list(map(_masked_name, reads)), list(map(_masked_name, writes))
+            digest, evidence = self._seal("arguments", arguments, self._place(tool, reads, writes))
+            fields: dict[str, Any] = {
+                "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
+                "grant": acting.id,
+                "tool": tool,
+                "reads": reads,
+                "writes": writes,
+                "arguments": digest,
+            }
+            link = self._journal.link()
+            request: wire.Request
+            if origin:
+                request = wire.ImportedRequest(**fields, origin=origin)
+            elif agent:
+                request = wire.SignedRequest(
+                    **fields,
+                    **agent.unsigned,
+                    work_order_digest=self.order.digest,
+                    nonce=os.urandom(16).hex(),
+                    requested_at=link["occurred_at"],
+                )
+                agent.sign(request)
+            else:
+                request = wire.ObservedRequest(**fields)
+            call = wire.Called(**link, request=request, evidence=evidence)
+            answer = self._journal.append(call, has_happened=origin is not None)
+            if label is not None:
+                self.store.label(label, answer.sequence)
+            return answer
+
+    def call_labelled(self, label: str) -> int | None:
+        """The latest call with this label, if it was allowed and has no outcome yet."""
+        with self.snapshot():
+            call = self.store.labelled(label)
+            return call if call in self.store.open_calls else None
+
+    def record_outcome(
+        self,
+        call: int,
+        status: wire.Status = "succeeded",
+        *,
+        output: object = None,
+        reason: str | None = None,
+        evidence: Mapping[str, Content] | None = None,
+        used: wire.Usage | None = None,
+    ) -> Answer:
+        """`reason` and `evidence` go into the bundle, with anything like a credential masked."""
+        with self.batch():
+            if call not in self.store.open_calls:
+                raise UsageError(f"receipt {call} is no allowed call that still lacks its outcome")
+            digest, files = (None, []) if output is None else self._seal("output", output)
+            files += [self.add_evidence(*named) for named in (evidence or {}).items()]
+            if used:
+                secrets.refuse(encode(used), "the permissions used")
+            outcome = wire.Finished(
+                **self._journal.link(),
+                call=call,
+                status=status,
+                reason=reason and secrets.mask_text(reason)[:_REASON_CHARACTERS],
+                output=digest,
+                used=used,
+                evidence=files,
+            )
+            return self._journal.append(outcome)
+
+    def record_read(
+        self,
+        name: str,
+        content: bytes | tuple[str, int],
+        *,
+        revision: str | None = None,
+        observed_at: str | None = None,
+        used_at: str | None = None,
+        path: str | None = None,
+        grant: str | None = None,
+        call: int | None = None,
+        slot: str | None = None,
+        origin: wire.Origin | None = None,
+        keep: bool | None = None,
+    ) -> Answer:
+        """Record whether a document, given as its bytes or its digest and size, may be used.
+
+        The times default to now, except from a log. The bytes go into the bundle with `keep`,
+        which defaults to the work order's `record_content`, unless they hold a credential.
+        """
+        with self.batch():
+            acting, link, evidence = self.acting_grant(grant), self._journal.link(), []
+            if isinstance(content, bytes):
+                wanted = self.order.record_content if keep is None else keep
+                if wanted and secrets.mask(content) == content:
+                    evidence.append(self._evidence(name, [content]))
+                content = sha256(content).hexdigest(), len(content)
+            now = None if origin else link["occurred_at"]
+            read = wire.DocumentRead(
+                **link,
+                actor=self.terms.name_of[acting.holder],
+                grant=acting.id,
+                name=secrets.mask_text(name),
+                sha256=content[0],
+                size=content[1],
+                revision=revision and secrets.mask_text(revision),
+                observed_at=observed_at or (None if origin else used_at or now),
+                used_at=used_at or now,
+                path=path and secrets.mask_text(path),
+                call=call,
+                slot=slot,
+                origin=origin,
+                evidence=evidence,
+            )
+            return self._journal.append(read, has_happened=origin is not None)
+
+    def record_import(
+        self,
+        source: str,
+        log_format: str,
+        digest: str,
+        size: int,
+        *,
+        records_read: int,
+        records_skipped: int,
+        evidence: Mapping[str, Content] | None = None,
+    ) -> Answer:
+        """Follows the actions whose origin is `source`, and signs the log's digest."""
+        secrets.refuse(source.encode(errors="replace"), "the log's name")
+        with self.batch():
+            record = wire.Imported(
+                **self._journal.link(),
+                source=source,
+                format=log_format,
+                sha256=digest,
+                size=size,
+                records_read=records_read,
+                records_skipped=records_skipped,
+                evidence=[self.add_evidence(*named) for named in (evidence or {}).items()],
+            )
+            return self._journal.append(record)
+
+    def approve(self, maintainer: Signer, call: int, valid_seconds: int = 3600) -> Answer:
+        """Let the call that receipt `call` denied go ahead once, if it is asked for again."""
+        with self.batch():
+            denied, now = self.call_awaiting_approval(call), self._journal.now()
+            approval = wire.Approval(
+                **maintainer.unsigned,
+                work_order_digest=self.order.digest,
+                actor=denied.request.actor,
+                tool=denied.request.tool,
+                arguments=denied.request.arguments,
+                nonce=os.urandom(16).hex(),
+                decided_at=now,
+                expires_at=to_time(to_seconds(now) + valid_seconds),
+            )
+            maintainer.sign(approval)
+            return self._journal.append(wire.Approved(**self._link(approval), approval=approval))
+
+    def record_check(self, result: wire.CheckResult) -> Answer:
+        """A Verifier's signed result, whose evidence has gone through `add_evidence`."""
+        with self.batch():
+            for file in result.evidence:
+                if not self.store.has_blob(file.sha256, file.size):
+                    raise UsageError(f"the result cites {file.name}, which the job does not hold")
+            return self._journal.append(wire.Checked(**self._link(result), result=result))
+
+    def record_close(self, candidate: TreeRef, parts: Iterable[Contents]) -> Answer:
+        """End the history. `parts` are the candidate's manifest, its commit and the change."""
+        with self.batch():
+            for part in parts:
+                self.add_part(part)
+            return self._journal.append(wire.Closed(**self._journal.link(), candidate=candidate))
+
+    def _link(self, claim: Bound) -> Link:
+        if not is_authentic(claim, encode(claim), self.terms.keys):
+            raise UsageError(f"{claim.signer_key_id} is no party to this job, or did not sign this")
+        return self._journal.link()

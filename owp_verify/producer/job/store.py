@@ -1,0 +1,187 @@
+"""A job's SQLite ledger. It stores what it is given, and knows no rule."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, MutableMapping
+from hashlib import sha256
+from pathlib import Path
+
+from bundle_format.archive.members import Member
+from bundle_format.errors import UsageError
+from bundle_format.limits import CHUNK_BYTES
+
+LEDGER_NAME = "job.sqlite3"
+FORMAT_VERSION = 1
+_APPLICATION_ID = 0x4F57504A  # "OWPJ"
+_WAIT_SECONDS = 30
+_ROWS_AT_ONCE = 256
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA journal_mode = WAL;
+CREATE TABLE receipts (sequence INTEGER PRIMARY KEY, line BLOB NOT NULL);
+CREATE TABLE parts (role TEXT NOT NULL, name TEXT NOT NULL, sha256 TEXT NOT NULL,
+                    UNIQUE (role, name));
+CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, size INTEGER NOT NULL,
+                    first_chunk INTEGER NOT NULL, last_chunk INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE open_calls (sequence INTEGER PRIMARY KEY, grant_id TEXT NOT NULL);
+CREATE TABLE seen_claims (claim BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE labels (label TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
+"""
+
+
+def is_job(folder: str | os.PathLike[str]) -> bool:
+    return Path(folder, LEDGER_NAME).is_file()
+
+
+class Store:
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        if create:
+            # It holds the secret that salts arguments, and whatever evidence was recorded.
+            path.touch(mode=0o600, exist_ok=False)
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        self.sql = sqlite3.connect(
+            uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        if create:
+            self.sql.executescript(_SCHEMA)
+        found = (self._value("PRAGMA application_id"), self._value("PRAGMA user_version"))
+        if found != (_APPLICATION_ID, FORMAT_VERSION):
+            raise UsageError(f"{path} is no job ledger that this release can read")
+        # A receipt is acknowledged only once it is on the disk.
+        self.sql.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        self._unsaved: list[tuple[int, bytes]] = []
+        self.open_calls = OpenCalls(self.sql)
+        self.seen_claims = SeenClaims(self.sql)
+
+    def _value(self, query: str, *parameters: object) -> object:
+        row = self.sql.execute(query, parameters).fetchone()
+        return row[0] if row else None
+
+    def setting(self, name: str) -> bytes | None:
+        found = self._value("SELECT value FROM settings WHERE name = ?", name)
+        return found if isinstance(found, bytes) else None
+
+    def set(self, name: str, value: bytes) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def append(self, sequence: int, line: bytes) -> None:
+        self._unsaved.append((sequence, line))
+        if len(self._unsaved) >= _ROWS_AT_ONCE:
+            self._save_receipts()
+
+    def save(self) -> None:
+        """Call before each commit."""
+        self._save_receipts()
+        self.open_calls.save()
+
+    def forget_unsaved(self) -> None:
+        self._unsaved.clear()
+        self.open_calls.forget_unsaved()
+
+    def _save_receipts(self) -> None:
+        self.sql.executemany("INSERT INTO receipts VALUES (?, ?)", self._unsaved)
+        self._unsaved.clear()
+
+    def lines(self, first: int = 1, last: int = 2**62) -> Iterator[bytes]:
+        if self._unsaved:
+            self._save_receipts()
+        query = "SELECT line FROM receipts WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
+        return (line for (line,) in self.sql.execute(query, (first, last)))
+
+    def last_sequence(self) -> int:
+        return int(self.sql.execute("SELECT max(sequence) FROM receipts").fetchone()[0])
+
+    def label(self, label: str, sequence: int) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?)", (label, sequence))
+
+    def labelled(self, label: str) -> int | None:
+        found = self._value("SELECT sequence FROM labels WHERE label = ?", label)
+        return found if isinstance(found, int) else None
+
+    def has_blob(self, digest: str, size: int) -> bool:
+        return self._value("SELECT size FROM blobs WHERE sha256 = ?", digest) == size
+
+    def add_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+        """Store content of any size once, and return its digest and size."""
+        hasher, size, ids = sha256(), 0, []
+        for chunk in chunks:
+            hasher.update(chunk)
+            size += len(chunk)
+            for start in range(0, len(chunk), CHUNK_BYTES):
+                row = (chunk[start : start + CHUNK_BYTES],)
+                ids.append(self.sql.execute("INSERT INTO chunks VALUES (NULL, ?)", row).lastrowid)
+        span = (ids[0], ids[-1]) if ids else (0, 0)
+        blob = (hasher.hexdigest(), size, *span)
+        if not self.sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?, ?)", blob).rowcount:
+            self.sql.execute("DELETE FROM chunks WHERE id BETWEEN ? AND ?", span)
+        return hasher.hexdigest(), size
+
+    def list_part(self, role: str, name: str, digest: str) -> None:
+        self.sql.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", (role, name, digest))
+
+    def parts(self, role: str) -> list[Member]:
+        rows = self.sql.execute(
+            "SELECT name, sha256, size, first_chunk, last_chunk "
+            "FROM parts JOIN blobs USING (sha256) WHERE role = ? ORDER BY parts.rowid",
+            (role,),
+        )
+        return [self._member(*row) for row in rows]
+
+    def _member(self, name: str, digest: str, size: int, first: int, last: int) -> Member:
+        def chunks() -> Iterator[bytes]:
+            query = "SELECT content FROM chunks WHERE id BETWEEN ? AND ? ORDER BY id"
+            return (content for (content,) in self.sql.execute(query, (first, last)))
+
+        return Member(name, size, chunks, sha256=digest)
+
+
+class OpenCalls(MutableMapping[int, str]):
+    """The grant of each allowed call that has no outcome yet."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self._unsaved: dict[int, str] = {}  # most are answered within the same transaction
+
+    def save(self) -> None:
+        self._sql.executemany("INSERT INTO open_calls VALUES (?, ?)", self._unsaved.items())
+        self.forget_unsaved()
+
+    def forget_unsaved(self) -> None:
+        self._unsaved.clear()
+
+    def __getitem__(self, sequence: int) -> str:
+        if sequence in self._unsaved:
+            return self._unsaved[sequence]
+        query = "SELECT grant_id FROM open_calls WHERE sequence = ?"
+        for (grant_id,) in self._sql.execute(query, (sequence,)).fetchall():
+            return str(grant_id)
+        raise KeyError(sequence)
+
+    def __setitem__(self, sequence: int, grant_id: str) -> None:
+        self._unsaved[sequence] = grant_id
+
+    def __delitem__(self, sequence: int) -> None:
+        if self._unsaved.pop(sequence, None) is None:
+            self._sql.execute("DELETE FROM open_calls WHERE sequence = ?", (sequence,))
+
+    def __iter__(self) -> Iterator[int]:
+        saved = self._sql.execute("SELECT sequence FROM open_calls ORDER BY sequence").fetchall()
+        return iter([*(sequence for (sequence,) in saved), *self._unsaved])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class SeenClaims:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+
+    def __contains__(self, claim: int) -> bool:
+        query = "SELECT 1 FROM seen_claims WHERE claim = ?"
+        return bool(self._sql.execute(query, (claim.to_bytes(15),)).fetchall())
+
+    def add(self, claim: int) -> None:
+        self._sql.execute("INSERT OR IGNORE INTO seen_claims VALUES (?)", (claim.to_bytes(15),))

@@ -1,0 +1,1 @@
+"""Readers of unsigned logs, one module for each format."""

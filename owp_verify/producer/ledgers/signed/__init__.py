@@ -1,0 +1,1 @@
+"""Readers of stores that hold signed records."""

@@ -1,0 +1,106 @@
+"""A ledger of signed objects as a bundle: the same from every store, faults and all."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from bundle_format.archive.members import Intake
+from bundle_format.bundle import Bundle
+from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.strict_json import canonical_or_verbatim
+from bundle_format.wire import owp_history_order
+from owp_verify.options import PathName
+from owp_verify.producer.ledgers.protocol import File, Ledger, SignedObject, Source
+from owp_verify.producer.ledgers.registry import find_ledger, recognised
+from owp_verify.producer.ledgers.signed.arrangement import CitedFiles, open_history, v01_history
+from owp_verify.producer.ledgers.signed.objects import ObjectHeader, read_header
+from owp_verify.producer.ledgers.signed.spool import Spool, scratch_database
+from owp_verify.producer.ledgers.urls import is_url, shown
+
+
+def is_signed_ledger(
+    source: PathName, *, query: str | None = None, ledger_format: str | None = None
+) -> bool:
+    """False for all that `owp-verify` reads by itself."""
+    location = os.fspath(source)
+    if query is not None or ledger_format is not None or is_url(location):
+        return True
+    return recognised(Source(location), signed=True) is not None
+
+
+@contextmanager
+def open_signed_ledger(
+    source: PathName,
+    *,
+    query: str | None = None,
+    ledger_format: str | None = None,
+    evidence_root: str | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Iterator[Bundle]:
+    location, intake = os.fspath(source), Intake(limits)
+    if evidence_root is not None and not os.path.isdir(evidence_root):
+        raise UsageError(f"the evidence root {evidence_root!r} is not a folder")
+    named = Source(location, query, limits=limits)
+    _, ledger = find_ledger(named, ledger_format, signed=True)
+    with scratch_database() as sql:
+        spool = Spool(sql)
+        profile = _fill(spool, ledger, named, intake)
+        files = CitedFiles(spool, evidence_root, _home(location), intake)
+        arrange = v01_history if profile == owp_history_order.PROFILE else open_history
+        yield arrange(spool, files, intake)
+
+
+def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
+    """Returns the history's profile."""
+    places: dict[str, str] = {}  # of each profile's first object
+    counts, held = Counter[str](), 0
+    for record in ledger.records(source):
+        if isinstance(record, File):
+            intake.count(record.content.name, record.content.size)
+            spool.add_file(record.content)
+        elif isinstance(record, SignedObject):
+            line = canonical_or_verbatim(record.json)
+            intake.limits.enforce("record_bytes", len(line), record.where)
+            header = read_header(line)
+            profile, role = header.kind() or _refuse(record, header)
+            places.setdefault(profile, record.where)
+            is_streamed = role == "receipts" and profile != owp_history_order.PROFILE
+            intake.count(record.where, len(line), members=0 if is_streamed else 1)
+            held += 0 if is_streamed else len(line)
+            intake.limits.enforce("buffer_bytes", held, record.where)
+            counts[role] += 1
+            spool.add_object(role, _rank(role, header), line)
+    if len(places) > 1:
+        both = " and ".join(f"{where} is of {profile}" for profile, where in places.items())
+        raise UsageError(f"{both}; a bundle holds one history")
+    if not counts["work-order"]:
+        found = f"{counts.total()} signed object(s), but no work order"
+        raise UsageError(f"{shown(source.location)} gives {found}")
+    spool.sort()
+    return next(iter(places))
+
+
+def _refuse(record: SignedObject, header: ObjectHeader) -> NoReturn:
+    """Leaving it out could hide a rejection or a withdrawal."""
+    what = "no work order, grant, receipt, report, decision or withdrawal"
+    raise UsageError(f"{record.where} is {what if header.members else 'no JSON object'}")
+
+
+def _rank(role: str, header: ObjectHeader) -> int:
+    if role == "receipts":
+        return header.sequence()
+    if role == "reports":  # each covers more of the history than the one before
+        return len(header.get("receipt_digests", list, []))
+    return int(role == "decision" and header.get("decision", str, "") != "accepted")
+
+
+def _home(location: str) -> str | None:
+    """The folder in which cited files are looked for by default."""
+    if location.startswith("sqlite:///"):
+        location = location.removeprefix("sqlite:///").partition("?")[0]
+    if is_url(location):
+        return None
+    return location if os.path.isdir(location) else os.path.dirname(location) or "."

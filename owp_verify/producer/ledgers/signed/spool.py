@@ -1,0 +1,77 @@
+"""A history's objects and files on a scratch disk, from where they come back in order."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from hashlib import sha256
+
+from bundle_format.archive.members import Member
+from bundle_format.errors import UsageError
+
+
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
+    """It has no name that another program could open, and it is gone however the run ends."""
+    try:
+        with closing(sqlite3.connect("", isolation_level=None)) as sql:
+            sql.executescript("PRAGMA journal_mode = OFF; PRAGMA page_size = 16384; BEGIN")
+            yield sql
+    except sqlite3.OperationalError as error:
+        raise UsageError(f"cannot use the temporary folder (TMPDIR): {error}") from None
+
+
+class Spool:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        sql.execute("CREATE TABLE objects (role TEXT, rank INTEGER, line BLOB)")
+        sql.execute("CREATE TABLE chunks (content BLOB)")
+        sql.execute("CREATE TABLE files (name BLOB PRIMARY KEY, size, sha256, first, last)")
+        sql.execute("CREATE TABLE positions (object INTEGER)")
+        self._chunks = 0
+
+    def add_object(self, role: str, rank: int, line: bytes) -> None:
+        self._sql.execute("INSERT INTO objects VALUES (?, ?, ?)", (role, rank, line))
+
+    def add_file(self, file: Member) -> None:
+        first, hasher = self._chunks + 1, sha256()
+        for chunk in file.chunks():
+            hasher.update(chunk)
+            self._sql.execute("INSERT INTO chunks VALUES (?)", (chunk,))
+            self._chunks += 1
+        if (known := self.file(file.name)) and known.sha256 != hasher.hexdigest():
+            raise UsageError(f"the ledger has two different files named {file.name}")
+        row = (_key(file.name), file.size, hasher.hexdigest(), first, self._chunks)
+        self._sql.execute("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?)", row)
+
+    def sort(self) -> None:
+        """Objects of one rank go by their bytes, so the order of arrival never shows."""
+        self._sql.execute(
+            "INSERT INTO positions SELECT rowid FROM objects WHERE role = 'receipts' "
+            "ORDER BY rank, line"
+        )
+
+    def objects(self, role: str) -> list[bytes]:
+        query = "SELECT line FROM objects WHERE role = ? ORDER BY rank, line"
+        return [line for (line,) in self._sql.execute(query, (role,))]
+
+    def lines(self, first: int = 1, last: int = 2**62) -> Iterator[bytes]:
+        """The receipts at these positions."""
+        query = (
+            "SELECT line FROM positions JOIN objects ON objects.rowid = object "
+            "WHERE positions.rowid BETWEEN ? AND ? ORDER BY positions.rowid"
+        )
+        return (line for (line,) in self._sql.execute(query, (first, last)))
+
+    def file(self, name: str) -> Member | None:
+        query = "SELECT size, sha256, first, last FROM files WHERE name = ?"
+        row = self._sql.execute(query, (_key(name),)).fetchone()
+
+        def chunks() -> Iterator[bytes]:
+            query = "SELECT content FROM chunks WHERE rowid BETWEEN ? AND ? ORDER BY rowid"
+            return (content for (content,) in self._sql.execute(query, row[2:]))
+
+        return Member(name, row[0], chunks, sha256=row[1]) if row else None
+
+
+def _key(name: str) -> bytes:
+    return name.encode(errors="backslashreplace")

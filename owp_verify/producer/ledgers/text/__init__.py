@@ -1,0 +1,1 @@
+"""Reading lines and JSON values from files, for every reader."""

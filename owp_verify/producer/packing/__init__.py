@@ -1,0 +1,1 @@
+"""Writing bundle files, without the parts that hold credentials."""

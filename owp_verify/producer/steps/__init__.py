@@ -1,0 +1,1 @@
+"""The steps of a job: start, check, close and decide."""

@@ -1,0 +1,132 @@
+"""Signing a work order and starting its job, whole or not at all."""
+
+import os
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bundle_format.errors import UsageError
+from bundle_format.git_objects import SUBMODULE_MODE
+from bundle_format.signatures.signing import Signer
+from owp_verify.options import PathName
+from owp_verify.producer.job import Contents, Job, is_job
+from owp_verify.producer.job.creation import publish_ledger
+from owp_verify.producer.job.job_folder import WORKSPACE_SETTING
+from owp_verify.producer.job.key_folder import refuse_keys_inside
+from owp_verify.producer.job.private_keys import party_signer
+from owp_verify.producer.job.store import LEDGER_NAME
+from owp_verify.producer.orders import OrderDraft, read_order_file
+from owp_verify.producer.orders.mistakes import mistake
+from owp_verify.producer.orders.terms import unsigned_order
+from owp_verify.producer.workspace.change import EXCLUDES_SETTING, KEPT_ROLE, UNNAMED_BASE_SETTING
+from owp_verify.producer.workspace.entries import content_on_disk
+from owp_verify.producer.workspace.snapshots import Snapshot, Workspace, open_workspace
+from owp_verify.profiles.open.order import Terms
+from owp_verify.replay.candidate import some_of
+from owp_verify.replay.grants import covers
+
+_IGNORE_ALL = b"*\n"
+_UNFINISHED = ".starting-"
+
+
+def start_job(
+    order: OrderDraft | PathName, folder: PathName, keys: PathName, *, grants: bool = True
+) -> Job:
+    """Sign a draft or a TOML file, and open its new job with the Sidecar's key.
+
+    With `grants`, each developer gets one named after it, with an equal share of each quota.
+    """
+    draft = order if isinstance(order, OrderDraft) else read_order_file(order)
+    source = "the work order" if isinstance(order, OrderDraft) else os.fspath(order)
+    signed, folder = unsigned_order(draft, source), Path(folder)
+    terms = Terms(signed)
+
+    def signer(role: str) -> Signer:
+        name = terms.names_of(role)[0]
+        return party_signer(keys, name, terms.key_of[name])
+
+    with open_workspace(Path(draft.workspace), without=folder) as workspace:
+        _check_places(workspace, folder, keys)
+        maintainer, sidecar = signer("maintainer"), signer("sidecar")
+        manager = signer("manager") if grants else None
+        if not isinstance(order, OrderDraft):
+            workspace.excludes += _ignore_rule(Path(order), workspace)
+        if draft.base and not (workspace.git and workspace.git.resolve(draft.base)):
+            raise mistake(source, "base", f"is no commit in {workspace.root}")
+        base, not_in_git = workspace.base(draft.base)
+        if not draft.base:
+            _refuse_untracked(workspace, base)
+        signed.base = base.ref
+        maintainer.sign(signed)
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder.resolve().is_relative_to(workspace.root):
+            (folder / ".gitignore").write_bytes(_IGNORE_ALL)
+        with TemporaryDirectory(dir=folder, prefix=_UNFINISHED) as unfinished:
+            with Job.start(unfinished, signed, base.manifest, sidecar) as job, job.batch():
+                _remember(job, workspace, base, not_in_git)
+                if workspace.git and not draft.base:
+                    job.store.set(UNNAMED_BASE_SETTING, b"yes")
+                if manager:
+                    _grant_shares(job, manager)
+            publish_ledger(Path(unfinished, LEDGER_NAME), folder)
+    return Job(folder, sidecar)
+
+
+def _check_places(workspace: Workspace, folder: Path, keys: PathName) -> None:
+    if is_job(folder):
+        raise UsageError(f"{folder} holds a job already; choose another folder")
+    refuse_keys_inside(keys, workspace.root, "the workspace")
+    refuse_keys_inside(keys, folder, "the job folder")
+    if not folder.resolve().is_relative_to(workspace.root):
+        return
+    # The job folder is left out of the candidate, so it must not take any of the work with it.
+    if workspace.git is None:
+        raise UsageError(f"{folder} lies inside the plain folder {workspace.root}; put it outside")
+    if not all(map(_is_left_by_start, folder.glob("*"))):
+        raise UsageError(
+            f"{folder} lies inside the workspace and is not empty; choose a new folder"
+        )
+
+
+def _refuse_untracked(workspace: Workspace, base: Snapshot) -> None:
+    """Once in the base, such a file could be neither ignored nor deleted as no part of the work."""
+    if (
+        (untracked := workspace.untracked_in(base))
+        and workspace.git
+        and workspace.git.resolve("HEAD")
+    ):
+        raise UsageError(
+            f"git does not track {some_of(untracked)} in {workspace.root}, so no commit would "
+            "match the work; `git add` what belongs to it, and list the rest in .git/info/exclude"
+        )
+
+
+def _is_left_by_start(path: Path) -> bool:
+    if path.name == ".gitignore":
+        return path.read_bytes() in (b"", _IGNORE_ALL)
+    return path.name.startswith(_UNFINISHED)
+
+
+def _ignore_rule(order_file: Path, workspace: Workspace) -> bytes:
+    """The order's own file is no part of the work, unless git tracks it."""
+    path = order_file.resolve()
+    if not path.is_relative_to(workspace.root):
+        return b""
+    literal = re.sub(r"[\\*?\[ ]", r"\\\g<0>", path.relative_to(workspace.root).as_posix())
+    return os.fsencode(f"/{literal}\n")
+
+
+def _remember(job: Job, workspace: Workspace, base: Snapshot, not_in_git: list[str]) -> None:
+    job.store.set(WORKSPACE_SETTING, os.fsencode(workspace.root))
+    if workspace.git:
+        job.store.set(EXCLUDES_SETTING, workspace.excludes)
+    for entry in map(base.entries.__getitem__, not_in_git):
+        if entry.mode != SUBMODULE_MODE and covers(job.order.write_roots, entry.path):
+            job.add_part(Contents(KEPT_ROLE, entry.path, content_on_disk(workspace.root, entry)))
+
+
+def _grant_shares(job: Job, manager: Signer) -> None:
+    count = len(job.terms.developers)
+    for place, developer in enumerate(job.terms.developers):
+        shares = {q.name: q.limit // count + (place < q.limit % count) for q in job.order.quotas}
+        job.delegate(manager, developer, quotas=shares)

@@ -1,0 +1,159 @@
+"""A call's predicates, evaluated again. SPEC 6.4."""
+
+from msgspec import structs
+
+from bundle_format.strict_json import digest_of
+from bundle_format.wire import owp_history_order as order_wire
+from bundle_format.wire import owp_history_receipts as wire
+from owp_verify.profiles.owp_history.digests import derived, is_sorted
+from owp_verify.profiles.owp_history.order import Terms
+from owp_verify.replay.findings import Flag
+from owp_verify.replay.grants import Action, Grant, covers
+
+_FALSE, _CLOSED = "PREDICATE_FALSE", "FAIL_CLOSED"
+_MISSHAPEN = "a result that its input cannot have"
+
+
+def replay(
+    call: wire.ToolCall,
+    arguments: wire.Arguments,
+    terms: Terms,
+    grant: Grant,
+    action: Action,
+    flag: Flag,
+) -> None:
+    """Check the recorded results, and give `action` the paths and objections that follow."""
+    specs = _applicable(call, arguments, terms.order)
+    results = call.predicate_results
+    _scope(call, arguments, action)
+    if [spec.predicate_id for spec in specs] != [result.predicate_id for result in results]:
+        flag("predicate-wrong", "does not record exactly the predicates that apply to it")
+        return
+    for spec, result in zip(specs, results, strict=True):
+        name = spec.__struct_config__.tag
+        error = _error(spec, result, call, arguments, terms, grant)
+        input_digest = derived(
+            "predicate-input/v0.1", predicate_id=spec.predicate_id, input=result.input
+        )
+        if (result.arguments_digest, result.input_digest) != (
+            digest_of(spec.arguments),
+            input_digest,
+        ):
+            flag("predicate-wrong", f"gives {name} digests that are not of its arguments and input")
+        if (result.passed, result.error_code) != (error is None, error):
+            recorded = "passed" if result.passed else result.error_code
+            flag(
+                "predicate-wrong", f"records {name} as {recorded}; replay gives {error or 'passed'}"
+            )
+        if error and not isinstance(spec, order_wire.TestsSpec):
+            action.predicate_objection = f"the predicate {name} does not hold"
+
+
+def _applicable(
+    call: wire.ToolCall, arguments: wire.Arguments, order: order_wire.WorkOrder
+) -> list[order_wire.PredicateSpec]:
+    specs: list[order_wire.PredicateSpec] = [*order.preconditions, *order.invariants]
+    if getattr(arguments, "test_mode", None) == "verifier" and call.policy_decision == "allow":
+        specs += order.postconditions
+    specs = [spec for spec in specs if call.tool_name in spec.applies_to_tools]
+    return sorted(specs, key=lambda spec: spec.predicate_id)
+
+
+def _requested_paths(arguments: wire.Arguments) -> list[str]:
+    if isinstance(arguments, wire.ReadArguments):
+        return [arguments.path]
+    return arguments.target_paths if isinstance(arguments, wire.PatchArguments) else []
+
+
+def _scope(call: wire.ToolCall, arguments: wire.Arguments, action: Action) -> None:
+    requested = _requested_paths(arguments)
+    inputs = [r.input for r in call.predicate_results if isinstance(r, wire.PathResult)]
+    if call.policy_decision == "deny":
+        # A Sidecar weighs roots by the last path predicate alone, and its denial is held to that.
+        inputs = inputs[-1:]
+        if not inputs:
+            return
+    resolved = [entry.resolved_relative_path for one in inputs for entry in one.resolved_entries]
+    if None in resolved or any(
+        one.requested_paths != requested or not one.resolution_manifest_digest for one in inputs
+    ):
+        action.capability_objection = "its paths were not all resolved"
+    paths = list(dict.fromkeys([*requested, *filter(None, resolved)]))
+    if isinstance(arguments, wire.ReadArguments):
+        action.reads = paths
+    else:
+        action.writes = paths
+
+
+def _error(
+    spec: order_wire.PredicateSpec,
+    result: wire.PredicateResult,
+    call: wire.ToolCall,
+    arguments: wire.Arguments,
+    terms: Terms,
+    grant: Grant,
+) -> str | None:
+    """None for a pass. An input other than the one that replay expects fails closed."""
+    match spec, result:
+        case order_wire.PathSpec(arguments=paths), wire.PathResult():
+            return _path_error(paths, result.input, _requested_paths(arguments))
+        case order_wire.ToolSpec(arguments=tools), wire.ToolResult():
+            if result.input.actual_tool_name != call.tool_name:
+                return _CLOSED
+            return None if call.tool_name == tools.tool_name else _FALSE
+        case order_wire.QuotaSpec(arguments=quota), wire.QuotaResult():
+            balance = grant.remaining["tool_calls"]
+            expected = (grant.id, "tool_calls", 1, balance, call.previous_receipt_digest)
+            if structs.astuple(result.input) != expected:
+                return _CLOSED
+            return None if (quota.metric, quota.amount) == ("tool_calls", 1) and balance else _FALSE
+        case order_wire.TestsSpec(), wire.TestsResult() if isinstance(
+            arguments, wire.TestArguments
+        ):
+            return _tests_error(result.input, call, arguments, terms.tests["verifier"])
+    return _MISSHAPEN
+
+
+def _path_error(
+    rule: order_wire.PathRule, given: wire.PathInput, requested: list[str]
+) -> str | None:
+    resolved = [entry.resolved_relative_path for entry in given.resolved_entries]
+    if (
+        [entry.requested_path for entry in given.resolved_entries] != given.requested_paths
+        or not is_sorted(given.requested_paths)
+        or (given.resolution_manifest_digest is None and any(resolved))
+    ):
+        return _MISSHAPEN
+    if given.requested_paths != requested:
+        return _CLOSED
+    if given.resolution_manifest_digest is None:
+        return _FALSE
+    if None in resolved:
+        return _CLOSED
+    paths = [*requested, *filter(None, resolved)]
+    return None if all(covers(rule.allowed_roots, path) for path in paths) else _FALSE
+
+
+def _tests_error(
+    given: wire.TestsInput,
+    call: wire.ToolCall,
+    arguments: wire.TestArguments,
+    profile: order_wire.TestProfile,
+) -> str | None:
+    if (given.actual_exit_code is None) != (given.test_evidence_digest is None):
+        return _MISSHAPEN
+    expected = structs.replace(
+        given,
+        command_digest=profile.command_digest,
+        expected_exit_code=profile.expected_exit_code,
+        container_image_digest=profile.container_image_digest,
+        fixed_test_source_digest=profile.fixed_test_source_digest,
+        source_commit=arguments.source_commit,
+        candidate_commit=arguments.candidate_commit,
+        workspace_manifest_digest=arguments.workspace_manifest_digest,
+    )
+    if given != expected or given.actual_exit_code is None:
+        return _CLOSED
+    if call.execution_status == "failed":
+        return _MISSHAPEN
+    return None if given.actual_exit_code == profile.expected_exit_code else _FALSE

@@ -1,0 +1,86 @@
+"""The state of one verification: its settings, its findings, and the facts learned so far."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.signatures.signing import Signed
+from owp_verify.replay.candidate import Delivery
+from owp_verify.replay.findings import Findings
+from owp_verify.replay.grants import Action, Ruling
+from owp_verify.verdict import (
+    Candidate,
+    CheckSummary,
+    DecisionSummary,
+    History,
+    Order,
+    OtherBundle,
+    Party,
+    Timestamp,
+)
+
+
+class Settings(Struct, frozen=True):
+    """How the caller wants a bundle to be read. Nothing in a bundle changes these."""
+
+    limits: Limits = DEFAULT_LIMITS
+    cores: int = 1
+    may_fork: bool = False
+    replay: bool = False  # rebuild the candidate from the bundle's files
+    caller_keys: Mapping[str, bytes] = {}  # public keys by id
+
+
+class Signing:
+    """How many records a key signed, and the earliest and latest time that they state."""
+
+    __slots__ = ("count", "first", "last")
+
+    def __init__(self, at: str) -> None:
+        self.count, self.first, self.last = 0, at, at
+
+
+class Context:
+    """Passed to every rule. A profile fills in the facts, and later steps read them."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.findings = Findings(self.settings.limits.findings_per_code)
+        # Called with each replayed receipt, for reports and disputes. It decides nothing.
+        self.watcher: Callable[[Any, Action, Ruling], None] | None = None
+
+        self.bundle_id: str | None = None  # None if the input is no bundle
+        self.profile: str | None = None
+        self.order: Order | None = None
+        self.keys: Mapping[str, bytes] = {}  # the public keys that the work order names
+        self.parties: list[Party] = []
+        self.signings: dict[str, Signing] = {}  # by key id
+        self.history = History()
+        self.is_cut_short = False  # the bundle lists receipts that replay did not reach
+        # The Sidecar's key id, once it has broken a rule itself. From then on its receipts
+        # are no evidence against anyone else.
+        self.discredited: str | None = None
+        self.acceptor_records: list[Signed] = []  # authentic decisions and withdrawals
+        self.tested_by: set[str] = set()  # ids of the records that `tested` rests on
+        self.verifications: list[Any] = []  # a package's authentic verification decisions
+        self.checks: list[CheckSummary] = []
+        self.decisions: list[DecisionSummary] = []
+        self.delivery: Delivery | None = None
+        self.candidate: Candidate | None = None  # the delivery, compared with the caller's files
+        self.timestamps: list[Timestamp] = []
+        self.existed_by: str | None = None  # the time of the earliest trusted timestamp
+        self.against: list[OtherBundle] = []
+
+    def aside(self) -> Context:
+        """A new context for reading another bundle, whose findings must not count here."""
+        return Context(Settings(self.settings.limits, self.settings.cores))
+
+    def signed(self, key_id: str, at: str) -> None:
+        """Count a valid signature by this key on a record that is dated `at`."""
+        signing = self.signings.get(key_id) or self.signings.setdefault(key_id, Signing(at))
+        signing.count += 1
+        if at > signing.last:
+            signing.last = at
+        elif at < signing.first:
+            signing.first = at

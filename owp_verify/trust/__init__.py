@@ -1,0 +1,1 @@
+"""What the caller trusts: keys, the trust file and timestamp authorities."""

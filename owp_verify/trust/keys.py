@@ -1,0 +1,186 @@
+"""Whose word the caller takes. A key is trusted for a role, and only the caller can say so.
+
+SPEC 4, step 7.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct, structs
+
+from bundle_format.errors import UsageError
+from bundle_format.signatures.public_keys import resolve_key
+from owp_verify.codes import WORK
+from owp_verify.replay.context import Context
+from owp_verify.verdict import Claim, Party
+
+ROLES = ("maintainer", "manager", "developer", "verifier", "sidecar", "acceptor")
+_NO_TIMESTAMP = "and no trusted timestamp shows this to be older"
+
+
+class TrustedKey(Struct, frozen=True, kw_only=True):
+    role: str | None  # None for an entry that only revokes
+    key_id: str
+    public_key: bytes | None = None
+    name: str | None = None
+    valid_from: str | None = None
+    valid_until: str | None = None
+    revoked_at: str | None = None
+
+
+class Authority(Struct, frozen=True):
+    """A timestamp authority."""
+
+    name: str
+    roots: bytes  # certificates as PEM
+
+
+class Trust(Struct, frozen=True, dict=True):
+    keys: tuple[TrustedKey, ...] = ()
+    at: str | None = None  # the caller's present; no clock is read in its place
+    authorities: tuple[Authority, ...] = ()
+
+    # An auditor's file may list thousands of keys, for as many bundles.
+    @cached_property
+    def roles(self) -> set[str | None]:
+        return {key.role for key in self.keys}
+
+    @cached_property
+    def public_keys(self) -> dict[str, bytes]:
+        return {key.key_id: key.public_key for key in self.keys if key.public_key}
+
+    @cached_property
+    def entries_by_id(self) -> dict[str, list[TrustedKey]]:
+        entries: dict[str, list[TrustedKey]] = {}
+        for key in self.keys:
+            entries.setdefault(key.key_id, []).append(key)
+        return entries
+
+
+def parse_key(given: str) -> TrustedKey:
+    """`[ROLE=]KEY`, as on the command line."""
+    prefix, equals, rest = given.partition("=")
+    role = prefix.strip().lower()
+    if not equals or role not in ROLES:
+        if rest and role.isalpha() and len(role) < 20:
+            raise UsageError(f"{prefix!r} is not a role; the roles are {', '.join(ROLES)}")
+        role, rest = "maintainer", given
+    key_id, public_key = resolve_key(rest)
+    return TrustedKey(role=role, key_id=key_id, public_key=public_key)
+
+
+def apply_trust(
+    context: Context, trust: Trust, *, order_is_pinned: bool, id_is_pinned: bool
+) -> None:
+    """Establish `intact` if the signatures rest on something that the caller trusts."""
+    if context.order is None:
+        # An envelope's signers stand each for itself, so one that counts is enough.
+        context.parties = [
+            p for p in context.parties if _counts(context, trust, p)
+        ] or context.parties
+    for party in context.parties:
+        _weigh_party(context, trust, party)
+    named = trust.roles
+    # A pinned id must not stand in for a named key where nothing is signed at all.
+    shows_signers = context.parties or (
+        id_is_pinned
+        and all(Claim.INTACT not in finding.claims for finding in context.findings.listed)
+    )
+    for role in ROLES:
+        if shows_signers and role in named and all(party.role != role for party in context.parties):
+            context.findings.add(
+                "key-untrusted", "keys", f"you named a {role} key, and the bundle has no {role}"
+            )
+    maintainers = [party for party in context.parties if party.role == "maintainer"]
+    if order_is_pinned or any(party.trusted for party in maintainers):
+        context.findings.establish(Claim.INTACT)
+        return
+    if id_is_pinned:
+        context.findings.establish(Claim.INTACT)
+    if maintainers and "maintainer" not in named:
+        context.findings.add(
+            "no-anchor",
+            "work order",
+            "no key of yours vouches for it; if its Maintainer's key is the right one, "
+            f"pass --key {maintainers[0].key_id}",
+            claims=WORK if id_is_pinned else None,
+        )
+
+
+def drop_unbacked_accusations(context: Context, *, order_is_pinned: bool) -> None:
+    """Anyone can write a work order that names an honest key, and a history that accuses it."""
+    witnesses = ("maintainer", "sidecar")
+    if order_is_pinned or any(p.trusted for p in context.parties if p.role in witnesses):
+        return
+    for index, finding in enumerate(context.findings.listed):
+        if finding.actor not in (None, finding.signer) and finding.actor not in context.signings:
+            context.findings.listed[index] = structs.replace(finding, actor=None)
+
+
+def is_unlisted(trust: Trust, role: str, key_id: str) -> bool:
+    """The caller named keys for this role, and this is none of them."""
+    return role in trust.roles and not _entries_for(trust, role, key_id)
+
+
+def _weigh_party(context: Context, trust: Trust, party: Party) -> None:
+    where = f"{party.role} key"
+    signing = context.signings.get(party.key_id)
+    party.signed = signing.count if signing else 0
+    if entries := _entries_for(trust, party.role, party.key_id):
+        party.trusted, party.trusted_as = True, entries[0].name
+    elif party.role in trust.roles:
+        context.findings.add(
+            "key-untrusted", where, f"{party.key_id} is not a {party.role} key that you gave"
+        )
+    for code, problem in _faults_of(context, trust, party):
+        context.findings.add(code, where, f"{party.key_id} {problem}")
+
+
+def _counts(context: Context, trust: Trust, party: Party) -> bool:
+    is_named = bool(_entries_for(trust, party.role, party.key_id))
+    return is_named and not any(_faults_of(context, trust, party))
+
+
+def _faults_of(context: Context, trust: Trust, party: Party) -> Iterator[tuple[str, str]]:
+    if signing := context.signings.get(party.key_id):
+        times = (signing.first, signing.last, context.existed_by)
+        yield from key_faults(trust, party.role, party.key_id, *times)
+
+
+def _entries_for(trust: Trust, role: str, key_id: str) -> list[TrustedKey]:
+    return [key for key in trust.entries_by_id.get(key_id, ()) if key.role == role]
+
+
+def key_faults(
+    trust: Trust, role: str, key_id: str, first: str, last: str, proven: str | None
+) -> Iterator[tuple[str, str]]:
+    """Why records dated `first` to `last`, and timestamped at `proven`, do not count for a key."""
+    periods = _entries_for(trust, role, key_id)
+    faults = [_period_fault(key, first, last, proven, trust.at) for key in periods]
+    if faults and all(faults):
+        yield "key-out-of-period", str(faults[0])
+    revoked_at = _earliest(key.revoked_at for key in trust.entries_by_id.get(key_id, ()))
+    # Whoever stole a key can write any date with it, so only a timestamp counts here.
+    if revoked_at and not (proven and proven < revoked_at):
+        yield "key-revoked", f"was revoked at {revoked_at}, {_NO_TIMESTAMP}"
+
+
+def _period_fault(
+    key: TrustedKey, first: str, last: str, proven: str | None, now: str | None
+) -> str | None:
+    if key.valid_from and first < key.valid_from:
+        return f"signed at {first}, before its period began at {key.valid_from}"
+    if key.valid_until is None:
+        return None
+    if last > key.valid_until:
+        return f"signed at {last}, after its period ended at {key.valid_until}"
+    existed_by = _earliest([now, proven])
+    if existed_by is None:
+        return f"is valid until {key.valid_until}; say that this is still to come with --at now"
+    if existed_by > key.valid_until:
+        return f"expired at {key.valid_until}, {_NO_TIMESTAMP}"
+    return None
+
+
+def _earliest(times: Iterable[str | None]) -> str | None:
+    return min(filter(None, times), default=None)
