@@ -1,28 +1,11 @@
-"""Masking whatever looks like a credential, in what is recorded and in what is shown."""
+"""Finding and masking credentials, in what is recorded, packed and shown.
 
-from collections.abc import Iterable, Iterator
+`rules` has the patterns, `judge` drops their false alarms, and `scan` runs both over a stream.
+`search` says where credentials are, also inside the archives that `archives` opens. `markers`
+replaces them, and `masking` does so for reports. Nothing here returns or prints a credential.
+"""
 
-from owp_verify.credentials.scan import blocks, is_plainly_clean
+from owp_verify.credentials.markers import mask, mask_stream, mask_text
+from owp_verify.credentials.search import UNSCANNED, Secret, find, refuse
 
-
-def mask(content: bytes) -> bytes:
-    """`content` with a marker in place of each credential; the same object if it has none."""
-    if is_plainly_clean(content):
-        return content
-    masked = b"".join(mask_stream([content]))
-    return content if masked == content else masked
-
-
-def mask_text(text: str) -> str:
-    return mask(text.encode(errors="backslashreplace")).decode(errors="replace")
-
-
-def mask_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """As `mask`, in constant memory. The result does not depend on where the chunks end."""
-    for block in blocks(chunks):
-        pieces, position = [], block.start
-        for span in block.spans:
-            pieces += [block.window[position : span.start], span.marker()]
-            position = span.end
-        pieces.append(block.window[position : block.end])
-        yield b"".join(pieces)
+__all__ = ["UNSCANNED", "Secret", "find", "mask", "mask_stream", "mask_text", "refuse"]

@@ -1,58 +1,57 @@
-"""Reports are passed on, and their input may never have been scanned for credentials."""
+"""Masking the text in reports, whose input may never have been scanned for credentials."""
 
-import re
 from functools import lru_cache
 
 from msgspec.structs import replace
 
+from bundle_format.limits import LABEL_LENGTH
+from owp_verify.credentials.markers import mask_text
 from owp_verify.verdict import Report
-lazy from owp_verify.credentials import mask_text
 
-# Loading the scanner takes longer than verifying a short history, so it is loaded only for text
-# that has a long run which is no plain name, or a word that the scanner's rules begin with.
-_WORTH_A_SCAN = re.compile(
-    r"[^\W_]{16}|(?=[a-z_-]{0,22}[0-9A-Z])[\w~-]{23}|[\0@]|Q~|ya29|(?i:"
-    r"passw|passph|(?:pass|pwd)\W*[:=]|authorization|cookie|curl |private.(?:key|lines)|hooks"
-    r'|(?:secret|token|key|credential|auth|_pat|bearer|sig|"d)\w{,40}(?:\\[nrt]|\W){1,99}'
-    r"(?:value|[\w+/~.%\\-]{16}))"
-)
-
-
-def masked(text: str) -> str:
-    if not _WORTH_A_SCAN.search(text):
-        return text
-
-    return mask_text(text)
+masked = mask_text
+_masked_note = lru_cache(mask_text)  # most notes are the same for every input of a run
 
 
 def clipped(text: str, most: int) -> str:
-    """Masked first: what is left of a credential may no longer look like one."""
-    text = masked(text)
+    """Mask text, and then cut it. In the other order, half a credential would go unnoticed."""
+    text = mask_text(text)
     return text if len(text) <= most else f"{text[:most]} ..."
 
 
-_masked_note = lru_cache(masked)  # most are the same for every input of a run
+def masked_label(text: str) -> str:
+    """Mask the place or the message of a fault, which may have been cut at LABEL_LENGTH.
+
+    Half a credential does not look like one, so a label of that length loses its last word.
+    """
+    if len(text) >= LABEL_LENGTH:
+        text = f"{text[: text.rfind(' ') + 1]}..."
+    return mask_text(text)
 
 
 def masked_report(report: Report) -> Report:
-    """Ids, digests and times have a fixed form, and the names of inputs are the caller's own."""
+    """Mask every free text in a report.
+
+    Ids, digests and times have a fixed form, and the names of inputs come from the caller.
+    """
     order, candidate = report.work_order, report.candidate
     return replace(
         report,
-        profile=report.profile and masked(report.profile),
+        profile=report.profile and mask_text(report.profile),
         findings=[
-            replace(finding, where=masked(finding.where), message=masked(finding.message))
+            replace(
+                finding, where=masked_label(finding.where), message=masked_label(finding.message)
+            )
             for finding in report.findings
         ],
         not_established=list(map(_masked_note, report.not_established)),
         work_order=order
         and replace(
             order,
-            objective=masked(order.objective),
-            repository=order.repository and masked(order.repository),
+            objective=mask_text(order.objective),
+            repository=order.repository and mask_text(order.repository),
             write_roots=_each(order.write_roots),
         ),
-        parties=[replace(party, name=masked(party.name)) for party in report.parties],
+        parties=[replace(party, name=mask_text(party.name)) for party in report.parties],
         candidate=candidate and replace(candidate, changed_paths=_each(candidate.changed_paths)),
         against=[
             replace(other, taken=_each(other.taken), left=_each(other.left))
@@ -62,4 +61,4 @@ def masked_report(report: Report) -> Report:
 
 
 def _each(texts: list[str]) -> list[str]:
-    return list(map(masked, texts))
+    return list(map(mask_text, texts))

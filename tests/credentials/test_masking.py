@@ -10,9 +10,7 @@ from fixtures.builder import shapes
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import CANDIDATE, OpenJob
 from fixtures.builder.repository import SOURCE
-from owp_verify.credentials import mask_text
-from owp_verify.credentials.masking import masked
-from tests.support.fake_secrets import EVERY, TOKEN, private_keys, some
+from tests.support.fake_secrets import TOKEN, private_keys, some
 
 PEM = private_keys(Encoding.PEM)[2]
 PASSWORD = some(12)
@@ -90,14 +88,6 @@ def test_show_diff_and_attest_mask(save, run_bundle, tmp_path):
 def test_a_diff_says_that_it_may_hide_a_change(render, save, key):
     page = render(save(open_job()), "--key", key)[1]["html"]
     assert "so a change to it may not show" in page
-
-
-def test_whatever_the_scanner_flags_is_thought_worth_a_scan():
-    plain = "Zq8/rT2.mX5/kW9.vB3/nL7.pD4/hS6"  # no long run gives it away
-    texts = [around % secret for _, around, secret in EVERY] + [PEM.decode()]
-    texts += [around % value for _, around, _ in EVERY for value in (plain, "let-me-in")]
-    for text in texts + list(map(json.dumps, texts)):
-        assert masked(text) == mask_text(text)
 
 
 def test_an_error_message_masks(run_verify):

@@ -9,21 +9,21 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.manifest import BLOB_FOLDER, MANIFEST_NAME, Part
 from bundle_format.strict_json import encode
+from owp_verify.credentials import Secret, mask_text
 from owp_verify.producer.packing.screen import Screen
-from owp_verify.producer.secrets import Secret, mask_text
 
 Progress = Callable[[int, int], object]  # bytes done, and bytes in all
 
 
 class Withheld(NamedTuple):
-    """A part that was at hand and was left out: for these findings, or else on request."""
+    """A part that was left out because of `secrets` or, if that is empty, on request."""
 
     part: Part
     secrets: list[Secret]
 
 
 class Copier:
-    """Writes the one bundle that `copies` are copies of. They are keyed by a name for messages."""
+    """Writes one bundle from one or more copies of it. Messages name a copy by its key."""
 
     def __init__(
         self, copies: Mapping[str, Bundle], file: IO[bytes], progress: Progress | None = None
@@ -41,13 +41,16 @@ class Copier:
         self._may_be_cut = len(copies) > 1
 
     def write(self, screen: Screen, withhold: Collection[str] = ()) -> list[Withheld]:
-        """`withhold` holds digests. Every copy is read whole, so that no fault goes unseen."""
+        """Write the tar, without the digests in `withhold` and the parts that `screen` flags.
+
+        Every copy is read to its end, so that no damage goes unseen.
+        """
         screen.check_manifest()
         manifest = encode(self._manifest)
         _drain(self._written(MANIFEST_NAME, len(manifest), [manifest]))
         withheld = []
         for digest, parts in self._contents.items():
-            found = self._take(parts, None if digest in withhold else screen)
+            found = self._write_content(parts, None if digest in withhold else screen)
             if found or (found is not None and digest in withhold):
                 withheld += [Withheld(part, found) for part in parts]
         self._file.write(tar.END_OF_ARCHIVE)
@@ -55,8 +58,11 @@ class Copier:
             refuse_damaged_source(name, copy, may_be_cut=self._may_be_cut)
         return withheld
 
-    def _take(self, parts: list[Part], screen: Screen | None) -> list[Secret] | None:
-        """Write one content unless it holds secrets or has no screen. None if no copy has it."""
+    def _write_content(self, parts: list[Part], screen: Screen | None) -> list[Secret] | None:
+        """Write the content that `parts` share, unless the screen flags it or there is no screen.
+
+        Returns the findings, or None if no copy has the content.
+        """
         found, part = None, parts[0]
         for name, copy in self._copies.items():
             start = self._file.tell()
@@ -91,7 +97,7 @@ class Copier:
 
 
 def refuse_damaged_source(name: str, copy: Bundle, *, may_be_cut: bool = False) -> None:
-    """A fresh tar would hide a fault of the tar that it was copied from."""
+    """Raise FormatError if the copy is damaged, since a fresh tar would hide the damage."""
     recorded = [(damage.code, damage.where, damage.message) for damage in copy.manifest.damage]
     for fault in copy.finish():
         if fault.args not in recorded:

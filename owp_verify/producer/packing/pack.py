@@ -1,4 +1,4 @@
-"""Writing a bundle file from any source, exactly as the source has it, and without its secrets."""
+"""Writing a bundle file from any source. Parts are copied unchanged, or else withheld."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,23 +11,26 @@ from bundle_format.archive.members import on_disk
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.manifest import MANIFEST_NAME
 from bundle_format.strict_json import encode
 from bundle_format.wire import owp_history_order
 from bundle_format.writer import Piece, extended, piece
 from owp_verify.options import PathName, read_requirements
 from owp_verify.pipeline import new_context, verify_bundle, verify_input
 from owp_verify.producer.job.files import new_file
+from owp_verify.producer.packing.allowances import JobBundle, remembered
 from owp_verify.producer.packing.bundle_copy import (
     Copier,
     Progress,
     Withheld,
     refuse_damaged_source,
 )
-from owp_verify.producer.packing.screen import Screen
+from owp_verify.producer.packing.screen import Screen, refuse_unmatched
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Finding, Report, Verdict, worst
 lazy from owp_verify.producer.job import Job, is_job
 lazy from owp_verify.producer.ledgers.signed.assembly import is_signed_ledger, open_signed_ledger
+lazy from owp_verify.producer.packing.job_files import allow
 lazy from owp_verify.profiles.owp_history.workspace import manifest_of
 
 _SOURCE_NAME = "source/base.owpsrc"
@@ -58,7 +61,10 @@ def pack(
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
 ) -> Packed:
-    """A part that holds a credential is withheld, unless `allow_secrets` has PART or PART:LINE."""
+    """Write the history in a job, an evidence file, a ledger or a database as a bundle file.
+
+    A part that holds a credential is withheld, unless `allow_secrets` has PART or PART:LINE.
+    """
     refuse_to_replace([source], output)
     root = None if evidence_root is None else os.fspath(evidence_root)
     opened = partial(_open_source, os.fspath(source), root, query, ledger_format, limits)
@@ -91,7 +97,11 @@ def write_bundle(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Packed:
-    """`copied_from` is the bundle that `bundle` extends, whose faults must not be lost."""
+    """Write a bundle to a file, without the parts that hold credentials.
+
+    A job remembers `allow_secrets` for its later bundles. `copied_from` is the bundle that
+    `bundle` extends: damage in it stops the writing, since the new file would hide it.
+    """
     with new_file(Path(output), overwrite=overwrite) as file:
         packed = write_copies({"": bundle}, file, allow_secrets=allow_secrets, progress=progress)
         refuse_damaged_source("", copied_from or bundle)
@@ -106,8 +116,17 @@ def write_copies(
     allow_secrets: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Packed:
-    """Every bundle file is written through here, so none escapes the scan."""
-    bundle = next(iter(copies.values()))
+    """Scan, write and verify one bundle. Every bundle file is written here, so all are scanned."""
+    name, bundle = next(iter(copies.items()))
+    parts = [part.name for part in bundle.manifest.parts]
+    if isinstance(bundle, JobBundle):
+        if allow_secrets:
+            allow(bundle.job, allow_secrets, parts)
+            limits, bundle = bundle.limits, JobBundle.of(bundle.job)  # it may have gained files
+            bundle.limits, copies = limits, {name: bundle}
+        allow_secrets = remembered(bundle.job)
+    else:
+        refuse_unmatched(allow_secrets, [MANIFEST_NAME, *parts])
     screen = Screen(bundle.manifest, allow_secrets, bundle.limits)
     withheld = Copier(copies, file, progress).write(screen, withhold)
     file.seek(0)
@@ -118,7 +137,7 @@ def write_copies(
 
 
 def refuse_to_replace(sources: Sequence[PathName], output: PathName) -> None:
-    """The new bundle may lack parts that only its source has."""
+    """Refuse to overwrite a source, since the new bundle may lack parts that only it has."""
     for source in filter(os.path.exists, sources):
         if os.path.exists(output) and os.path.samefile(source, output):
             raise UsageError(f"{output} is the source; write the bundle to another file")
@@ -128,10 +147,9 @@ def refuse_to_replace(sources: Sequence[PathName], output: PathName) -> None:
 def _open_source(
     source: str, root: str | None, query: str | None, ledger_format: str | None, limits: Limits
 ) -> Iterator[Bundle]:
-
     if is_job(source):
         with Job(source) as job:
-            bundle = job.bundle()
+            bundle = JobBundle.of(job)
             bundle.limits = limits
             yield bundle
     elif is_signed_ledger(source, query=query, ledger_format=ledger_format):
@@ -158,7 +176,6 @@ def _extended(bundle: Bundle, additions: list[Piece]) -> Bundle:
 def _candidate_manifest(
     source: AbstractContextManager[Bundle], folder: PathName, limits: Limits
 ) -> Piece:
-
     requirements = read_requirements(candidate=folder, limits=limits)
     with source as bundle:
         delivered = verify_bundle(bundle, "", requirements, new_context(requirements)).candidate

@@ -1,4 +1,4 @@
-"""Which of a bundle's parts may leave."""
+"""Deciding which parts of a bundle may be written, given the scan and the user's allowances."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -11,18 +11,18 @@ from bundle_format.limits import Limits
 from bundle_format.manifest import MANIFEST_NAME, Manifest, Part
 from bundle_format.strict_json import encode
 from bundle_format.wire import readproof
-from owp_verify.producer.secrets import Secret, find, mask, mask_text
+from owp_verify.credentials import Secret, find, mask, mask_text
 
 _MOST_LISTED = 10
 
 
 def is_named(name: str, pattern: str) -> bool:
-    """`*` also matches `/`. A name with `[` or `?` in it still names itself."""
+    """Whether a name equals the pattern, or matches it as a glob in which `*` also matches `/`."""
     return name == pattern or fnmatchcase(name, pattern)
 
 
 class FalseAlarms:
-    """What the user lets through of the parts with these names: each as PART or PART:LINE."""
+    """The user's allowances, each PART or PART:LINE, matched against the names of some parts."""
 
     def __init__(self, allowed: Iterable[str], names: Sequence[str]) -> None:
         self.whole: set[str] = set()
@@ -37,23 +37,33 @@ class FalseAlarms:
             else:
                 self.unmatched.append(given)
 
+    def named(self) -> set[str]:
+        """The parts that an allowance names, as a whole or by a line."""
+        return self.whole | {name for name, _ in self._lines}
+
     def without(self, names: Sequence[str], found: Iterable[Secret]) -> Iterator[Secret]:
-        """The findings that stand, in the one content that the parts `names` share."""
+        """Drop the allowed findings. `names` are parts that all have the scanned content."""
         for secret in found if self.whole.isdisjoint(names) else ():
             if secret.inside or self._lines.isdisjoint((name, secret.line) for name in names):
                 yield secret
 
 
+def refuse_unmatched(allowed: Iterable[str], names: Sequence[str]) -> None:
+    """Raise UsageError for an allowance that names no part, which is probably a typing mistake."""
+    for given in FalseAlarms(allowed, names).unmatched:
+        raise UsageError(f"--allow-secret {mask_text(given)} names no part of this bundle")
+
+
 class Screen:
+    """Scans the manifest and the parts of one bundle."""
+
     def __init__(self, manifest: Manifest, allowed: Sequence[str], limits: Limits) -> None:
         self._manifest = manifest
         self._limits = limits
         self._allowed = FalseAlarms(allowed, [MANIFEST_NAME, *(p.name for p in manifest.parts)])
-        for given in self._allowed.unmatched:
-            raise UsageError(f"--allow-secret {mask_text(given)} names no part of this bundle")
 
     def check_manifest(self) -> None:
-        """The manifest cannot be withheld, so a credential in it stops the bundle."""
+        """Raise UsageError for a credential in the manifest, which cannot be withheld."""
         raw = encode(self._manifest)
         if MANIFEST_NAME in self._allowed.whole or mask(raw) is raw:
             return
@@ -66,7 +76,7 @@ class Screen:
         )
 
     def secrets_in(self, parts: Sequence[Part], chunks: Iterable[bytes]) -> list[Secret]:
-        """The first few in the one content that `parts` share. May leave `chunks` unfinished."""
+        """The first few findings in the content that `parts` share. May not read all `chunks`."""
         is_statement = self._manifest.profile == readproof.PROFILE and any(
             part.role == readproof.STATEMENT_ROLE for part in parts
         )

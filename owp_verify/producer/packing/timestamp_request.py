@@ -10,7 +10,7 @@ from owp_verify.verdict import TIMESTAMP_ROLE
 
 
 def request_for(bundle: Bundle) -> bytes:
-    """A TimeStampReq that asks for the authority's certificate too. It tells only a digest."""
+    """Build a TimeStampReq, which reveals only a digest and asks for the signer's certificate."""
     try:
         from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
     except ImportError:
@@ -20,7 +20,7 @@ def request_for(bundle: Bundle) -> bytes:
 
 
 def with_reply(bundle: Bundle, reply: bytes) -> Bundle:
-    """Raises Unproven for a reply that could never count for this bundle."""
+    """Add the reply as a part. Raises Unproven if it could never count for this bundle."""
     if (about := timestamps.imprint(reply)) != timestamps.stamped_digest(bundle.manifest):
         raise timestamps.Unproven(f"it is about another bundle, sha256:{about.hex()}")
     if len(bundle.parts(TIMESTAMP_ROLE)) >= timestamps.MOST_TIMESTAMPS:

@@ -1,29 +1,34 @@
-"""Ending a job with its candidate."""
+"""Closing a job: signing its candidate, and storing the changed files for its bundle."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import SUBMODULE_MODE
+from bundle_format.manifest import MANIFEST_NAME
 from bundle_format.wire.open_order import TreeRef
-from owp_verify.producer import secrets
+from owp_verify import credentials
 from owp_verify.producer.job import Contents, Job
 from owp_verify.producer.orders.terms import tidy_root
+from owp_verify.producer.packing import allowances
+from owp_verify.producer.packing.changed_files import LeftOut
+from owp_verify.producer.packing.job_files import store_changed_files
 from owp_verify.producer.packing.screen import FalseAlarms
 from owp_verify.producer.workspace.change import Change, open_change
-from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.profiles.open.checks import shortfalls
-from owp_verify.profiles.open.trees import BASE, CANDIDATE
+from owp_verify.profiles.open.trees import CANDIDATE
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
 
 
 class Closing(NamedTuple):
+    """What closing a job did."""
+
     candidate: TreeRef
     changed_paths: list[str]
     untracked_paths: list[str]  # in the candidate, and not yet known to git
-    objections: list[str]  # what verification will hold against it
+    objections: list[str]  # why the job will not verify
+    left_out: Sequence[LeftOut] = ()  # changed files that seem to hold credentials
 
 
 def close_job(
@@ -31,27 +36,40 @@ def close_job(
     *,
     anyway: bool = False,
     files: bool = True,
+    commit: bool = True,
     withhold: Collection[str] = (),
     allow_secrets: Collection[str] = (),
 ) -> Closing:
-    """Close with the workspace as the candidate. It is final, so any objection stops it unless
-    `anyway`. The changed files go into the bundle with `files`, but for the roots in `withhold`."""
+    """Close the job with the workspace as its candidate.
+
+    Closing is final, so a job that would not verify is refused unless `anyway` is set.
+    With `files`, the changed files go into the bundle, except those under the roots in `withhold`
+    and those that hold a credential. With `commit`, so does the candidate's git commit, which
+    has its author and message. The job remembers `allow_secrets` for its bundles.
+    """
     if job.state.closing:
         raise UsageError("the job is closed already")
     with open_change(job) as change, job.batch():
         found = objections(job, change)
         if found and not anyway:
-            advice = "closing is final, so mend that first, or pass --anyway"
+            advice = "closing is final, so fix that first, or pass --anyway"
             raise UsageError(f"not closed: {'; '.join(found)}; {advice}")
         withheld = [_withheld_root(given, change) for given in withhold]
         carried = [path for path in change.paths if files and not covers(withheld, path)]
-        job.record_close(change.candidate.ref, _parts(change, carried, allow_secrets))
+        allowed = allowances.remember(job, allow_secrets)
+        _refuse_secret_names(carried, allowed)
+        left_out = store_changed_files(job, change, carried)
+        allowances.note_left_out(job, [part.name for part in left_out])
+        candidate = change.candidate.ref
+        if not commit:
+            candidate = TreeRef(tree=candidate.tree, commit=None)
+        job.record_close(candidate, _candidate_parts(change, candidate, allowed))
     untracked = change.workspace.untracked_in(change.candidate)
-    return Closing(change.candidate.ref, change.paths, untracked, found)
+    return Closing(candidate, change.paths, untracked, found, left_out)
 
 
 def _withheld_root(given: str, change: Change) -> str:
-    """A root that is misspelt would withhold nothing, and closing is final."""
+    """Normalize a root, and refuse one that names no file: it would withhold nothing."""
     top = change.workspace.root
     root = tidy_root(given, Path(top), "close", "--withhold")
     if not any(covers([root], path) for path in (*change.base, *change.candidate.entries)):
@@ -63,6 +81,7 @@ def _withheld_root(given: str, change: Change) -> str:
 
 
 def objections(job: Job, change: Change) -> list[str]:
+    """The reasons why the job would not verify if it were closed now."""
     found, roots = [], job.order.write_roots
     if outside := [path for path in change.paths if not covers(roots, path)]:
         found.append(f"the candidate changes {some_of(outside)}, outside the write roots {roots}")
@@ -75,12 +94,13 @@ def objections(job: Job, change: Change) -> list[str]:
 
 
 def unmet_checks(job: Job, candidate: TreeRef) -> list[str]:
+    """What is missing or failed among the required checks of this candidate."""
     runs = list(job.state.runs.get(candidate.tree, {}).values())
     return [problem for check in job.order.checks for _, _, problem in shortfalls(check, runs)]
 
 
 def _left_over(change: Change) -> list[str]:
-    """The untracked files that alone keep committed work from naming its commit."""
+    """The untracked files, if they are the only difference between the candidate and HEAD."""
     untracked = set(change.workspace.untracked_in(change.candidate))
     if not untracked or untracked.issuperset(change.paths):
         return []
@@ -88,29 +108,26 @@ def _left_over(change: Change) -> list[str]:
     return sorted(untracked) if change.workspace.is_head(rest) else []
 
 
-def _parts(change: Change, carried: list[str], allowed: Collection[str]) -> Iterator[Contents]:
-    candidate, root = change.candidate, change.workspace.root
-    secrets.refuse("\n".join(carried).encode(), "the name of a changed file")
-    yield Contents("tree", f"{CANDIDATE}.tree.json", candidate.manifest)
-    if commit := candidate.commit_object:
-        _refuse_secret(name := f"{CANDIDATE}.commit", [commit], allowed, "")
+def _refuse_secret_names(paths: list[str], allowed: Collection[str]) -> None:
+    """A file's name is in the candidate's manifest, without which the job cannot verify."""
+    if FalseAlarms(allowed, [MANIFEST_NAME]).whole:
+        return
+    for path in paths:
+        if (masked := credentials.mask_text(path)) != path:
+            raise UsageError(
+                f"not closed: the name of {masked} holds what looks like a credential; rename the "
+                f"file, or after a false alarm pass --allow-secret {MANIFEST_NAME} "
+                "--allow-secret '*.tree.json'"
+            )
+
+
+def _candidate_parts(change: Change, ref: TreeRef, allowed: Collection[str]) -> Iterator[Contents]:
+    yield Contents("tree", f"{CANDIDATE}.tree.json", change.candidate.manifest)
+    if ref.commit and (commit := change.candidate.commit_object):
+        name = f"{CANDIDATE}.commit"
+        for secret in FalseAlarms(allowed, [name]).without([name], credentials.find([commit])):
+            raise UsageError(
+                f"not closed: {name} holds {secret}; amend the commit's message, "
+                f"or after a false alarm pass --allow-secret {name}"
+            )
         yield Contents("commit", name, commit)
-    for path in carried:
-        old, new = change.base.get(path), candidate.entries.get(path)
-        if old and old.mode != SUBMODULE_MODE:
-            content = change.base_content(old)
-            # Replay does without the old file, and taking a secret out of it may have been the job.
-            if content is not None and not any(secrets.find([content])):
-                yield Contents("file", f"{BASE}/{path}", content)
-        if new and new.mode != SUBMODULE_MODE:
-            name = f"{CANDIDATE}/{path}"
-            _refuse_secret(name, content_on_disk(root, new), allowed, f", or --withhold {path}")
-            yield Contents("file", name, content_on_disk(root, new))
-
-
-def _refuse_secret(part: str, chunks: Iterable[bytes], allowed: Collection[str], more: str) -> None:
-    for secret in FalseAlarms(allowed, [part]).without([part], secrets.find(chunks)):
-        raise UsageError(
-            f"not closed: {part} holds {secret}; take it out{more}, "
-            f"or after a false alarm pass --allow-secret {part}"
-        )
