@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
+from owp_verify.producer.clients.tool_paths import PathRule, is_file_tool, tool_paths
 from owp_verify.producer.ledgers.protocol import Call
-from owp_verify.producer.live.tool_paths import PathRule, is_built_in, tool_paths
 from owp_verify.producer.paths import logged_path
 from owp_verify.producer.secrets import mask_text
 
@@ -24,7 +24,7 @@ class Places:
             self._settle(call.folder)
         stated = call.reads or call.writes
         arguments = call.arguments
-        if stated and not is_built_in(call.tool):
+        if stated and not is_file_tool(call.tool):
             # The log's own word goes before a guess from the names of arguments.
             arguments = {"path": arguments.get("path")} if isinstance(arguments, dict) else None
         named = tool_paths(call.tool, arguments, self._rules)
@@ -33,7 +33,7 @@ class Places:
         if not stated:
             return reads, writes
         known = [[spelled(path, folder) for path in paths] for paths in (call.reads, call.writes)]
-        seen = {*known[1]} if is_built_in(call.tool) else {*known[0], *known[1]}
+        seen = {*known[1]} if is_file_tool(call.tool) else {*known[0], *known[1]}
         more_reads = [path for path in reads if path not in known[0]]
         return known[0] + more_reads, known[1] + [path for path in writes if path not in seen]
 

@@ -16,6 +16,7 @@ from msgspec import Struct
 from bundle_format.archive.members import Member, printable
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_receipts import Status
+from owp_verify.producer.clients.tool_paths import PathRule
 from owp_verify.producer.importing.places import Places
 from owp_verify.producer.ledgers.logs.times import EPOCH
 from owp_verify.producer.ledgers.protocol import (
@@ -31,7 +32,6 @@ from owp_verify.producer.ledgers.protocol import (
 from owp_verify.producer.ledgers.registry import find_ledger
 from owp_verify.producer.ledgers.signed.spool import scratch_database
 from owp_verify.producer.ledgers.urls import shown
-from owp_verify.producer.live.tool_paths import PathRule
 
 KEY_BYTES = 16
 _ROWS_AT_A_TIME = 500
