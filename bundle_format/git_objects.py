@@ -44,3 +44,14 @@ def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> s
 
 def commit_names_tree(commit: bytes, tree: str) -> bool:
     return commit.startswith(b"tree %b\n" % tree.encode())
+
+
+def parents_of(commit: bytes) -> list[str]:
+    """The ids of a commit object's parents."""
+    header = takewhile(lambda line: line.startswith(b"parent "), commit.split(b"\n")[1:])
+    return [line.removeprefix(b"parent ").decode(errors="replace") for line in header]
+
+
+def format_of(git_id: str) -> str:
+    """The hash function behind an object id, told by its length."""
+    return "sha1" if len(git_id) == 40 else "sha256"

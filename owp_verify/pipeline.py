@@ -55,7 +55,8 @@ def verify_input(
 ) -> Report:
     """As `verify`, with options that were read before. `name` labels the input in the report."""
     name = name or name_of(source)
-    context = examine(source, name, requirements, observe)
+    context = new_context(requirements)
+    examine(source, name, requirements, context, observe)
     return conclude(context, name, requirements)
 
 
@@ -90,7 +91,7 @@ def report_fault(name: str, fault: FormatError, requirements: Requirements) -> R
     return conclude(context, name, requirements)
 
 
-def new_context(requirements: Requirements) -> Context:
+def new_context(requirements: Requirements, *, has_own_files: bool = False) -> Context:
     """An empty context with the caller's settings."""
     return Context(
         Settings(
@@ -99,15 +100,15 @@ def new_context(requirements: Requirements) -> Context:
             may_fork=requirements.processes,
             replay=requirements.replay,
             caller_keys=requirements.trust.public_keys,
+            has_own_files=has_own_files or requirements.checkout is not None,
         )
     )
 
 
 def examine(
-    source: Input, name: str, requirements: Requirements, observe: Observer | None = None
-) -> Context:
+    source: Input, name: str, requirements: Requirements, context: Context, observe: Observer | None
+) -> None:
     """Open an input, and run every step that reads it."""
-    context = new_context(requirements)
     try:
         # Step 1: the container and the manifest.
         with open_bundle(source, requirements.limits) as bundle:
@@ -118,7 +119,6 @@ def examine(
         context.findings.add_fault(fault)
     except OSError as error:  # parts are read as they are needed, long after the input is opened
         raise UsageError(f"cannot read {error.filename or name}: {error.strerror}") from None
-    return context
 
 
 def examine_bundle(bundle: Bundle, requirements: Requirements, context: Context) -> None:
@@ -149,7 +149,7 @@ def examine_bundle(bundle: Bundle, requirements: Requirements, context: Context)
     _check_identity(context, requirements, bundle.id)
     if trail:
         context.against = conflicts.check(bundle, trail, context, requirements)
-    drop_unbacked_accusations(context, order_is_pinned=order_is_pinned)
+    drop_unbacked_accusations(context, requirements.trust, order_is_pinned=order_is_pinned)
     context.bundle_id, context.profile = bundle.id, bundle.manifest.profile
 
 

@@ -3,9 +3,11 @@
 import os
 
 from bundle_format.archive.members import printable
-from owp_verify.checkout.working_tree import Checkout
+from bundle_format.git_objects import SUBMODULE_MODE, format_of
+from bundle_format.wire.open_order import TreeEntry
+from owp_verify.checkout.working_tree import Checkout, submodule
 from owp_verify.replay.candidate import Delivery, File, Tree, differing_paths, some_of
-from owp_verify.replay.context import Context
+from owp_verify.replay.context import Context, report_wrong_ids
 from owp_verify.verdict import Candidate
 
 NO_CANDIDATE = "no whole, finished history names one"
@@ -24,6 +26,11 @@ def check_candidate(
     compared = []
     if commit and _is_commit(context, delivery, commit):
         compared.append("commit")
+        if not delivery.follows_base:
+            context.findings.note(
+                "What the commit's history holds, or undoes: it does not directly follow the base. "
+                "`owp-bundle gate` checks that."
+            )
     if checkout and _is_checkout(context, delivery, checkout):
         compared.append("candidate")
     if delivery.replayed:
@@ -61,7 +68,11 @@ def _is_checkout(context: Context, delivery: Delivery, checkout: Checkout) -> bo
     if delivery.files is not None:
         files = {path: File.of(listed) for path, listed in delivery.files.items()}
         if files == checkout.files:
-            return True
+            wrong = [
+                path for path in delivery.changed_paths if _has_wrong_id(delivery, checkout, path)
+            ]
+            report_wrong_ids(context, wrong)
+            return not wrong
         problem = _differences(files, checkout)
     elif delivery.is_tree is None:
         context.findings.add(
@@ -78,6 +89,15 @@ def _is_checkout(context: Context, delivery: Delivery, checkout: Checkout) -> bo
         "candidate-mismatch", "candidate", printable(f"is not {checkout.root}: {problem}")
     )
     return False
+
+
+def _has_wrong_id(delivery: Delivery, checkout: Checkout, path: str) -> bool:
+    entry = (delivery.files or {}).get(path)
+    if not isinstance(entry, TreeEntry):
+        return False
+    if entry.mode == SUBMODULE_MODE:
+        return submodule(entry.object_id) != checkout.files[path]
+    return checkout.git_id(path, format_of(entry.object_id)) != entry.object_id
 
 
 def _differences(delivered: Tree, checkout: Checkout) -> str:

@@ -1,15 +1,22 @@
 """The caller's own folder as a tree. In a git checkout: the tracked files, as they stand."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from hashlib import sha256
 
 from msgspec import msgpack
 
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE, SYMLINK_MODE
+from bundle_format.git_objects import (
+    EXECUTABLE_MODE,
+    FILE_MODE,
+    SUBMODULE_MODE,
+    SYMLINK_MODE,
+    object_id,
+)
 from bundle_format.limits import CHUNK_BYTES, MIB
 from owp_verify.concurrency.forks import can_fork
 from owp_verify.replay.candidate import File, Tree
@@ -23,8 +30,11 @@ _SPECIAL = File("special", "", 0)  # equal to nothing that a manifest can list
 
 
 class Checkout:
-    def __init__(self, root: str, files: Tree | Callable[[], Tree]) -> None:
+    def __init__(
+        self, root: str, files: Tree | Callable[[], Tree], git_ids: Mapping[str, str] | None = None
+    ) -> None:
         self.root = root
+        self._git_ids = git_ids
         self._files = files
 
     def wait(self) -> Tree:
@@ -35,6 +45,17 @@ class Checkout:
     @property
     def files(self) -> Tree:
         return self.wait()
+
+    def git_id(self, path: str, object_format: str) -> str:
+        """The git id of one of its files, as it stands."""
+        if self._git_ids is not None:
+            return self._git_ids[path]
+        full_path, file = os.path.join(self.root, path), self.files[path]
+        if file.mode == SYMLINK_MODE:
+            return object_id("blob", os.fsencode(os.readlink(full_path)), object_format)
+        hasher = hashlib.new(object_format, b"blob %d\0" % file.size)
+        with open(full_path, "rb") as content:
+            return hashlib.file_digest(content, lambda: hasher).hexdigest()
 
     def differs_in_line_endings_only(self, path: str, other: File) -> bool:
         if self.files[path].mode not in (FILE_MODE, EXECUTABLE_MODE) or other.size > _LONGEST_TEXT:
@@ -98,7 +119,7 @@ def _all_files(root: str) -> Iterator[tuple[str, File]]:
 def _tracked_files(root: str) -> Iterator[tuple[str, File]]:
 
     real_root, is_real = os.path.realpath(root), {"": True}
-    for path, mode, object_id in tracked_entries(root):
+    for path, mode, staged_id in tracked_entries(root):
         folder, full_path = path.rpartition("/")[0], f"{real_root}/{path}"
         if folder not in is_real:
             # A link in a folder's place would lend the tree files from elsewhere.
@@ -118,7 +139,7 @@ def _tracked_files(root: str) -> Iterator[tuple[str, File]]:
             commit = checked_out_commit(full_path)
             # Files in a submodule's place that are not its checkout are not the pinned commit.
             is_pinned = commit or not os.listdir(full_path)
-            yield path, submodule(commit or object_id.hex()) if is_pinned else _SPECIAL
+            yield path, submodule(commit or staged_id.hex()) if is_pinned else _SPECIAL
 
 
 def _file(path: str, status: os.stat_result) -> File:

@@ -39,6 +39,7 @@ class Delivery(Struct, kw_only=True):
     files: Mapping[str, Listed] | None = None
     base_files: Mapping[str, Listed] | None = None
     is_tree: Callable[[Tree], bool] | None = None  # decides where `files` is not at hand
+    follows_base: bool = True  # the commit is the base commit, or has it as its only parent
     replayed: bool = False
 
 

@@ -1,13 +1,13 @@
 """The state of one verification: its settings, its findings, and the facts learned so far."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.signatures.signing import Signed
-from owp_verify.replay.candidate import Delivery
+from owp_verify.replay.candidate import Delivery, some_of
 from owp_verify.replay.findings import Findings
 from owp_verify.replay.grants import Action, Ruling
 from owp_verify.verdict import (
@@ -30,6 +30,12 @@ class Settings(Struct, frozen=True):
     may_fork: bool = False
     replay: bool = False  # rebuild the candidate from the bundle's files
     caller_keys: Mapping[str, bytes] = {}  # public keys by id
+    has_own_files: bool = False  # the caller compares the candidate with files of their own
+
+    @property
+    def reads_carried_files(self) -> bool:
+        """The caller's own files stand in for the bundle's, so that none is hashed twice."""
+        return self.replay or not self.has_own_files
 
 
 class Signing:
@@ -84,3 +90,15 @@ class Context:
             signing.last = at
         elif at < signing.first:
             signing.first = at
+
+
+def report_wrong_ids(context: Context, paths: Sequence[str]) -> None:
+    """Blame the Sidecar for files whose signed SHA-256 and git id belong to different contents.
+
+    The checks would have run on one content, and the commit would hold another.
+    """
+    if paths:
+        sidecar = [party.key_id for party in context.parties if party.role == "sidecar"][-1]
+        context.discredited = sidecar
+        flag = context.findings.flag_for("candidate", sidecar)
+        flag("replay-failed", f"the closing record has the wrong git id for {some_of(paths)}")

@@ -8,6 +8,8 @@ from bundle_format.limits import LABEL_LENGTH
 from owp_verify.codes import CODES
 from owp_verify.verdict import Claim, Finding, Kind, Verdict, worst
 
+NOBODY = ""  # as an actor: the record breaks a rule, but it does not show who is at fault
+
 
 class Flag(Protocol):
     """Reports a fault in one record. The actor defaults to the record's signer."""
@@ -82,7 +84,8 @@ class Findings:
         """Return a function that records findings about one signed record."""
 
         def flag(code: str, message: str, actor: str | None = None) -> None:
-            self.add(code, where, message, signer=signer, actor=actor or signer, receipt=receipt)
+            actor = signer if actor is None else actor or None
+            self.add(code, where, message, signer=signer, actor=actor, receipt=receipt)
 
         return flag
 

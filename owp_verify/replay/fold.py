@@ -8,7 +8,7 @@ itself can be held against anyone. SPEC 5.1.
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from msgspec import Struct
 
@@ -17,17 +17,18 @@ from bundle_format.errors import FormatError
 from bundle_format.signatures.signing import Chained, SignatureCheck, Signed
 from bundle_format.strict_json import encode
 from bundle_format.values import to_seconds
+from owp_verify.codes import CODES
 from owp_verify.concurrency.signatures import checked_ahead
 from owp_verify.replay import records
 from owp_verify.replay.context import Context
-from owp_verify.replay.findings import Flag
+from owp_verify.replay.findings import NOBODY, Flag
 from owp_verify.replay.grants import Action, Grants, Ruling, allowance, carry_out, decide
 from owp_verify.replay.records import Keys, RecordKind, signature_check
+from owp_verify.verdict import Kind
 
 REQUEST_SECONDS = 300  # how long a signed request or human decision stays usable
 _BATCH_BYTES = 128 * 1024  # of receipts whose signatures go to one worker together
 _LINE_OVERHEAD = 256
-_DISCREDITING = ("claim-invalid", "receipt-inconsistent", "chain-invalid")
 
 
 class Unreplayable(Exception):
@@ -56,30 +57,45 @@ class Rules[R: Chained](Protocol):
 
 
 def is_stale(claimed_at: str, now: str) -> bool:
+    """Whether two times are further apart, either way, than clocks are allowed to differ."""
     return claimed_at != now and abs(to_seconds(now) - to_seconds(claimed_at)) > REQUEST_SECONDS
 
 
+def is_postdated(claimed_at: str, now: str) -> bool:
+    """Whether a claim is dated later than `now` by more than clocks are allowed to differ."""
+    return claimed_at > now and is_stale(claimed_at, now)
+
+
+def stop_replay[R: Chained](
+    rules: Rules[R], receipt: R, flag: Flag, code: str, problem: str
+) -> NoReturn:
+    """Report a request that replay cannot follow. A Sidecar that denied it is not at fault."""
+    flag(code, problem, None if rules.recorded(receipt).denial is None else NOBODY)
+    raise Unreplayable
+
+
 def derive[R: Chained](rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
-    """What a receipt of an unbroken chain asks for, and the answer that is due."""
+    """Work out what a receipt asks for, and the answer that it should have recorded."""
     action = rules.action(receipt, flag)
     if action.grant is not None and action.grant not in rules.grants:
-        flag("cause-absent", f"acts under the grant {action.grant}, which was never issued")
-        raise Unreplayable
+        problem = f"acts under the grant {action.grant}, which was never issued"
+        stop_replay(rules, receipt, flag, "cause-absent", problem)
     if action.issues and action.issues.id in rules.grants:
-        flag("grant-invalid", f"uses the grant id {action.issues.id} a second time")
-        raise Unreplayable
+        problem = f"uses the grant id {action.issues.id} a second time"
+        stop_replay(rules, receipt, flag, "grant-invalid", problem)
     return action, decide(rules.grants, action, receipt.sequence)
 
 
 def settle[R: Chained](
     rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: Flag
 ) -> Ruling:
-    """Hold the receipt to what was derived for it, enter it, and return what it recorded."""
+    """Compare a receipt with the derived answer, update the state, and return what it recorded."""
     recorded = rules.recorded(receipt)
     went_ahead = recorded.denial is None
     if went_ahead and derived.denial is not None:
         what = action.what or action.tool or "the action"
-        culprit = action.answers_instead or action.actor
+        # A signed request shows only that its actor asked. Allowing it was the Sidecar's doing.
+        culprit = action.actor if action.is_imported else None
         flag(derived.breach, f"{what} went ahead although {derived.reason}", culprit)
         derived = allowance(rules.grants, action)
     if recorded.denial != derived.denial:
@@ -95,8 +111,8 @@ def settle[R: Chained](
     if went_ahead:
         grant = rules.grants.get(action.grant or "")
         if grant and grant.single_use and grant.uses:
-            flag("not-authorized", "uses a single-use grant a second time", action.actor)
-        carry_out(rules.grants, action, receipt.sequence, derived.remaining)
+            flag("not-authorized", "uses a single-use grant a second time")
+        carry_out(rules.grants, action, receipt.sequence, receipt.occurred_at, derived.remaining)
     rules.advance(receipt, action, flag)
     return recorded
 
@@ -126,7 +142,6 @@ class Replay[R: Chained]:
         self._unbroken = True
         self._refused = 0
         self._sequence = 0
-        self._is_unasked = False  # the agent did not sign the action in hand, or not for its time
 
     def run(self, bundle: Bundle) -> bool:
         """True if every receipt was there, authentic and in its place, and was replayed."""
@@ -176,7 +191,7 @@ class Replay[R: Chained]:
         if receipt is None:
             self._unbroken = self._follows_previous = False
             return
-        self._sequence, self._is_unasked = receipt.sequence, False
+        self._sequence = receipt.sequence
         context.signed(self._sidecar, receipt.occurred_at)
         context.history.receipts += 1
         context.history.head = receipt.digest
@@ -186,7 +201,6 @@ class Replay[R: Chained]:
                 self._flag("claim-invalid", "holds a claim that its actor did not sign")
             elif getattr(claim, "work_order_digest", None) == receipt.work_order_digest:
                 context.signed(claim.signer_key_id, at)
-                self._is_unasked = is_stale(at, receipt.occurred_at)
         self._link(receipt)
         self._rules.check_alone(receipt, self._flag)
         if self._unbroken:
@@ -238,15 +252,13 @@ class Replay[R: Chained]:
             self._flag("chain-invalid", "is dated earlier than the receipt before it")
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
-        flag = self._context.findings.flag_for(
-            f"receipt {self._sequence}", self._sidecar, self._sequence
+        context, sidecar = self._context, self._sidecar
+        actor = context.discredited or actor
+        context.findings.flag_for(f"receipt {self._sequence}", sidecar, self._sequence)(
+            code, message, actor
         )
-        flag(
-            code, message, self._sidecar if self._is_unasked else self._context.discredited or actor
-        )
-        self._is_unasked |= code == "level-too-weak"
-        if code in _DISCREDITING:
-            self._context.discredited = self._sidecar
+        if actor in (None, sidecar) and CODES[code].kind is Kind.VIOLATION:
+            context.discredited = sidecar
 
 
 def _raw_receipts(bundle: Bundle, context: Context) -> Iterator[bytes | None]:

@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-WHOLE_TREE = "."
+from owp_verify.replay.roots import WHOLE_TREE as WHOLE_TREE
+from owp_verify.replay.roots import covers as covers
+from owp_verify.replay.roots import covers_write
+from owp_verify.replay.roots import matches as matches
 
 
 class Grant(Struct, kw_only=True):
-    """A grant's terms, and its account."""
+    """A grant's terms, and how much of it has been used."""
 
     id: str
     parent: str | None
@@ -26,10 +29,16 @@ class Grant(Struct, kw_only=True):
     may_delegate: bool
     single_use: bool = False
     remaining: dict[str, int] = {}
+    used_by_workers: dict[str, int] = {}  # quota that `remaining` does not show as spent
     uses: int = 0
     issued_by: int = 0  # receipt
     revoked_by: int = 0  # receipt; 0 while the grant stands
+    revoked_at: str = ""  # the time of that receipt
     children: list[str] = []
+
+    def quota_left(self, name: str) -> int:
+        """How much of a quota can still be spent."""
+        return max(self.remaining.get(name, 0) - self.used_by_workers.get(name, 0), 0)
 
 
 Grants = dict[str, Grant]
@@ -59,10 +68,13 @@ class Action(Struct, kw_only=True, gc=False):
     approval_objection: str | None = None
     predicate_objection: str | None = None
     predicate_code: str = "not-authorized"
-    answers_instead: str | None = None  # key id of who breaks a rule by it, if not the actor
+    logged_at: str | None = None  # for an action that a log dates
+    is_imported: bool = False  # it happened before it was recorded, so nobody could deny it
 
 
 class Ruling(Struct, gc=False):
+    """The answer to an action: its denial if any, its charge, and the receipts that caused it."""
+
     denial: str | None
     remaining: Mapping[str, int]  # of each quota charged, afterwards
     parents: Sequence[int]
@@ -98,8 +110,10 @@ def allowance(grants: Grants, action: Action) -> Ruling:
     return Ruling(None, remaining, sorted({grant.issued_by, *action.causes}))
 
 
-def carry_out(grants: Grants, action: Action, sequence: int, remaining: Mapping[str, int]) -> None:
-    """Enter an action that went ahead in the accounts. Nothing is ever refunded."""
+def carry_out(
+    grants: Grants, action: Action, sequence: int, at: str, remaining: Mapping[str, int]
+) -> None:
+    """Update the grants for an action that went ahead. Nothing is ever refunded."""
     if action.grant is not None:
         grant = grants[action.grant]
         grant.uses += 1
@@ -117,32 +131,12 @@ def carry_out(grants: Grants, action: Action, sequence: int, remaining: Mapping[
         for grant_id in family:
             revoked = grants[grant_id]
             if not revoked.revoked_by:
-                revoked.revoked_by = sequence
+                revoked.revoked_by, revoked.revoked_at = sequence, at
                 family += revoked.children
 
 
-def covers(roots: Sequence[str], path: str) -> bool:
-    for root in roots:
-        if root == WHOLE_TREE:
-            if path[0] != "/" and path[:5].lower() not in (".git", ".git/"):
-                return True
-        elif path.startswith(root) and (
-            root == "/" or path[len(root) : len(root) + 1] in ("", "/")
-        ):
-            return True
-    return False
-
-
-def matches(patterns: Sequence[str], name: str) -> bool:
-    """A pattern is a name, or a prefix followed by `*`. It also matches any narrower pattern."""
-    for pattern in patterns:  # `any` takes twice as long, for every receipt
-        if pattern == name or (pattern[-1] == "*" and name.startswith(pattern[:-1])):
-            return True
-    return False
-
-
 def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:
-    """Denial codes in their order of precedence."""
+    """The first denial that applies: its code, its reason, and the finding if it is ignored."""
     if action.state_objection:
         return "STATE_DENIED", action.state_objection, "not-authorized"
     if action.actor != grant.holder:
@@ -158,16 +152,16 @@ def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:
     if action.predicate_objection:
         return "PREDICATE_DENIED", action.predicate_objection, action.predicate_code
     for name, amount in (action.issues.quotas if action.issues else action.cost).items():
-        left = grant.remaining.get(name, 0)
-        if amount > left:
+        if amount > (left := grant.quota_left(name)):
             reason = f"it needs {amount} of the quota {name}, and the grant has {left} left"
             return "QUOTA_EXHAUSTED", reason, "quota-exceeded"
     return None
 
 
 def outside_roots(grant: Grant, reads: Sequence[str], writes: Sequence[str]) -> str | None:
+    """Describe the first path that the grant's roots do not cover, or return None."""
     for path in writes:
-        if not covers(grant.write_roots, path):
+        if not covers_write(grant.write_roots, path):
             return f"it writes {path}, outside the grant's write roots {list(grant.write_roots)}"
     for path in reads:
         if not covers(grant.read_roots, path):
@@ -176,7 +170,7 @@ def outside_roots(grant: Grant, reads: Sequence[str], writes: Sequence[str]) -> 
 
 
 def _beyond_terms(grant: Grant, action: Action) -> str | None:
-    if grant.revoked_by:
+    if grant.revoked_by and not (action.logged_at and action.logged_at < grant.revoked_at):
         return f"the grant was revoked in receipt {grant.revoked_by}"
     if action.tool is not None and not matches(grant.tools, action.tool):
         return f"the grant does not include the tool {action.tool}"
@@ -193,12 +187,12 @@ def _widening(parent: Grant, child: Grant) -> str | None:
     for tool in child.tools:
         if not matches(parent.tools, tool):
             return f"the new grant has the tool {tool}, which its parent lacks"
-    for kind, roots, parent_roots in (
-        ("read", child.read_roots, parent.read_roots),
-        ("write", child.write_roots, parent.write_roots),
+    for kind, roots, parent_roots, is_covered in (
+        ("read", child.read_roots, parent.read_roots, covers),
+        ("write", child.write_roots, parent.write_roots, covers_write),
     ):
         for root in roots:
-            if not covers(parent_roots, root):
+            if not is_covered(parent_roots, root):
                 return f"the new grant has the {kind} root {root}, outside its parent's"
     if child.valid_from < parent.valid_from or child.expires_at > parent.expires_at:
         return "the new grant is valid for longer than its parent"

@@ -18,7 +18,7 @@ from bundle_format.limits import DEFAULT_LIMITS, MIB, Limits
 from owp_verify.git.object_reader import Listing
 from owp_verify.git.repository import Repository
 from owp_verify.options import Options, Requirements, key_files, read_requirements
-from owp_verify.pipeline import Observer, build_report, examine, report_fault
+from owp_verify.pipeline import Observer, build_report, examine, new_context, report_fault
 from owp_verify.replay.candidate import some_of
 from owp_verify.repository.history import Change, History
 from owp_verify.sources import BUNDLE_SUFFIXES
@@ -50,7 +50,8 @@ def check(
             report = report_fault(bundle, fault, requirements)
             report.findings[:] = [structs.replace(f, advice=_ADD_BUNDLE) for f in report.findings]
             return report, requirements
-        context = examine(source, name, requirements, observe)
+        context = new_context(requirements, has_own_files=True)
+        examine(source, name, requirements, context, observe)
     if context.bundle_id:
         history.check(entries, context)
     return build_report(context, name, requirements.required), requirements

@@ -71,7 +71,7 @@ class History:
             )
         else:
             touched = self._touched_from_elsewhere(entries, delivery, base or "")
-            if paths := sorted(touched - set(delivery.changed_paths if is_older else ())):
+            if paths := sorted(touched):
                 objections["candidate-mismatch"] = (
                     f"the change also touches {some_of(paths)}, from other content than the work "
                     f"began with; {_ORDER_AGAIN}"
@@ -81,7 +81,9 @@ class History:
                 "That the merge passes the checks: the target branch has moved on."
             )
         what = "the merge of" if change.merged else "commit"
-        checkout = Checkout(f"{what} {change.head}", self._tree(entries, delivery.base_files))
+        git_ids = {_as_in_manifest(path): git_id for path, (_, git_id) in entries.items()}
+        files = self._tree(entries, delivery.base_files)
+        checkout = Checkout(f"{what} {change.head}", files, git_ids)
         context.candidate = check_candidate(context, commit=None, checkout=checkout)
         if context.candidate and "candidate" in context.candidate.compared:
             for code, problem in objections.items():

@@ -33,6 +33,8 @@ class Authority(Struct, frozen=True):
 
     name: str
     roots: bytes  # certificates as PEM
+    valid_from: str | None = None
+    valid_until: str | None = None
 
 
 class Trust(Struct, frozen=True, dict=True):
@@ -107,13 +109,20 @@ def apply_trust(
         )
 
 
-def drop_unbacked_accusations(context: Context, *, order_is_pinned: bool) -> None:
-    """Anyone can write a work order that names an honest key, and a history that accuses it."""
-    witnesses = ("maintainer", "sidecar")
-    if order_is_pinned or any(p.trusted for p in context.parties if p.role in witnesses):
-        return
+def drop_unbacked_accusations(context: Context, trust: Trust, *, order_is_pinned: bool) -> None:
+    """Remove `actor` from findings that no trusted key backs.
+
+    Otherwise a forged work order, or the thief of a revoked key, could accuse an honest party.
+    """
+    witnesses = [party for party in context.parties if party.role in ("maintainer", "sidecar")]
+    is_backed = order_is_pinned or any(_counts(context, trust, party) for party in witnesses)
+    doubted = {party.key_id for party in context.parties if any(_faults_of(context, trust, party))}
     for index, finding in enumerate(context.findings.listed):
-        if finding.actor not in (None, finding.signer) and finding.actor not in context.signings:
+        if finding.actor == finding.signer:
+            stands = is_backed or context.order is None or finding.signer in trust.entries_by_id
+        else:
+            stands = is_backed and finding.signer not in doubted
+        if not stands:
             context.findings.listed[index] = structs.replace(finding, actor=None)
 
 

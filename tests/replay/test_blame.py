@@ -92,8 +92,9 @@ def test_protocol_0_1(story, code):
 
 
 def test_breach_before_the_forgery_stays_the_agents():
-    job = started().call("Bash")
-    report = judge_open(job.call(**altered(job, "request", tool="Read")))
+    job = started(level="imported").call("Bash", level="imported").imported()
+    job.call()
+    report = judge_open(job.call(**altered(job, "request", tool="Edit")))
     assert (report.findings[0].code, report.findings[0].actor) == (
         "not-authorized",
         job.keys["agent"].id,

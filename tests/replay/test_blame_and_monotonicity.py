@@ -37,7 +37,7 @@ def trespass(job, level):
 
 
 def test_unsigned_call_is_held_against_an_agent_only_on_a_trusted_word():
-    job = trespass(OpenJob().start(), "observed").finish()
+    job = trespass(OpenJob(level="imported").start(), "imported").imported().finish()
     for trust, actor in (
         ({}, "agent"),
         ({"keys": [], "work_order": job.order["digest"]}, "agent"),
@@ -49,16 +49,27 @@ def test_unsigned_call_is_held_against_an_agent_only_on_a_trusted_word():
         assert (report.verdict.name, actors(report, "outside-roots")) == ("REFUTED", [actor])
 
 
-def test_agent_takes_part_by_signing_for_this_work_order_and_no_other():
-    job = trespass(OpenJob().start(), "signed")
-    assert actors(verify(job.bundle(), keys=[]), "outside-roots") == ["agent"]
-    job = trespass(OpenJob().start(), "observed").call(claim={"work_order_digest": "0" * 64})
+@pytest.mark.parametrize("level", ["signed", "observed"])
+def test_live_call_that_was_wrongly_allowed_is_the_sidecars_doing(level):
+    job = trespass(OpenJob().start(), level)
+    assert actors(verify(job.bundle()), "outside-roots") == ["sidecar"]
     assert actors(verify(job.bundle(), keys=[]), "outside-roots") == [None]
 
 
-def test_call_below_the_ordered_level_is_no_evidence_against_the_agent():
-    job = trespass(trespass(OpenJob(level="signed").start(), "observed"), "signed").finish()
-    assert actors(verify(job.bundle()), "outside-roots") == ["sidecar", "agent"]
+def test_any_violation_by_the_sidecar_discredits_its_later_receipts():
+    job = OpenJob(level="imported").start().call(denial="CAPABILITY_DENIED")
+    job = trespass(job, "imported").imported().finish()
+    assert actors(verify(job.bundle()), "outside-roots") == ["sidecar"]
+
+
+@pytest.mark.parametrize("stolen", ["maintainer", "sidecar"])
+def test_thief_of_a_revoked_key_accuses_nobody(stolen, tmp_path):
+    job = trespass(OpenJob(level="imported").start(), "imported").imported().finish()
+    (trust := tmp_path / "trust.toml").write_text(
+        f'[[keys]]\nrole = "maintainer"\nkey = "{KEYS["maintainer"].text}"\n'
+        f'[[keys]]\nkey = "{KEYS[stolen].text}"\nrevoked_at = 2020-01-01\n'
+    )
+    assert actors(verify(job.bundle(), keys=[], trust=trust), "outside-roots") == [None]
 
 
 def test_request_that_the_sidecar_held_back_is_no_evidence_against_the_agent():

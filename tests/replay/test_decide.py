@@ -48,7 +48,7 @@ def after(*actions):
     grants = {}
     for sequence, action in enumerate(actions, 1):
         assert decide(grants, action, sequence).denial is None
-        carry_out(grants, action, sequence, {})
+        carry_out(grants, action, sequence, "2026-01-01T00:00:00Z", {})
     return grants
 
 

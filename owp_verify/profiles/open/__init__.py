@@ -29,19 +29,22 @@ _LIMITS_OF_FORMAT = {
 
 def check(bundle: Bundle, context: Context) -> None:
     bundle.skim(["evidence"])
-    bundle.skim(["file"], f"{trees.BASE}/" if context.settings.replay else "")
+    bundle.skim(["file"], f"{trees.BASE}/" if context.settings.reads_carried_files else "")
     terms = read_order(bundle, context)
     if terms is None:
         return
     evidence = Citations(bundle, context, "evidence")
     rules = Rules(terms, State(), set(), {}, evidence)
     whole = Replay(context, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
-    context.history.level = rules.state.level
+    state, history = rules.state, context.history
+    history.level, history.calls = state.level, state.calls
+    history.began_at = min(filter(None, (state.started_at, state.first_logged_at)), default=None)
+    history.closed_at = state.closing and state.closing.occurred_at
     decision.check(bundle, context, terms, rules.state if whole else None)
     if not whole:
         return
     closing = rules.state.closing
-    uncited = trees.check(bundle, context, terms, closing) + evidence.uncited()
+    uncited = trees.check(bundle, context, terms, state) + evidence.uncited()
     report_uncited(context, uncited, history_is_sealed=closing is not None)
     if closing is None:
         where = f"after receipt {context.history.receipts}"
@@ -68,7 +71,7 @@ def _note_limits(context: Context, rules: Rules) -> None:
         context.findings.note(
             "That the imported logs are true and complete: nobody signed them at the time."
         )
-    if state.logged_before_order:
+    if state.first_logged_at and state.first_logged_at < rules.terms.order.issued_at:
         context.findings.note(
             "That the work followed the order: some calls were logged before its issue."
         )

@@ -7,7 +7,7 @@ from bundle_format.wire import open_receipts as wire
 from owp_verify.profiles.open import checks, documents
 from owp_verify.profiles.open.order import Terms
 from owp_verify.replay.findings import Flag
-from owp_verify.replay.fold import REQUEST_SECONDS, is_stale
+from owp_verify.replay.fold import REQUEST_SECONDS, is_postdated, is_stale
 
 _LEVEL_OF = {
     wire.SignedRequest: "signed",
@@ -71,9 +71,14 @@ def check(receipt: wire.Receipt, terms: Terms, flag: Flag) -> None:
         case wire.Approved(approval=approval):
             # An approval or a result may be signed on another machine, any time before.
             _check_claim(receipt, approval, None, terms.maintainer, flag)
+            if is_postdated(approval.decided_at, receipt.occurred_at):
+                flag(
+                    "request-stale", f"holds an approval that is dated later, {approval.decided_at}"
+                )
         case wire.Checked(result=result):
-            _check_claim(receipt, result, None, result.signer_key_id, flag)
-            checks.check_alone(result, terms, flag)
+            signer = result.signer_key_id if result.signer_key_id in terms.verifiers else None
+            _check_claim(receipt, result, None, signer, flag)
+            checks.check_alone(receipt, terms, flag)
         case wire.Imported():
             _check_level("imported", terms, flag)
         case wire.Started() if receipt.occurred_at < terms.order.issued_at:

@@ -8,7 +8,7 @@ from owp_verify.profiles.open.state import State
 from owp_verify.replay import acceptance
 from owp_verify.replay.context import Context
 from owp_verify.replay.records import RecordKind
-from owp_verify.verdict import Claim
+from owp_verify.verdict import Claim, DecisionSummary
 
 DECISION = RecordKind[Decision](Decision, [domain("decision")])
 WITHDRAWAL = RecordKind[Withdrawal](Withdrawal, [domain("withdrawal")])
@@ -21,6 +21,14 @@ def check(bundle: Bundle, context: Context, terms: Terms, state: State | None) -
     flag = context.findings.flag_for("decision", terms.acceptor)
     for decision in decisions:
         context.signed(terms.acceptor, decision.decided_at)
+        context.decisions.append(
+            DecisionSummary(
+                decision=decision.decision,
+                signer=terms.acceptor,
+                decided_at=decision.decided_at,
+                reason=decision.reason,
+            )
+        )
         if decision.decision == "rejected":
             flag("rejected", f"the Acceptor rejected the work: {decision.reason}")
         if state is None:
@@ -48,4 +56,9 @@ def check(bundle: Bundle, context: Context, terms: Terms, state: State | None) -
             flag("record-foreign", "is genuine, but is about an acceptance that is not here")
         else:
             when, reason = withdrawal.decided_at, withdrawal.reason
+            context.decisions.append(
+                DecisionSummary(
+                    decision="withdrawn", signer=terms.acceptor, decided_at=when, reason=reason
+                )
+            )
             flag("withdrawn", f"the Acceptor withdrew the acceptance at {when}: {reason}")

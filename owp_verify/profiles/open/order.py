@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.signatures.signing import key_id
@@ -70,7 +70,7 @@ class Terms:
 
 
 def read_order(bundle: Bundle, context: Context) -> Terms | None:
-    order = read_work_order(bundle, context, WORK_ORDER, _keys_in, order_faults)
+    order = read_work_order(bundle, context, WORK_ORDER, _keys_in, _problems)
     if order is None:
         return None
     context.signed(order.signer_key_id, order.issued_at)
@@ -87,7 +87,39 @@ def read_order(bundle: Bundle, context: Context) -> Terms | None:
     return Terms(order)
 
 
-def order_faults(order: wire.WorkOrder) -> Iterator[str]:
+class OrderFault(NamedTuple):
+    """A rule that a work order breaks: in which member, what is wrong, and how to fix it."""
+
+    member: str
+    problem: str
+    fix: str
+
+
+def order_faults(order: wire.WorkOrder) -> Iterator[OrderFault]:
+    """Every rule of SPEC 7.1 that the work order breaks."""
+    for problem in _party_problems(order):
+        fix = "give each role a [[parties]] table, with a key of its own"
+        yield OrderFault("parties", problem, fix)
+    for member in ("parties", "quotas", "checks", "slots"):
+        names = [table.name for table in getattr(order, member)]
+        if len(set(names)) < len(names):
+            problem = f"two of its {member} have the same name"
+            yield OrderFault(member, problem, "give each its own `name`")
+    if order.issued_at >= order.deadline:
+        problem = "its deadline is not after its issue"
+        yield OrderFault("deadline", problem, "set a time that is still to come")
+    verifiers = sum(party.role == "verifier" for party in order.parties)
+    for check in order.checks:
+        if check.verifiers > verifiers:
+            problem = f"the check {check.name} needs more verifiers than the {verifiers} named"
+            fix = "lower `verifiers`, or add a [[parties]] table for another verifier"
+            yield OrderFault("checks", problem, fix)
+        if check.control and not (check.control.revert or check.control.replace):
+            problem = f"the control of the check {check.name} changes nothing"
+            yield OrderFault("checks", problem, "give it `revert` or `replace`, or leave it out")
+
+
+def _party_problems(order: wire.WorkOrder) -> Iterator[str]:
     roles = Counter[str](party.role for party in order.parties)
     for role in _SINGLE_ROLES:
         if roles[role] != 1:
@@ -100,21 +132,10 @@ def order_faults(order: wire.WorkOrder) -> Iterator[str]:
             yield f"the {party.role} {party.name} shares a key with another party"
         if party.role == "maintainer" and _key_id(party) != order.signer_key_id:
             yield "it is not signed by its maintainer"
-    for kind, names in (
-        ("parties", [party.name for party in order.parties]),
-        ("quotas", [quota.name for quota in order.quotas]),
-        ("checks", [check.name for check in order.checks]),
-        ("slots", [slot.name for slot in order.slots]),
-    ):
-        if len(set(names)) < len(names):
-            yield f"two of its {kind} have the same name"
-    if order.issued_at >= order.deadline:
-        yield "its deadline is not after its issue"
-    for check in order.checks:
-        if check.verifiers > roles["verifier"]:
-            yield f"the check {check.name} needs more verifiers than the {roles['verifier']} named"
-        if check.control and not (check.control.revert or check.control.replace):
-            yield f"the control of the check {check.name} changes nothing"
+
+
+def _problems(order: wire.WorkOrder) -> list[str]:
+    return [fault.problem for fault in order_faults(order)]
 
 
 def _key_id(party: wire.PartyKey) -> str:

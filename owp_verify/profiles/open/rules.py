@@ -5,12 +5,12 @@ from typing import Protocol
 
 from bundle_format.wire import open_receipts as wire
 from bundle_format.wire.open_order import ROOT_GRANT, domain
-from owp_verify.profiles.open import checks, consistency, documents
+from owp_verify.profiles.open import approvals, checks, consistency, documents
 from owp_verify.profiles.open.order import LEVELS, Terms
-from owp_verify.profiles.open.state import StandingApproval, State
+from owp_verify.profiles.open.state import State
 from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Flag
-from owp_verify.replay.fold import Unreplayable
+from owp_verify.replay.fold import Unreplayable, stop_replay
 from owp_verify.replay.grants import Action, Grant, Ruling, matches, outside_roots
 from owp_verify.replay.records import RecordKind
 
@@ -68,7 +68,7 @@ class Rules:
             case wire.Delegated():
                 return self._delegation(receipt)
             case wire.Revoked():
-                return self._revocation(receipt.revocation, flag)
+                return self._revocation(receipt, flag)
             case wire.Approved(approval=claim) | wire.Checked(result=claim):
                 self._check_unused(claim.digest, flag)
                 return Action(actor=claim.signer_key_id)
@@ -93,14 +93,9 @@ class Rules:
                 self._note_outcome(receipt, flag)
             case wire.DocumentRead():
                 self._note_read(receipt, flag)
-            case wire.Delegated(grant=claim) | wire.Revoked(revocation=claim):
-                self._seen_claims.add(_shortened(claim.digest))
             case wire.Approved(approval=approval):
                 self._seen_claims.add(_shortened(approval.digest))
-                standing = StandingApproval(
-                    receipt.sequence, approval.expires_at, approval.decided_at
-                )
-                state.approvals[_approval_key(approval)] = standing
+                approvals.note(receipt, state)
             case wire.Checked():
                 self._seen_claims.add(_shortened(receipt.result.digest))
                 checks.note_run(receipt, self.terms, state)
@@ -135,8 +130,7 @@ class Rules:
         elif isinstance(request, wire.ImportedRequest):
             _date_from_log(action, request.origin)
         if needs_approval:
-            approval = self.state.approvals.get(_approval_key(request))
-            if approval and approval.covers(action.until or now, is_logged=action.until != now):
+            if approval := approvals.find(request, action, self.state):
                 action.causes = (approval.sequence,)
             else:
                 action.approval_objection = "it needs the Maintainer's approval, and has none"
@@ -180,14 +174,14 @@ class Rules:
             issues=child,
             until=receipt.occurred_at,
             capability_objection=None if child.holder else f"{grant.holder} is no developer",
-            answers_instead=self._repeater_of(grant),
         )
 
-    def _revocation(self, revocation: wire.Revocation, flag: Flag) -> Action:
+    def _revocation(self, receipt: wire.Revoked, flag: Flag) -> Action:
+        revocation = receipt.revocation
         target = self.grants.get(revocation.grant)
         if target is None:
-            flag("cause-absent", f"revokes the grant {revocation.grant}, which was never issued")
-            raise Unreplayable
+            problem = f"revokes the grant {revocation.grant}, which was never issued"
+            stop_replay(self, receipt, flag, "cause-absent", problem)
         is_above = target.parent is not None and revocation.under in (target.parent, ROOT_GRANT)
         return Action(
             actor=revocation.signer_key_id,
@@ -196,12 +190,7 @@ class Rules:
             revokes=target.id,
             causes=[target.issued_by],
             role_objection=None if is_above else "only its parent or the root revokes a grant",
-            answers_instead=self._repeater_of(revocation),
         )
-
-    def _repeater_of(self, claim: wire.Grant | wire.Revocation) -> str | None:
-        """These have no nonce, so a repeat may be honest. But its signer may have asked once."""
-        return self.terms.sidecar if _shortened(claim.digest) in self._seen_claims else None
 
     def _note_call(self, call: wire.Called, action: Action) -> None:
         request, state = call.request, self.state
@@ -214,8 +203,9 @@ class Rules:
             state.level = max(level, state.level or level, key=LEVELS.index)
         if call.denial is None:
             self.open_calls[call.sequence] = request.grant
+            state.calls += 1
             if action.causes:
-                del state.approvals[_approval_key(request)]
+                approvals.use(request, action.causes[0], state)
 
     def _note_outcome(self, outcome: wire.Finished, flag: Flag) -> None:
         grant_id = self.open_calls.pop(outcome.call, None)
@@ -228,7 +218,13 @@ class Rules:
             if reason := outside_roots(grant, used.reads, used.writes):
                 flag("outside-roots", f"by the worker's own account {reason}", grant.holder)
             for tool in used.tools:
-                if not matches(grant.tools, tool) or self.terms.price_of(tool)[1]:
+                cost, needs_approval = self.terms.price_of(tool)
+                for quota in cost:
+                    if not grant.quota_left(quota):
+                        problem = f"the worker used {tool} with none of the quota {quota} left"
+                        flag("quota-exceeded", problem, grant.holder)
+                    grant.used_by_workers[quota] = grant.used_by_workers.get(quota, 0) + 1
+                if needs_approval or not matches(grant.tools, tool):
                     problem = f"the worker used {tool}, which its grant alone does not allow"
                     flag("not-authorized", problem, grant.holder)
 
@@ -242,8 +238,8 @@ class Rules:
 
     def _note_origin(self, origin: wire.Origin) -> None:
         self.state.unsealed_logs.add(origin.source)
-        if origin.logged_at and origin.logged_at < self.terms.order.issued_at:
-            self.state.logged_before_order = True
+        if at := origin.logged_at:
+            self.state.first_logged_at = min(at, self.state.first_logged_at or at)
 
     def _check_unused(self, digest: str, flag: Flag) -> None:
         """Before the ruling, so that what a repeated request brings about is not the agent's."""
@@ -259,10 +255,7 @@ def _shortened(digest: str) -> int:
         return 0
 
 
-def _approval_key(call: wire.Request | wire.Approval) -> str:
-    return f"{call.actor} {call.arguments} {call.tool}"
-
-
 def _date_from_log(action: Action, origin: wire.Origin) -> None:
     action.what = f"{action.what or action.tool} ({origin.source} line {origin.line})"
     action.until = origin.logged_at or action.until
+    action.logged_at, action.is_imported = origin.logged_at, True

@@ -12,17 +12,24 @@ import msgspec
 from bundle_format.archive.members import files_used_as_folders
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from bundle_format.git_objects import SUBMODULE_MODE, commit_names_tree, object_id, tree_id
+from bundle_format.git_objects import (
+    SUBMODULE_MODE,
+    commit_names_tree,
+    format_of,
+    object_id,
+    parents_of,
+    tree_id,
+)
 from bundle_format.manifest import Part
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
-from bundle_format.wire.open_receipts import Closed
 from owp_verify.profiles.open.order import Terms
+from owp_verify.profiles.open.state import State
+from owp_verify.profiles.open.write_roots import check_roots
 from owp_verify.replay.candidate import Delivery, differing_paths, some_of
-from owp_verify.replay.context import Context
+from owp_verify.replay.context import Context, report_wrong_ids
 from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Flag
-from owp_verify.replay.grants import covers
 
 BASE, CANDIDATE = "base", "candidate"
 Entries = Mapping[str, TreeEntry]
@@ -54,8 +61,9 @@ class ListedTree:
         return tree_id(files, self.object_format)
 
 
-def check(bundle: Bundle, context: Context, terms: Terms, closing: Closed | None) -> list[str]:
-    """Returns the names of the parts that nothing signed cites."""
+def check(bundle: Bundle, context: Context, terms: Terms, state: State) -> list[str]:
+    """Check both trees and their difference. Returns the names of parts that nothing cites."""
+    closing = state.closing
     trees, commits, files = (
         Citations(bundle, context, role) for role in ("tree", "commit", "file")
     )
@@ -68,29 +76,27 @@ def check(bundle: Bundle, context: Context, terms: Terms, closing: Closed | None
     candidate = _read_tree(bundle, trees, CANDIDATE, stated.tree, flag)
     context.delivery = delivery = Delivery(commit=stated.commit, manifest_digest=stated.tree)
     if stated.commit:
-        _check_commit(bundle, commits, stated.commit, candidate, flag)
+        raw = read_commit(
+            bundle, commits, stated.commit, candidate and candidate.git_tree_id(), flag
+        )
+        base_commit = terms.order.base.commit
+        delivery.follows_base = stated.commit == base_commit or parents_of(raw) == [base_commit]
     if base is None or candidate is None:
         return trees.uncited() + commits.uncited()
     delivery.files, delivery.base_files = candidate.entries, base.entries
     delivery.changed_paths = changed = differing_paths(base.entries, candidate.entries)
-    if outside := [path for path in changed if not covers(terms.order.write_roots, path)]:
-        # Which agent made a change is unknown, unless there is only one.
-        actor, *others = terms.developers.values()
-        context.findings.add(
-            "change-outside-roots",
-            "candidate",
-            f"changes {some_of(outside)}, outside the write roots {terms.order.write_roots}",
-            signer=terms.sidecar,
-            actor=context.discredited or (None if others else actor),
-        )
     _carried(files, BASE, base, changed, flag)
     carried = _carried(files, CANDIDATE, candidate, changed, flag)
-    if context.settings.replay:
-        delivery.replayed = _replay(bundle, context, candidate, changed, carried, flag)
-    elif changed:
-        context.findings.note(
-            "That the changed files give the candidate: not replayed (see --replay)."
-        )
+    if context.settings.reads_carried_files:
+        absent, wrong = _check_git_ids(bundle, candidate, changed, carried)
+        report_wrong_ids(context, wrong)
+        delivery.replayed = context.settings.replay and not (absent or wrong)
+        if absent and context.settings.replay:
+            problem = f"the bundle lacks {some_of(absent)}"
+            context.findings.add("replay-unavailable", "candidate", problem)
+        elif absent:
+            context.findings.note("That the changed files give the candidate: some are left out.")
+    check_roots(context, terms, state, changed)
     return trees.uncited() + commits.uncited() + files.uncited()
 
 
@@ -106,20 +112,23 @@ def _read_tree(
         return None
 
 
-def _check_commit(
-    bundle: Bundle, commits: Citations, commit: str, candidate: ListedTree | None, flag: Flag
-) -> None:
-    """The commit object ties the id that a caller asks for to the tree that was tested."""
+def read_commit(
+    bundle: Bundle, commits: Citations, commit: str, tree: str | None, flag: Flag
+) -> bytes:
+    """Check that the commit object has this id and this tree. Returns it, or else nothing."""
     name = f"{CANDIDATE}.commit"
     part = commits.optional(name)
     if part is None:
         flag("evidence-missing", f"{name} is not in the bundle")
     elif (raw := bundle.read(part)) is None:
-        return
-    elif object_id("commit", raw, "sha1" if len(commit) == 40 else "sha256") != commit:
+        pass  # reported with the bundle's other missing parts
+    elif object_id("commit", raw, format_of(commit)) != commit:
         flag("evidence-altered", f"{name} is not the commit {commit}")
-    elif candidate and not commit_names_tree(raw, candidate.git_tree_id()):
-        flag("tree-invalid", f"its manifest does not list the tree of its commit {commit}")
+    elif tree and not commit_names_tree(raw, tree):
+        flag("tree-invalid", f"its candidate is not the tree of its commit {commit}")
+    else:
+        return raw
+    return b""
 
 
 def _carried(
@@ -138,14 +147,10 @@ def _carried(
     return carried
 
 
-def _replay(
-    bundle: Bundle,
-    context: Context,
-    candidate: ListedTree,
-    changed: list[str],
-    carried: Mapping[str, Part],
-    flag: Flag,
-) -> bool:
+def _check_git_ids(
+    bundle: Bundle, candidate: ListedTree, changed: list[str], carried: Mapping[str, Part]
+) -> tuple[list[str], list[str]]:
+    """The changed files that the bundle lacks, and those whose git id is not their entry's."""
     absent, wrong = [], []
     for entry in filter(None, map(candidate.entries.get, changed)):
         if entry.mode == SUBMODULE_MODE:
@@ -157,13 +162,7 @@ def _replay(
             continue
         if not fits:
             wrong.append(entry.path)
-    if absent:
-        context.findings.add(
-            "replay-unavailable", "candidate", f"the bundle lacks {some_of(absent)}"
-        )
-    if wrong:
-        flag("replay-failed", f"its manifest has the wrong object id for {some_of(wrong)}")
-    return not absent and not wrong
+    return absent, wrong
 
 
 def _blob_id(bundle: Bundle, part: Part | None, object_format: str) -> str | None:

@@ -9,7 +9,6 @@ import pytest
 from bundle_format.limits import Limits
 from fixtures.builder import shapes
 from fixtures.builder.open_job import (
-    BASE,
     CANDIDATE,
     CHECK,
     CONTROL,
@@ -85,7 +84,7 @@ HISTORIES = {
     "result's evidence changed": (lambda: check_citing(b"2 passed\n"), ["evidence-altered"]),
     "result by the agent": (
         lambda: started().check(by="agent", counts=False),
-        ["check-invalid"],
+        ["claim-invalid"],
     ),
     "observed where signed is due": (
         lambda: started(level="signed").call(level="observed"),
@@ -196,11 +195,10 @@ LIMITS = {
     "checks are any good": lambda: [started().finish(), started().check()],
     "has not withdrawn": lambda: [started().finish(), started().check().close().decide("rejected")],
     "also failed on this tree": lambda: [
-        started().check(1).check().finish(),
+        started().check(1).wait(1).check().finish(),
         started().check(1).check(1).close(),
         controlled().check(1, control=True).check(control=True).finish(),
     ],
-    "not replayed": lambda: [started().finish(), started().deliver(BASE).finish()],
 }
 
 
@@ -329,13 +327,9 @@ def test_stream_that_ends_inside_a_replayed_file_is_cut_short():
     assert not [finding for finding in report.findings if "lacks src/z" in finding.message]
 
 
-@pytest.mark.parametrize("role", ["evidence", "file"])
-def test_content_that_is_only_hashed_needs_no_buffer(role):
+def test_content_that_is_only_hashed_needs_no_buffer():
     large, job = bytes(200_000), OpenJob()
-    if role == "file":
-        job.deliver(CANDIDATE | {"src/z": large}).start()
-    else:
-        job.start().call(evidence=[job.file(large)])
+    job.start().call(evidence=[job.file(large)])
     files = job.finish().members()
     early = dict.fromkeys(["manifest.json", shapes.blob_name(large)]) | files
     report = judge_open(shapes.gzipped(shapes.tar(early)), limits=Limits(buffer_bytes=100_000))
@@ -380,9 +374,13 @@ def test_an_approval_does_not_cover_a_call_that_was_logged_long_before(early, co
     assert set(found(judge_open(job.outcome().imported().finish()))) == codes
 
 
-def test_a_live_call_does_not_depend_on_the_approvers_clock():
-    job = started().approve(claim={"decided_at": moment(1000), "expires_at": moment(2000)})
-    assert found(judge_open(job.call("Deploy", causes=[3]).outcome().finish())) == []
+@pytest.mark.parametrize(
+    ("ahead", "codes"), [(300, []), (301, ["not-authorized", "request-stale"])]
+)
+def test_an_approval_is_dated_at_most_300_seconds_after_its_call(ahead, codes):
+    job = started().approve(claim={"decided_at": moment(10 + ahead), "expires_at": moment(2000)})
+    job.call("Deploy", causes=[] if codes else [3]).outcome()
+    assert found(judge_open(job.finish())) == codes
 
 
 SAYING_NO = len("the Acceptor rejected the work: ")

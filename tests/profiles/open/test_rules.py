@@ -148,20 +148,25 @@ def test_honest_history_is_verified(story):
 
 # The history before its check and close; then code, piece of the message, and who is the actor.
 BREACHES = [
-    (lambda: started().call("Bash"), "not-authorized", "include the tool Bash", "agent"),
-    (lambda: started().call(writes=["setup.py"]), "outside-roots", "writes setup.py", "agent"),
-    (lambda: started().call(reads=[".GIT/x"]), "outside-roots", "reads .GIT/x", "agent"),
-    (lambda: started().call("Edit").call("Edit").call("Edit"), "quota-exceeded", "edits", "agent"),
-    (lambda: started().wait(DEADLINE).call(), "not-authorized", "expired", "agent"),
-    (lambda: started().revoke().call(), "not-authorized", "revoked in receipt 3", "agent"),
-    (lambda: started().call("Deploy"), "not-authorized", "approval", "agent"),
+    (lambda: started().call("Bash"), "not-authorized", "include the tool Bash", "sidecar"),
+    (lambda: started().call(writes=["setup.py"]), "outside-roots", "writes setup.py", "sidecar"),
+    (lambda: started().call(reads=[".GIT/x"]), "outside-roots", "reads .GIT/x", "sidecar"),
+    (
+        lambda: started().call("Edit").call("Edit").call("Edit"),
+        "quota-exceeded",
+        "edits",
+        "sidecar",
+    ),
+    (lambda: started().wait(DEADLINE).call(), "not-authorized", "expired", "sidecar"),
+    (lambda: started().revoke().call(), "not-authorized", "revoked in receipt 3", "sidecar"),
+    (lambda: started().call("Deploy"), "not-authorized", "approval", "sidecar"),
     (
         lambda: started().approve(claim={"arguments": sha("other")}).call("Deploy"),
-        *("not-authorized", "approval", "agent"),
+        *("not-authorized", "approval", "sidecar"),
     ),
     (
         lambda: started().approve(claim={"actor": "helper"}).call("Deploy"),
-        *("not-authorized", "approval", "agent"),
+        *("not-authorized", "approval", "sidecar"),
     ),
     (
         lambda: started(level="imported").call(writes=["a"], level="imported").imported(),
@@ -252,7 +257,7 @@ BREACHES = [
         "agent",
     ),
     *(
-        (lambda terms=terms: started().delegate("helper", claim=terms), code, text, "manager")
+        (lambda terms=terms: started().delegate("helper", claim=terms), code, text, "sidecar")
         for terms, code, text in [
             ({"tools": ["mcp*"]}, "not-authorized", "tool mcp*"),
             ({"write_roots": ["."]}, "not-authorized", "write root ."),
@@ -263,8 +268,8 @@ BREACHES = [
             ({"quotas": {"money": 1}}, "quota-exceeded", "has 0 left"),
         ]
     ),
-    (lambda: started().delegate("helper", by="agent"), "not-authorized", "not hold", "agent"),
-    (lambda: started().wait(DEADLINE).delegate("helper"), "not-authorized", "expired", "manager"),
+    (lambda: started().delegate("helper", by="agent"), "not-authorized", "not hold", "sidecar"),
+    (lambda: started().wait(DEADLINE).delegate("helper"), "not-authorized", "expired", "sidecar"),
     (
         lambda: (
             OpenJob()
@@ -272,18 +277,23 @@ BREACHES = [
             .delegate(claim={"may_delegate": False})
             .delegate("helper", by="agent", parent="agent")
         ),
-        *("not-authorized", "may not be delegated", "agent"),
+        *("not-authorized", "may not be delegated", "sidecar"),
     ),
-    (lambda: with_rule(sha256=sha("other")).read(), "read-not-admitted", "pinned", "agent"),
-    (lambda: with_rule(fresh=True).read(age=1), "read-not-admitted", "afresh", "agent"),
+    (lambda: with_rule(sha256=sha("other")).read(), "read-not-admitted", "pinned", "sidecar"),
+    (lambda: with_rule(fresh=True).read(age=1), "read-not-admitted", "afresh", "sidecar"),
     (
         lambda: with_rule(fresh=True).wait(9).read().read(age=1),
-        *("read-not-admitted", "afresh", "agent"),
+        *("read-not-admitted", "afresh", "sidecar"),
     ),
-    (lambda: with_rule(fresh=True).wait(400).read(age=301), "read-not-admitted", "afresh", "agent"),
-    (lambda: started().read(path="/etc/hosts"), "outside-roots", "/etc/hosts", "agent"),
-    (lambda: started().wait(DEADLINE).read(), "not-authorized", "expired", "agent"),
-    (lambda: started().read(actor="manager", grant="root"), "not-authorized", "only", "manager"),
+    (
+        lambda: with_rule(fresh=True).wait(400).read(age=301),
+        "read-not-admitted",
+        "afresh",
+        "sidecar",
+    ),
+    (lambda: started().read(path="/etc/hosts"), "outside-roots", "/etc/hosts", "sidecar"),
+    (lambda: started().wait(DEADLINE).read(), "not-authorized", "expired", "sidecar"),
+    (lambda: started().read(actor="manager", grant="root"), "not-authorized", "only", "sidecar"),
     (lambda: started().read(age=-1), "receipt-inconsistent", "observed, used", "sidecar"),
     (
         lambda: started().wait(301).read(age=301, used_at=moment(10)),
@@ -300,7 +310,7 @@ BREACHES = [
     ),
     (lambda: with_slot().outcome().read(**IN_SLOT), "cause-absent", "no open call", "sidecar"),
     *(
-        (lambda read=read: with_slot().read(**IN_SLOT | read), "read-not-admitted", text, "agent")
+        (lambda read=read: with_slot().read(**IN_SLOT | read), "read-not-admitted", text, "sidecar")
         for read, text in [
             ({"slot": "other"}, "no slot other"),
             ({"path": "src/a.md"}, "outside the roots"),
@@ -312,14 +322,14 @@ BREACHES = [
         lambda: with_slot().read(**IN_SLOT).read(**IN_SLOT),
         "read-not-admitted",
         "at most 1",
-        "agent",
+        "sidecar",
     ),
     *(
         (
             lambda c=claim: started().check(claim=c, counts=False),
             "check-invalid",
             "result",
-            "sidecar",
+            "verifier",
         )
         for claim in [{"command": ["true"]}, {"check": "other"}, {"control": True}]
     ),
@@ -439,7 +449,7 @@ def test_one_person_may_order_manage_and_accept():
     [
         (lambda: started().call(), "signed", "no outcome, first receipt 3"),
         (lambda: started().call(level="observed").call(), "observed", "the Sidecar's word"),
-        (lambda: started().check(1), None, "also failed on this tree"),
+        (lambda: started().check(1).wait(1), None, "also failed on this tree"),
         (lambda: started().wait(DEADLINE), None, "closed after it"),
         (lambda: started(level="imported").imported("agent-os-worker"), "imported", "hash chain"),
         (
