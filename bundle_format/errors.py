@@ -1,8 +1,8 @@
-"""The two ways in which reading can go wrong: the input's fault, or the caller's."""
+"""The two kinds of error, a fault in the input or a mistake by the caller, and their texts."""
 
 
 class FormatError(Exception):
-    """The input is not what it should be. `code` is one of the codes in SPEC.md."""
+    """A fault in the input. `code` is one of the codes in SPEC.md, and `where` names the place."""
 
     def __init__(self, code: str, where: str, message: str) -> None:
         super().__init__(code, where, message)
@@ -16,3 +16,20 @@ class FormatError(Exception):
 
 class UsageError(ValueError):
     """The caller's mistake: a bad option, or a path or key that cannot be opened."""
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut text to at most `most` characters, and only between words.
+
+    Reports mask credentials by their shape, and would miss one that is cut in two. So a word that
+    does not fit is left out whole.
+    """
+    if len(text) <= most:
+        return text
+    note = f"… ({len(text):,} characters in all)"
+    return text[: text.rfind(" ", 0, most - len(note)) + 1] + note
+
+
+def quoted(text: str) -> str:
+    """Quote a value from the input for a message, shortened if it is long."""
+    return repr(shortened(text, 200))

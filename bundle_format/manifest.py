@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from bundle_format import strict_json
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, quoted
 from bundle_format.limits import LABEL_LENGTH, Limits
 from bundle_format.values import Count, Digest, Wire
 
@@ -29,6 +29,8 @@ DAMAGE_CODES = (
 
 
 class Part(Wire):
+    """One file of a bundle. Its role tells the profile what the file is."""
+
     role: Label
     name: Label
     sha256: Digest
@@ -36,7 +38,7 @@ class Part(Wire):
 
 
 class Damage(Wire):
-    """A fault in the wrapper that the parts were packed from. It can only worsen a verdict."""
+    """A fault in the archive or package that the parts came from. It can only worsen a verdict."""
 
     code: Annotated[str, Meta(pattern=f"^({'|'.join(DAMAGE_CODES)})$(?!\\n)")]
     where: Label
@@ -44,6 +46,8 @@ class Damage(Wire):
 
 
 class Manifest(Wire):
+    """Lists a bundle's parts, in the order in which a verifier reads them."""
+
     format: Literal["owp-bundle/1"]
     profile: Label
     parts: list[Part]
@@ -55,19 +59,21 @@ class _Version(msgspec.Struct):
 
 
 def parse_manifest(raw: bytes, limits: Limits) -> Manifest:
+    """Decode a manifest, which must be in its canonical form. Raises FormatError."""
     try:
-        version = msgspec.json.decode(raw, type=_Version).format
+        version = strict_json.decode(raw, _Version).format
         if version != FORMAT:
-            problem = f"has the format {version[:40]!r}; this release reads {FORMAT}"
+            problem = f"has the format {quoted(version)}; this release reads {FORMAT}"
             raise FormatError("version-unsupported", MANIFEST_NAME, problem)
-        manifest = msgspec.json.decode(raw, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        manifest = strict_json.decode_canonical(raw, Manifest)
+    except strict_json.NotCanonical:
+        strict_json.parse(raw, MANIFEST_NAME, limits)  # a repeated member has a code of its own
+        problem = "is not in its RFC 8785 form"
+        raise FormatError("manifest-invalid", MANIFEST_NAME, problem) from None
+    except msgspec.DecodeError as error:
         raise FormatError("manifest-invalid", MANIFEST_NAME, f"cannot be read: {error}") from None
     limits.enforce("members", len(manifest.parts), MANIFEST_NAME)
     limits.enforce("faults", len(manifest.damage), MANIFEST_NAME)
-    if strict_json.encode(manifest) != raw:
-        strict_json.parse(raw, MANIFEST_NAME, limits)
-        raise FormatError("manifest-invalid", MANIFEST_NAME, "is not in its RFC 8785 form")
     sizes = {part.sha256: part.size for part in manifest.parts}
     if any(sizes[part.sha256] != part.size for part in manifest.parts):
         raise FormatError("manifest-invalid", MANIFEST_NAME, "gives one content two sizes")

@@ -1,4 +1,4 @@
-"""Whatever a file was wrapped in (compression, tar, zip, a folder), as members. Never extracts."""
+"""Reading the files in a tar, a zip or a folder, through any compression. Nothing is extracted."""
 
 import io
 import os
@@ -16,13 +16,17 @@ from bundle_format.errors import FormatError
 from bundle_format.limits import CHUNK_BYTES, Limits
 
 _HEAD_BYTES = 512
-_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_END, _ZIP_END_BYTES, _ZIP_COMMENT_BYTES = b"PK\x05\x06", 22, 0xFFFF
+_ZIP_MAGIC = (b"PK\x03\x04", _ZIP_END)
 _ZIP_ENTRY = b"PK\x01\x02"
 _ZIP_FILE_TYPES = (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO)  # `zip -` records its pipe
 
 
 class Stream:
-    """Bytes whose head has been looked at. `file` is set where they can be sought."""
+    """A byte stream whose first bytes are in `head`, so that its type can be recognised.
+
+    `file` is the underlying file if it can seek, and otherwise None.
+    """
 
     def __init__(self, read: Callable[[int], bytes], file: IO[bytes] | None = None) -> None:
         self.head = b""
@@ -37,14 +41,17 @@ class Stream:
 
     @classmethod
     def of_file(cls, file: IO[bytes]) -> Stream:
+        """Read from an open file or pipe."""
         return cls(file.read, file if file.seekable() and file.tell() == 0 else None)
 
     @classmethod
     def of_member(cls, member: Member) -> Stream:
+        """Read the content of an archive's member."""
         return cls.of_chunks(member.chunks())
 
     @classmethod
     def of_chunks(cls, chunks: Iterator[bytes]) -> Stream:
+        """Read from an iterator of non-empty chunks."""
         current = io.BytesIO()
 
         def read(size: int) -> bytes:
@@ -57,12 +64,14 @@ class Stream:
         return cls(read)
 
     def read(self, size: int) -> bytes:
+        """Return up to `size` bytes, starting with those in `head`. Empty means the end."""
         if self._unread:
             data, self._unread = self._unread[:size], self._unread[size:]
             return data
         return self._read(size)
 
     def read_all(self, intake: Intake, limit: str) -> bytes:
+        """Read to the end, within the limit called `limit`."""
         whole = io.BytesIO()
         while chunk := self.read(CHUNK_BYTES // 4):
             whole.write(chunk)
@@ -71,9 +80,11 @@ class Stream:
 
 
 def decompressed(stream: Stream, limits: Limits) -> Stream | None:
+    """Return the stream's decompressed content, or None if it is not compressed."""
+
     def chunks(kind: str) -> Iterator[bytes]:
         unpacker = compression.Decompressor(kind, stream.read, limits)
-        with _decoding("input"):
+        with _as_format_errors("input"):
             while chunk := unpacker.read(CHUNK_BYTES):
                 yield chunk
 
@@ -84,7 +95,7 @@ def decompressed(stream: Stream, limits: Limits) -> Stream | None:
 
 
 def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
-    """The files of a tar or zip; None for anything else."""
+    """Return the files of a tar or zip, or None if the stream is neither."""
     if starts_a_tar(stream.head):
         return TarReader(stream.read, stream.file.seek if stream.file else None, intake)
     if stream.head.startswith(_ZIP_MAGIC):
@@ -94,7 +105,7 @@ def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
 
 
 def folder_members(root: str, intake: Intake) -> Iterator[Member]:
-    """Regular files, those nearest to the root first."""
+    """Yield the regular files under `root`, level by level, so that a manifest comes early."""
     names, folders = Names(intake), [(root, "")]
     for path, prefix in folders:
         with os.scandir(path) as listing:
@@ -111,15 +122,18 @@ def folder_members(root: str, intake: Intake) -> Iterator[Member]:
 
 
 class _ZipIndexGuard:
-    """`zipfile` reads a whole index at once, and makes an object of each entry before we see it."""
+    """A file that enforces the limits on a zip's index while `zipfile` opens it.
+
+    `zipfile` reads the whole index at once, and makes an object for each entry before we see any.
+    """
 
     def __init__(self, file: IO[bytes], limits: Limits) -> None:
         self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
-        self.is_open = False
+        self.index_is_read = False
         self._file, self._limits = file, limits
 
     def read(self, size: int = -1) -> bytes:
-        if self.is_open:
+        if self.index_is_read:
             return self._file.read(size)
         self._limits.enforce("index_bytes", size, "zip")
         index = self._file.read(size)
@@ -127,16 +141,36 @@ class _ZipIndexGuard:
         return index
 
 
-def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
+def open_zip(file: IO[bytes], limits: Limits) -> zipfile.ZipFile:
+    """Open a zip whose index is within the limits `index_bytes` and `members`.
 
-    guard = _ZipIndexGuard(file, intake.limits)
-    with _decoding("zip"):
-        archive = zipfile.ZipFile(guard)
-    guard.is_open = True
+    Raises FormatError: `limit-exceeded`, or another code for a zip that cannot be opened.
+    """
+    guard = _ZipIndexGuard(file, limits)
+    with _as_format_errors("zip"):
+        try:
+            archive = zipfile.ZipFile(guard)
+        except zipfile.BadZipFile:
+            if not _has_zip_end(file):
+                raise EOFError from None
+            raise
+    guard.index_is_read = True
+    return archive
+
+
+def _has_zip_end(file: IO[bytes]) -> bool:
+    """Whether the file has a zip's whole end record, which one that was cut short lacks."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - _ZIP_END_BYTES - _ZIP_COMMENT_BYTES, 0))
+    return _ZIP_END in file.read()[: len(_ZIP_END) - _ZIP_END_BYTES]
+
+
+def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
+    archive = open_zip(file, intake.limits)
 
     def member(name: str, info: zipfile.ZipInfo) -> Member:
         def chunks() -> Iterator[bytes]:
-            with _decoding(name), archive.open(info) as content:
+            with _as_format_errors(name), archive.open(info) as content:
                 yield from exactly(content.read, info.file_size, name)
 
         return Member(name, info.file_size, chunks)
@@ -157,8 +191,8 @@ def _zip_members(file: IO[bytes], intake: Intake) -> Iterator[Member]:
 
 
 @contextmanager
-def _decoding(where: str) -> Iterator[None]:
-    """Turn the many errors of the decompressors and of `zipfile` into findings."""
+def _as_format_errors(where: str) -> Iterator[None]:
+    """Turn the many errors of the decompressors and of `zipfile` into FormatError."""
     try:
         yield
     except FormatError:
@@ -168,7 +202,4 @@ def _decoding(where: str) -> Iterator[None]:
     except (NotImplementedError, RuntimeError, MemoryError) as error:
         raise FormatError("not-a-bundle", where, f"cannot be unpacked: {error!r}") from None
     except Exception as error:
-        # A zip's index is at its end, so one that is cut short has none.
-        if str(error) == "File is not a zip file":
-            raise FormatError("archive-truncated", where, "is cut short") from None
         raise FormatError("archive-damaged", where, f"cannot be unpacked: {error!r}") from None

@@ -1,4 +1,4 @@
-"""A file inside an archive or folder, and the rules that every container's names obey."""
+"""Files inside an archive or folder: reading them within the limits, and checking their names."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterator
@@ -7,13 +7,15 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, shortened
 from bundle_format.limits import CHUNK_BYTES, LABEL_LENGTH, Limits
 
-_LITTER_FILES = frozenset({".DS_Store", "Thumbs.db"})
+_OS_METADATA_FILES = frozenset({".DS_Store", "Thumbs.db"})
 
 
 class Member(Struct):
+    """One file in an archive or folder. `chunks()` reads its content."""
+
     name: str
     size: int
     chunks: Callable[[], Iterator[bytes]]
@@ -21,10 +23,12 @@ class Member(Struct):
     sha256: str | None = None  # of the content, where that has been computed
 
     def read(self, limits: Limits) -> bytes:
+        """Return the whole content, within the limit `part_bytes`."""
         limits.enforce("part_bytes", self.size, self.name)
         return b"".join(self.chunks())
 
     def digest(self) -> str:
+        """Return the content's SHA-256 in hex. The first call reads the content."""
         if self.sha256 is None:
             hasher = sha256()
             for chunk in self.chunks():
@@ -34,10 +38,13 @@ class Member(Struct):
 
 
 def in_memory(name: str, content: bytes) -> Member:
+    """Return a member with this content."""
     return Member(name, len(content), lambda: iter((content,)))
 
 
 def on_disk(name: str, path: str, size: int) -> Member:
+    """Return a member that reads the file at `path` when its content is needed."""
+
     def chunks() -> Iterator[bytes]:
         with open(path, "rb", buffering=0) as file:
             yield from exactly(file.read, size, name)
@@ -46,6 +53,7 @@ def on_disk(name: str, path: str, size: int) -> Member:
 
 
 def exactly(read: Callable[[int], bytes], size: int, where: str) -> Generator[bytes]:
+    """Yield `size` bytes in chunks. Raises FormatError if the input ends before that."""
     while size:
         chunk = read(min(size, CHUNK_BYTES))
         if not chunk:
@@ -55,7 +63,7 @@ def exactly(read: Callable[[int], bytes], size: int, where: str) -> Generator[by
 
 
 class Intake:
-    """One input's budget, and the faults found in its containers so far."""
+    """Counts what one input has used of its limits, and collects the faults in its containers."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -67,6 +75,7 @@ class Intake:
         self._name_bytes = 0
 
     def count(self, where: str, size: int, members: int = 1) -> None:
+        """Count members and their bytes against the limits `members` and `total_bytes`."""
         self._members += members
         self._total_bytes += size
         if self._members > self.limits.members or self._total_bytes > self.limits.total_bytes:
@@ -74,27 +83,36 @@ class Intake:
             self.limits.enforce("total_bytes", self._total_bytes, printable(where))
 
     def count_name(self, name: str) -> None:
+        """Count a member's name against the limit `index_bytes`."""
         self._name_bytes += len(name)
         self.limits.enforce("index_bytes", self._name_bytes, "archive")
 
     def count_parsed(self, where: str, size: int) -> None:
+        """Count content that will be held whole against `part_bytes` and `parsed_bytes`."""
         self._parsed_bytes += size
         self.limits.enforce("part_bytes", size, where)
         self.limits.enforce("parsed_bytes", self._parsed_bytes, where)
 
     def read(self, member: Member) -> bytes:
+        """Return a member's whole content, counted as parsed."""
         self.count_parsed(member.name, member.size)
         return b"".join(member.chunks())
 
     def add_fault(self, code: str, where: str, problem: str) -> None:
+        """Record a fault that does not stop the reading."""
         self.limits.enforce("faults", len(self.faults) + 1, "input")
-        self.faults.append(FormatError(code, where[:LABEL_LENGTH], problem[:LABEL_LENGTH]))
+        where, problem = shortened(where, LABEL_LENGTH), shortened(problem, LABEL_LENGTH)
+        self.faults.append(FormatError(code, where, problem))
 
     def refuse(self, name: str, problem: str) -> None:
+        """Record that a member is left out because readers could disagree about it."""
         self.add_fault("archive-ambiguous", printable(name), problem)
 
     def hold(self, member: Member) -> Member:
-        """Make a member readable later. Past the buffer's limit only its digest survives."""
+        """Return a member that can be read later, buffering its content if it comes from a stream.
+
+        Past the limit `buffer_bytes` only the digest is kept, and reading raises FormatError.
+        """
         if member.rereadable:
             return member
         if self._held_bytes + member.size <= self.limits.buffer_bytes:
@@ -110,7 +128,7 @@ class Intake:
 
 
 class Names:
-    """Admits the names of one container: each once, inside the root, and none of them litter."""
+    """Checks the names in one container: each must occur once and stay inside the root."""
 
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
@@ -119,7 +137,7 @@ class Names:
         self._litter: set[str] = set()
 
     def admit(self, written: str, *, is_folder: bool = False) -> str | None:
-        """The normal form of a file's name, or None where the member is to be passed over."""
+        """Return a file's normalised name, or None for a folder, litter or a refused name."""
         self._intake.count_name(written)
         steps = [step for step in written.split("/") if step not in ("", ".")]
         name = "/".join(steps)
@@ -141,14 +159,17 @@ class Names:
         return None
 
     def finish(self) -> None:
-        """Of `a` and `a/b`, an extractor keeps whichever it likes."""
+        """Refuse names used for both a file and a folder, since extractors keep either one."""
         folders = (f"{name}/" for name in self._folders)
         for name in files_used_as_folders(sorted([*self._files, *self._litter, *folders])):
             self._intake.refuse(name, "is both a file and a folder")
 
 
 def files_used_as_folders(sorted_paths: list[str]) -> Iterator[str]:
-    """Listing each path's folders would cost the square of its length."""
+    """Yield each path that is also a folder of another path, such as `a` beside `a/b`.
+
+    This searches the sorted list, since listing each path's folders takes quadratic time.
+    """
     for path, following in pairwise(sorted_paths):
         if following.startswith(path):
             at = bisect_left(sorted_paths, folder := path + "/")
@@ -157,9 +178,10 @@ def files_used_as_folders(sorted_paths: list[str]) -> Iterator[str]:
 
 
 def is_litter(steps: list[str]) -> bool:
-    return steps[-1].startswith("._") or steps[-1] in _LITTER_FILES or "__MACOSX" in steps
+    """Whether a path, split at its slashes, is metadata that macOS or Windows adds to folders."""
+    return steps[-1].startswith("._") or steps[-1] in _OS_METADATA_FILES or "__MACOSX" in steps
 
 
 def printable(name: str) -> str:
-    """A file name without the surrogates that stand for undecodable bytes."""
+    """Escape the surrogates that stand for a file name's undecodable bytes."""
     return name.encode(errors="backslashreplace").decode()

@@ -1,7 +1,7 @@
-"""Tar framing, read strictly: whatever two readers could extract differently is a fault."""
+"""Reading and writing tar. Anything that two readers could extract differently is a fault."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 lazy import tarfile
 
@@ -23,19 +23,21 @@ from bundle_format.limits import CHUNK_BYTES
 
 END_OF_ARCHIVE = bytes(2 * BLOCK)
 _EMPTY_BLOCK = bytes(BLOCK)
+_USUAL_EXTENSION_BYTES = 2 * BLOCK  # room for times and a few attributes
 _EXTENSIONS = (PAX, GLOBAL_PAX, LONG_NAME, LONG_LINK)
 _PAX_RECORD = re.compile(rb"([0-9]{1,19}) ([^\s\0=][^\0=]*)=")
 _SPARSE_KEYS = (b"GNU.sparse.", b"SCHILY.realsize", b"SUN.holesdata")
 
 
 def header(name: str, size: int) -> bytes:
-
+    """Return the header of a regular file. It has no owner or time, so output is repeatable."""
     info = tarfile.TarInfo(name)
     info.size = size
     return info.tobuf(tarfile.PAX_FORMAT)
 
 
 def padding(size: int) -> bytes:
+    """Return the zeros that fill up the last block of a file with this size."""
     return bytes(-size % BLOCK)
 
 
@@ -49,6 +51,7 @@ class TarReader:
         self._seek = seek
         self._intake = intake
         self._position = 0
+        self._filler_bytes = 0
 
     def __iter__(self) -> Iterator[Member]:
         names, chunks, can_seek = Names(self._intake), self._chunks, self._seek is not None
@@ -56,6 +59,8 @@ class TarReader:
             start = self._position
             if name := self._admit(entry, names):
                 yield Member(name, entry.size, partial(chunks, name, start, entry.size), can_seek)
+            elif not can_seek:
+                self._count_filler(entry.size)
             self._move_to(start + entry.size, entry.name)
             self._skip_padding(entry.size, entry.name)
         names.finish()
@@ -78,17 +83,17 @@ class TarReader:
             yield self._take(min(CHUNK_BYTES, size - offset), name)
 
     def _next_entry(self) -> Header | None:
-        """The next header, as the extended headers before it amend it."""
+        """Read the next header, with any extended headers applied. None at the archive's end."""
         block = self._take(BLOCK, "archive")
         if block == _EMPTY_BLOCK:
             return None
         entry = self._parse(block)
         if entry.kind in _EXTENSIONS:
-            return self._amended(entry)
+            return self._apply_extensions(entry)
         self._intake.count(entry.name, entry.size)
         return entry
 
-    def _amended(self, entry: Header) -> Header | None:
+    def _apply_extensions(self, entry: Header) -> Header | None:
         overrides: dict[bytes, bytes] = {}
         kinds: set[bytes] = set()
         while entry.kind in _EXTENSIONS:
@@ -127,19 +132,24 @@ class TarReader:
         self._intake.limits.enforce("header_bytes", entry.size, "archive")
         body = self._take(entry.size, "archive")
         self._skip_padding(entry.size, "archive")
-        if entry.kind == LONG_LINK:
-            return
-        is_name = entry.kind == LONG_NAME
-        for key, value in [(b"path", body.rstrip(b"\0"))] if is_name else self._pax_records(body):
+        filler = entry.size - _USUAL_EXTENSION_BYTES
+        records: Iterable[tuple[bytes, bytes]] = []
+        if entry.kind == LONG_NAME:
+            records = [(b"path", body.rstrip(b"\0"))]
+        elif entry.kind != LONG_LINK:
+            records = self._pax_records(body)
+        for key, value in records:
             if key.startswith(_SPARSE_KEYS):
                 raise self._ambiguous("it holds a sparse file")
             if key in (b"path", b"size"):
                 if key in overrides or entry.kind == GLOBAL_PAX:
                     raise self._ambiguous(f"a member has two {key.decode()}s")
                 overrides[key] = value
+                filler -= len(value)
+        self._count_filler(max(filler, 0))
 
     def _pax_records(self, body: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """Each is `LENGTH KEY=VALUE` and a line feed, where LENGTH counts the whole record."""
+        """Yield keys and values. A record is `LENGTH KEY=VALUE` and a line feed, all in LENGTH."""
         start = 0
         while start < len(body):
             record = _PAX_RECORD.match(body, start)
@@ -159,7 +169,13 @@ class TarReader:
             if chunk != bytes(len(chunk)):
                 raise self._ambiguous("data follows the end of the archive")
             self._intake.count("archive", len(chunk), members=0)
+            self._count_filler(len(chunk))
             chunk = self._read(CHUNK_BYTES)
+
+    def _count_filler(self, size: int) -> None:
+        """Limit bytes that are read only to be dropped: gigabytes compress to a few kilobytes."""
+        self._filler_bytes += size
+        self._intake.limits.enforce("padding_bytes", self._filler_bytes, "archive")
 
     def _take(self, size: int, where: str) -> bytes:
         data = self._read(size)

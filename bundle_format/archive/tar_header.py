@@ -1,4 +1,7 @@
-"""One tar header. `tarfile` takes numbers such as `0o17` or `1_0`, which other readers do not."""
+"""Parsing one tar header.
+
+`tarfile` is not used, since it accepts numbers such as `0o17` or `1_0` that other readers refuse.
+"""
 
 import re
 import struct
@@ -19,6 +22,8 @@ _BASE_256 = {0x80: b"\0", 0xFF: b"\xff"}  # GNU's first byte, and the sign byte 
 
 
 class Header(Struct, gc=False):
+    """The fields of a tar header that we use. `is_ambiguous` if readers disagree about it."""
+
     name: str
     size: int
     kind: bytes
@@ -26,15 +31,16 @@ class Header(Struct, gc=False):
 
 
 def starts_a_tar(head: bytes) -> bool:
+    """Whether these first bytes of a file are a POSIX or GNU tar header."""
     return head.startswith((_POSIX_MAGIC, _GNU_MAGIC), _MAGIC_START)
 
 
 def parse_header(block: bytes) -> Header:
-    """Raises ValueError for a damaged one."""
+    """Parse a 512-byte header. Raises ValueError if it is damaged."""
     name, mode, user, group, size, time, checksum, kind, magic, major, minor, prefix = (
         _FIELDS.unpack(block)
     )
-    # At a header that it cannot read, `tarfile` would see the end of the archive.
+    # Check the unused numbers too: `tarfile` takes a header with a bad one for the archive's end.
     for unused in (mode, user, group, time, major, minor):
         _number(unused)
     _check_sum(block, checksum)
@@ -55,7 +61,7 @@ def _number(field: bytes) -> int:
 
 
 def _check_sum(block: bytes, field: bytes) -> None:
-    """The field itself counts as blanks. Some old writers add the bytes up as signed."""
+    """Check the checksum. Its own field counts as blanks, and old writers add signed bytes."""
     excess = sum(block.translate(None, b"\0")) - sum(field) + sum(b" " * 8) - _number(field)
     if field[0] in _BASE_256 or (excess and excess != 256 * sum(byte > 127 for byte in block)):
         raise ValueError("bad checksum")

@@ -14,12 +14,11 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.manifest import BLOB_FOLDER, FORMAT_MARK, MANIFEST_NAME, parse_manifest
-from bundle_format.strict_json import too_deep
 from owp_verify.sources import json_file, package_layers
 lazy from owp_verify.sources import package
 lazy from owp_verify.sources.ledger import read_archived_ledger, read_ledger
 
-BUNDLE_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2")
+BUNDLE_SUFFIXES = (".owp.tar", ".owp.tar.gz", ".owp.tar.xz", ".owp.tar.bz2", ".owp.tar.zst")
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _LEDGER_NAME = re.compile(r"(?!\._).*\.(?:sqlite3?|db)", re.IGNORECASE)
 _MOST_TOP_FOLDERS = 256
@@ -50,8 +49,6 @@ def open_bundle(
                 )
         except OSError as error:
             raise _unreadable(error) from None
-        except RecursionError:
-            raise too_deep("input", limits) from None
         yield bundle
 
 

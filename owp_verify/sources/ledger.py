@@ -13,7 +13,7 @@ lazy import tempfile
 from bundle_format.archive.members import Intake, Member, in_memory, on_disk
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.strict_json import canonical_or_verbatim, limit_values
+from bundle_format.strict_json import canonical_or_verbatim, enforce_limits
 from bundle_format.wire.owp_history_order import PATH_PATTERN
 from owp_verify.sources.owp_history_pieces import Objects, cited_paths, to_bundle
 lazy from owp_verify.sources import owp_packages_pieces
@@ -72,7 +72,7 @@ class Tables:
             value = value or b""
             self._intake.count(table, len(value))
             self._intake.count_parsed(table, len(value))
-            limit_values(value, table, self._intake.limits)
+            enforce_limits(value, table, self._intake.limits)
             rows.append((place or 0, canonical_or_verbatim(value)))
         return [value for _, value in sorted(rows)]
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from bundle_format.archive.members import Intake, Member, printable
 from bundle_format.bundle import Bundle
+from bundle_format.errors import shortened
 from bundle_format.limits import LABEL_LENGTH
 from bundle_format.manifest import Damage
 from bundle_format.strict_json import try_decode
@@ -52,8 +53,8 @@ def damage_of(intake: Intake) -> list[Damage]:
     return [
         Damage(
             code=fault.code,
-            where=printable(fault.where)[:LABEL_LENGTH],
-            message=fault.message[:LABEL_LENGTH],
+            where=shortened(printable(fault.where), LABEL_LENGTH),
+            message=shortened(fault.message, LABEL_LENGTH),
         )
         for fault in intake.faults
     ]

@@ -10,9 +10,8 @@ from msgspec import Raw
 from bundle_format import strict_json
 from bundle_format.archive.members import Intake, Member
 from bundle_format.errors import FormatError
-from bundle_format.strict_json import try_decode
+from bundle_format.strict_json import Members, text_member, try_decode
 from bundle_format.wire import owp_packages_manifests as wire
-from owp_verify.sources.json_file import Members, text_of
 
 _INNER = "surface/delivery-package/"
 # What a manifest states beside its entries: the file, and its member (None for its SHA-256).
@@ -72,7 +71,7 @@ class Folder:
         if path not in self.files:
             return None
         raw = self.intake.read(self.files[path])
-        strict_json.limit_values(raw, self.prefix + path, self.intake.limits)
+        strict_json.enforce_limits(raw, self.prefix + path, self.intake.limits)
         return raw
 
     def check[M: wire.PackageManifest](self, name: str, manifest_type: type[M]) -> M | None:
@@ -99,8 +98,8 @@ class Folder:
         self, name: str, raw: bytes, manifest_type: type[M]
     ) -> M | None:
         try:
-            manifest = msgspec.json.decode(raw, type=manifest_type)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            manifest = strict_json.decode(raw, manifest_type)
+        except msgspec.DecodeError as error:
             version = _member_of(raw, "schema_version")
             if re.fullmatch(r"openworkproof-[a-z-]+/(?!0\.1$)\d+\.\d+", version):
                 problem = f"has the schema {version[:80]!r}"
@@ -108,7 +107,7 @@ class Folder:
             self.fault("manifest-invalid", name, f"cannot be read: {error}")
             return None
         paths = [entry.path for entry in manifest.entries]
-        if strict_json.encode(msgspec.json.decode(raw)) != raw or paths != sorted(set(paths)):
+        if strict_json.try_decode_canonical(raw, object) is None or paths != sorted(set(paths)):
             self.fault("manifest-invalid", name, "is not in its sorted RFC 8785 form")
         return manifest
 
@@ -131,4 +130,4 @@ def items_of(folder: Folder, path: str) -> list[bytes]:
 
 
 def _member_of(raw: bytes, name: str) -> str:
-    return text_of(try_decode(raw, Members) or {}, name)
+    return text_member(try_decode(raw, Members) or {}, name)

@@ -1,4 +1,4 @@
-"""OpenWorkProof's single evidence file."""
+"""Reading OpenWorkProof's single evidence file as a bundle. SPEC 6.9."""
 
 from typing import Annotated
 
@@ -9,11 +9,11 @@ from bundle_format import strict_json
 from bundle_format.archive.members import Intake, in_memory
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
-from owp_verify.sources.json_file import Members
+from bundle_format.strict_json import Members
 from owp_verify.sources.owp_history_pieces import Objects, to_bundle
 from owp_verify.sources.repeats import note_repeated_member
 
-_DECORATION = {"schema_version", "metadata", "public_keys", "verification_steps"}
+_IGNORED_MEMBERS = {"schema_version", "metadata", "public_keys", "verification_steps"}
 _NULL = Raw(b"null")
 
 
@@ -38,15 +38,16 @@ class _File(Struct):
 
 
 def read(raw: bytes, members: Members, intake: Intake) -> Bundle:
+    """Return the bundle for an evidence file. `raw` has no layout; `members` is its top level."""
     try:
-        file = msgspec.json.decode(raw, type=_File)
+        file = strict_json.decode(raw, _File)
     except msgspec.DecodeError as error:
         raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
     lists = (file.effective_grants, file.grant_attempts, file.receipts, file.composition_reports)
     intake.count("input", len(raw), members=sum(map(len, lists)) + len(file.committed_evidence))
-    for name in sorted(members.keys() - _DECORATION - set(_File.__struct_fields__)):
+    for name in sorted(members.keys() - _IGNORED_MEMBERS - set(_File.__struct_fields__)):
         intake.refuse(name, "is no member of an evidence file, and another reader may heed it")
-    _refuse_repeats_around_objects(raw, members, intake)
+    _note_unsigned_repeats(raw, members, intake)
     objects = Objects(
         work_orders=_present(file.work_order),
         grants=_lines(file.effective_grants),
@@ -67,14 +68,11 @@ def _present(*objects: Raw) -> list[bytes]:
     return _lines([one for one in objects if one != _NULL])
 
 
-def _refuse_repeats_around_objects(raw: bytes, members: Members, intake: Intake) -> None:
-    """Repeats inside a signed object travel with it. Those outside would be lost in packing."""
-    unsigned = strict_json.encode(
-        {name: members[name] for name in (*_DECORATION, "committed_evidence") if name in members}
-    )
-    # Without layout, the file is no longer than its members with their names and punctuation.
+def _note_unsigned_repeats(raw: bytes, members: Members, intake: Intake) -> None:
+    """Look for repeated members outside the signed records, where packing would lose them."""
+    # The file is longer than its distinct members only if the top level repeats or escapes a name.
     length = 1 + sum(len(strict_json.encode(name)) + len(members[name]) + 2 for name in members)
-    if length != len(raw):
-        note_repeated_member(raw, "input", intake)
-    elif not strict_json.is_plainly_strict(unsigned):
-        note_repeated_member(unsigned, "input", intake)
+    if length == len(raw):
+        unsigned = members.keys() & {*_IGNORED_MEMBERS, "committed_evidence"}
+        raw = strict_json.encode({name: members[name] for name in unsigned})
+    note_repeated_member(raw, "input", intake)

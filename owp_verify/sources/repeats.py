@@ -1,4 +1,7 @@
-"""A repeated member in JSON that is only a wrapper, and so is not packed for replay to find."""
+"""Finding a repeated member in the unsigned JSON around records.
+
+That JSON is not packed into the bundle, so the profile's rules would never see the repeat.
+"""
 
 from bundle_format import strict_json
 from bundle_format.archive.members import Intake
@@ -6,10 +9,8 @@ from bundle_format.errors import FormatError
 
 
 def note_repeated_member(raw: bytes, where: str, intake: Intake) -> None:
-    """It travels with the bundle as damage. Any other fault is raised."""
+    """If this valid JSON repeats a member, record a fault, which the bundle keeps as damage."""
     try:
-        strict_json.parse(raw, where, intake.limits)
+        strict_json.refuse_repeated_members(raw, where)
     except FormatError as fault:
-        if fault.code != "duplicate-key":
-            raise
         intake.faults.append(fault)

@@ -9,6 +9,7 @@ import stat
 import subprocess
 import tarfile
 import zipfile
+from compression import zstd
 
 import pytest
 
@@ -48,6 +49,10 @@ HANDLED = {
     "gzip in two members": gzip.compress(TAR[:999], 1) + gzip.compress(TAR[999:], 1),
     "xz": lzma.compress(TAR, preset=0),
     "bzip2": bz2.compress(TAR, 1),
+    "zstd": zstd.compress(TAR),
+    "zstd in two frames": zstd.compress(TAR[:999]) + zstd.compress(TAR[999:]),
+    "zstd after a skippable frame": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(TAR),
+    "zip around its zstd": zip_of({"job.owp.tar.zst": zstd.compress(TAR)}),
     "zip around it": zip_of({"job.owp.tar": TAR}, zipfile.ZIP_DEFLATED),
     "zip around its gzip, from macOS": zip_of(
         {"a/job.tgz": gzip.compress(TAR, 1), "__MACOSX/a/._job.tgz": b""}
@@ -68,7 +73,7 @@ def test_ordinary_handling_keeps_id_and_verdict(content):
     assert_same_bundle(judge(content))
 
 
-@pytest.mark.parametrize("form", ["plain", "xz", "zip around it", "backwards"])
+@pytest.mark.parametrize("form", ["plain", "xz", "zstd", "zip around it", "backwards"])
 def test_pipe(form, run_verify):
     done = run_verify("-", "--key", KEY, "--id", shapes.bundle_id(FILES), stdin=HANDLED[form])
     assert done.returncode == 0, done.stdout
@@ -254,6 +259,13 @@ MANIFEST = FILES["manifest.json"]
         (b"{}", "UNKNOWN", "not-a-bundle"),
         (b'{"a":' * 100_000, "UNKNOWN", "limit-exceeded"),
         (zip_of(FILES)[:-30], "UNKNOWN", "archive-truncated"),
+        (zip_of(FILES)[:-1], "UNKNOWN", "archive-truncated"),
+        (zip_of(FILES).replace(b"PK\1\2", b"PK\1\3"), "REFUTED", "archive-damaged"),
+        (zstd.compress(TAR) + zstd.compress(bytes(512))[:-1], "UNKNOWN", "archive-truncated"),
+        (zstd.compress(TAR) + b"trailing", "REFUTED", "archive-damaged"),
+        (b'{"a": oops, "b": 1}', "UNKNOWN", "json-invalid"),
+        (b'{"a": 1} more', "UNKNOWN", "json-invalid"),
+        (b'{"a": "\xff"}', "UNKNOWN", "json-invalid"),
         (dict(list(FILES.items())[1:]), "UNKNOWN", "part-missing"),
         (shapes.members(PARTS, format="owp-bundle/2", more=1), "UNKNOWN", "version-unsupported"),
         (shapes.members(PARTS, profile="later/9"), "UNKNOWN", "version-unsupported"),
@@ -273,6 +285,31 @@ MANIFEST = FILES["manifest.json"]
 )
 def test_unusable_input_gets_a_verdict(content, verdict, code):
     assert outcome(judge(content)) == (verdict, {code})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_json_file_that_is_cut_anywhere_is_called_cut_short(encoding):
+    text = '{"a": [true, null, -1.5e+3, {}], "é😀": "x\\\\\\"\\u00e9\\ud83d\\ude00"}'
+    content = text.encode(encoding)
+    for end in range(4, len(content)):
+        assert codes(judge(content[:end])) == {"archive-truncated"}, content[:end]
+
+
+def test_zstd_bundle_in_a_folder_of_many_is_verified(tmp_path, run_verify):
+    (tmp_path / "a.owp.tar.zst").write_bytes(HANDLED["zstd"])
+    (tmp_path / "b.owp.tar").write_bytes(TAR)
+    done = run_verify(tmp_path, "--key", KEY, "--format", "json")
+    assert (done.returncode, done.stdout.count(shapes.bundle_id(FILES))) == (0, 2)
+
+
+def test_no_cut_of_a_long_name_shows_the_start_of_a_credential():
+    token = "ghp_" + "Zq7" * 12
+    for before in ("a" * 4060 + "/", "a " * 2035):
+        link = tarfile.TarInfo(f"{before}{token}/{'x' * 99}")
+        link.type = tarfile.SYMTYPE
+        report = judge(link.tobuf(tarfile.PAX_FORMAT) + TAR)
+        assert codes(report) == {"archive-ambiguous"}
+        assert "ghp_" not in repr(report) and "characters in all" in report.findings[0].where
 
 
 def test_manifest_that_gives_one_content_two_sizes_is_invalid():

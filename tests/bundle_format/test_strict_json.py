@@ -1,11 +1,14 @@
 import json
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import rfc8785
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError
+from bundle_format.limits import MAX_JSON_DEPTH
 from bundle_format.values import MAX_INTEGER
 
 LETTERS = [*map(chr, range(0x100)), *"\u2028\u2029\ud7ff\ue000\ufeff\uffff\U00010000\U0010ffff"]
@@ -77,3 +80,46 @@ def test_json_that_parsers_read_differently_is_refused(raw, code):
     with pytest.raises(FormatError) as raised:
         strict_json.parse(raw, "file")
     assert raised.value.code == code
+
+
+def depth_of(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(depth_of, value), default=0) if isinstance(value, list) else 0
+
+
+@pytest.mark.parametrize("chunk", [3, 1 << 20])
+def test_depth_is_counted_outside_strings(monkeypatch, chunk):
+    monkeypatch.setattr(strict_json, "CHUNK_BYTES", chunk)
+    chance = random.Random(3)
+    for _ in range(500):
+        tricky = "".join(chance.choices('[]{}"\\:', k=8))
+        value = [tricky, {tricky: wire_value(chance)}, tricky]
+        raw, depth = json.dumps(value).encode(), depth_of(value)
+        assert strict_json.is_deeper_than(raw, depth - 1)
+        assert not strict_json.is_deeper_than(raw, depth)
+
+
+def test_only_a_name_that_one_object_has_twice_is_a_repeat():
+    chance = random.Random(4)
+    for _ in range(500):
+        name = "".join(chance.choices('{}"\\: é😀', k=4))
+        inner = json.dumps({name: [name, {name: wire_value(chance)}]}, indent=1)
+        start = f"{{{json.dumps(name, ensure_ascii=False)} : {inner},"
+        strict_json.parse(f'{start} "other": {inner}}}'.encode(), "file")
+        with pytest.raises(FormatError, match="twice"):
+            strict_json.parse(f"{start} {json.dumps(name)}: 1}}".encode(), "file")
+
+
+def test_the_deepest_json_is_read_on_a_small_stack():
+    def read(depth):
+        raw = b'{"a":' * depth + b"1" + b"}" * depth
+        return strict_json.try_decode_canonical(raw, dict) is not None
+
+    before = threading.stack_size(256 * 1024)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            depths = [MAX_JSON_DEPTH, MAX_JSON_DEPTH + 1, 100_000]
+            assert list(thread.map(read, depths)) == [True, False, False]
+    finally:
+        threading.stack_size(before)

@@ -109,12 +109,23 @@ PAST_A_LIMIT = {
     "compression in compression": (lambda: _nested(gzipped, 50), "wrappers"),
     "zip in zip": (lambda: _nested(lambda content: zip_of({"a": content}), 50), "wrappers"),
     "an xz dictionary of 4 GiB": (lambda: xz_with_dictionary(TAR, 40), "window_bytes"),
+    "a zstd window of 1 GiB": (lambda: b"\x28\xb5\x2f\xfd\0\xa0" + bytes(9), "window_bytes"),
+    "zeros after the archive": (lambda: bomb(TAR, b"\0", 2048), "padding_bytes"),
+    "zeros after a stream": (lambda: bomb(gzipped(TAR), b"\0", 2048), "padding_bytes"),
+    "a huge .DS_Store": (
+        lambda: bomb(tar_entry(".DS_Store", size=2048 * MIB), b"\0", 2048, TAR),
+        "padding_bytes",
+    ),
     "a million entries in a zip": (lambda: zip_with_entries(10**6), "members"),
     "a million links": (
         lambda: bomb(b"", tar_entry("a", type=tarfile.SYMTYPE), 500, END),
         "faults",
     ),
     "long names": (lambda: long_names(5000), "index_bytes"),
+    "long comments": (
+        lambda: gzipped(tarfile.TarInfo.create_pax_global_header({"comment": "a" * 64000})) * 9000,
+        "padding_bytes",
+    ),
     "a huge tar header": (
         lambda: bomb(tar_entry("a", type=tarfile.XHDTYPE, size=1024 * MIB), b"9", 1024),
         "header_bytes",

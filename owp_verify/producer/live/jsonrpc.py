@@ -55,12 +55,14 @@ def messages_in(line: bytes) -> tuple[list[Message], bool]:
 
     Raises Refused for JSON that another reader may get through, and Python's does not.
     """
+    if strict_json.is_deeper_than(line) and line.lstrip(b"\xef\xbb\xbf \t\r")[:1] in b"[{":
+        raise Refused("the message is nested too deeply")
     try:
         value = json.loads(line.decode("utf-8-sig", "replace"))
     except json.JSONDecodeError:
         return [], False
-    except ValueError, RecursionError:
-        raise Refused("the message is nested too deeply, or has too long a number") from None
+    except ValueError:
+        raise Refused("the message has too long a number") from None
     found = value if isinstance(value, list) else [value]
     return [message for message in found if isinstance(message, dict)], isinstance(value, list)
 
