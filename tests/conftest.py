@@ -4,11 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from fixtures.builder import shapes
 from fixtures.builder.open_job import OpenJob
-from owp_verify.cli.verify import Format, verify_command
+from owp_verify.cli.reporting import Format
+from owp_verify.cli.verify import app
 from tests.support.authority import Authority
 
 pytest.register_assert_rewrite("tests.support.owp_history_tables")
@@ -74,9 +75,7 @@ def render(tmp_path):
 
     def run(*arguments):
         also = [f"--also={form}={tmp_path / f'report.{form}'}" for form in Format]
-        done = CliRunner().invoke(
-            verify_command, [*map(str, arguments), *also], catch_exceptions=False
-        )
+        done = CliRunner().invoke(app, [*map(str, arguments), *also], catch_exceptions=False)
         written = {f: (tmp_path / f"report.{f}").read_bytes().decode() for f in Format}
         assert done.stdout == written["text"]
         return done.exit_code, written

@@ -1,18 +1,14 @@
-"""What the hook, the proxy and the worker verbs share: a job's gate, and the rules on paths."""
+"""The options shared by the verbs that judge tool calls: hook, proxy and import."""
 
-from owp_verify.cli.job_options import holder_of, open_job
-from owp_verify.cli.program import repeated
-from owp_verify.producer.live.admission import Gate
+from typing import Annotated
 
-path_rules_option = repeated(
-    "--path",
-    metavar="TOOL:ARGUMENT=read|write|none",
-    help="What an MCP tool does with an argument. TOOL may end in *. Repeatable.",
-)
+from typer import Option
 
-
-def open_gate(job: str, keys: str, grant: str | None) -> Gate:
-    """Requests are signed where the work order asks for that."""
-    opened = open_job(job, keys)
-    agent = holder_of(opened, keys, grant) if opened.order.level == "signed" else None
-    return Gate(opened, grant=opened.acting_grant(grant).id, agent=agent, keys=keys)
+PathRules = Annotated[
+    list[str] | None,
+    Option(
+        "--path",
+        metavar="TOOL:ARGUMENT=read|write|none",
+        description="What an MCP tool does with an argument. TOOL may end in *. Repeatable.",
+    ),
+]

@@ -7,13 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import click
-
 from bundle_format.errors import UsageError
+from owp_verify.cli.commands import App
 from owp_verify.cli.gate_report import run_gate
-from owp_verify.cli.program import run
-from owp_verify.cli.reporting import parse_targets
-from owp_verify.cli.verify import Format
+from owp_verify.cli.reporting import Format, parse_targets
 from owp_verify.git.repository import Repository, enclosing_repository, open_repository
 from owp_verify.options import Options
 from owp_verify.reports import markdown
@@ -24,8 +21,12 @@ DEFAULT_TRUST = ".github/owp/trust.toml"
 _QUEUE_BRANCH = re.compile(r".*gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
 
 
-@click.command()
+app = App()
+
+
+@app.command()
 def action() -> None:
+    """Run the gate on the commit that the GitHub event names. Inputs come from OWP_*."""
     compare = _given("COMPARE").lower() or "head"
     if compare not in ("head", "merge"):
         raise UsageError(f"the input `compare` is head or merge, not {compare!r}")
@@ -110,4 +111,4 @@ def _append(variable: str, text: str) -> None:
 
 
 if __name__ == "__main__":
-    run(action, "owp-verify")
+    app.run("owp-verify")

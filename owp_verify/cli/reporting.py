@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from enum import StrEnum
 from functools import partial
 from io import StringIO
 
@@ -15,7 +16,6 @@ from bundle_format.limits import DEFAULT_LIMITS
 from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect, source_of
 from owp_verify.cli.program import wants_colour
 from owp_verify.cli.progress import progress
-from owp_verify.cli.verify import Format
 from owp_verify.credentials.masking import masked_report
 from owp_verify.many import judge_each, requirements_for
 from owp_verify.options import Input, Options, Requirements, count_inputs
@@ -25,6 +25,19 @@ from owp_verify.verdict import Report, Verdict, worst
 lazy from owp_verify.reports import html
 lazy from owp_verify.reports.html import Observation
 lazy from owp_verify.reports.html.markup import Html
+
+
+class Format(StrEnum):
+    """The formats in which a report can be written."""
+
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+    SARIF = "sarif"
+    IN_TOTO = "in-toto"
+
 
 Target = tuple[Format, str | None]  # a file, or None for standard output
 Judged = tuple[Report, "Observation | None"]

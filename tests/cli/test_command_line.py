@@ -13,14 +13,14 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from typer.testing import CliRunner
 
 from fixtures.builder import shapes, stories
 from fixtures.builder.case import FIXTURES
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import OpenJob
 from owp_verify import __version__
-from owp_verify.cli.verb_table import VERBS, owp_bundle
+from owp_verify.cli.verb_table import PANELS, VERBS, app
 
 PROGRAMS = Path(sys.executable).parent
 ACCEPTED = FIXTURES / "open-accepted"
@@ -39,14 +39,15 @@ def run_after(code, *arguments, entry="bundle"):
 
 def test_without_a_verb_each_is_listed_with_a_whole_summary(run_bundle):
     done = run_bundle()
-    rows = [line.split(maxsplit=1) for line in done.stderr.split("Commands:\n")[1].splitlines()]
     assert done.returncode == 2
-    assert rows == [[verb, summary] for verb, (_, summary) in VERBS.items()]
+    for panel, verbs in PANELS.items():
+        lines = done.stderr.split(f"\n{panel}:\n")[1].split("\n\n")[0].splitlines()
+        assert [line.split(maxsplit=1) for line in lines] == [[v.name, v.summary] for v in verbs]
 
 
 @pytest.mark.parametrize("verb", VERBS)
 def test_each_listed_verb_exists(verb):
-    done = CliRunner().invoke(owp_bundle, [verb, "--help"], prog_name="owp-bundle")
+    done = CliRunner().invoke(app, [verb, "--help"], prog_name="owp-bundle")
     assert done.exit_code == 0 and done.stdout.startswith(f"Usage: owp-bundle {verb} [OPTIONS]")
 
 
@@ -54,10 +55,10 @@ def test_each_listed_verb_exists(verb):
 def test_only_the_verb_in_hand_is_imported(arguments, modules):
     report = "import atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
     loaded = run_after(report, *arguments.split()).stderr
-    assert "click" in loaded.split() and re.findall(r"cli\.verbs\.(\w+)", loaded) == modules
+    assert "typer" in loaded.split() and re.findall(r"cli\.verbs\.(\w+)", loaded) == modules
 
 
-@pytest.mark.parametrize("module", ["click", "owp_verify.cli.verbs.hook"])
+@pytest.mark.parametrize("module", ["owp_verify.cli.program", "owp_verify.cli.hook_call"])
 def test_hook_blocks_after_an_import_error(module):
     done = run_after(f"sys.modules[{module!r}] = None", *HOOK[1:])
     assert done.returncode == 2 and done.stderr.startswith("owp-bundle hook failed: ModuleNot")
@@ -133,7 +134,7 @@ def test_completion_script_is_for_the_named_shell_or_the_users_own(program, shel
         command = [PROGRAMS / program, "--show-completion", *named]
         return subprocess.check_output(command, env=os.environ | {"SHELL": own}, text=True)
 
-    assert f"={shell}_complete" in (named := script("/bin/tcsh", shell))
+    assert f"=complete_{shell}" in (named := script("/bin/tcsh", shell))
     assert script(f"/usr/bin/{shell}") == named
 
 
@@ -143,8 +144,9 @@ def test_completion_script_is_for_the_named_shell_or_the_users_own(program, shel
 def test_shell_is_asked_to_complete_a_path(typed):
     program, *words = typed.split()
     variable = f"_{program}_COMPLETE".upper().replace("-", "_")
-    asked = {variable: "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(len(words))}
-    assert subprocess.check_output([program], env=ON_PATH | asked) == b"file,jo\n"
+    asked = {variable: "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(len(words))}
+    # With nothing offered, `complete -o default` makes bash complete a path.
+    assert subprocess.check_output([program], env=ON_PATH | asked).strip() == b""
 
 
 @pytest.mark.skipif(not shutil.which("fish"), reason="needs fish")

@@ -12,7 +12,7 @@ import owp_verify
 from fixtures.builder import shapes
 from fixtures.builder.case import FIXTURES
 from fixtures.builder.job import Job
-from owp_verify.cli.verify import Format
+from owp_verify.cli.reporting import Format
 from tests.support.owp_history_tables import KEYS, awaiting, judge, verdicts
 
 KEY = ("--key", KEYS["maintainer"].id)

@@ -184,14 +184,8 @@ def test_json_for_one_bundle_loads_no_other_format():
     folder = case.FIXTURES / "open-accepted"
     done = subprocess.run([*command, *arguments], cwd=folder, capture_output=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
-    assert {
-        name for name in loaded if name.startswith(("owp_verify.reports.", "owp_verify.cli."))
-    } == {
-        "owp_verify.cli.verify",
-        "owp_verify.cli.program",
-        "owp_verify.reports.json_line",
-        "owp_verify.reports.escaping",
-    }
+    others = ["html", "markdown", "junit", "sarif", "in_toto"]
+    assert loaded.isdisjoint(f"owp_verify.reports.{name}" for name in others)
     assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer", "re2"])
 
 

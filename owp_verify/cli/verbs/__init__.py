@@ -1,1 +1,1 @@
-"""The verbs of owp-bundle. Each module has an `app` that holds its own."""
+"""The verbs of owp-bundle. cli/verb_table.py lists them, and imports the one that is run."""

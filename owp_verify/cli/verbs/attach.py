@@ -1,21 +1,36 @@
-"""owp-bundle attach"""
+"""`owp-bundle attach`: record Readproof evidence in a job."""
 
-import click
+from typing import Annotated
 
-from owp_verify.cli.job_options import job_option, keys_option, open_job
+from typer import Argument, Option
+
+from owp_verify.cli.file_options import (
+    LimitSettings,
+    parse_limits,
+)
+from owp_verify.cli.job_access import open_job
+from owp_verify.cli.job_options import (
+    JobFolder,
+    KeyFolder,
+)
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import PATH, Repeated, limit_option, option, parse_limits
 from owp_verify.producer.importing.readproof import attach_readproof
 from owp_verify.replay.candidate import some_of
 
 
-@click.command()
-@click.argument("evidence", metavar="FILE", type=PATH, help="From `readproof evidence export`.")
-@job_option
-@keys_option
-@option("--grant", metavar="ID", help="Whose reads they were. Default: the only developer.")
-@limit_option
-def attach_command(evidence: str, job: str, keys: str, grant: str | None, limit: Repeated) -> None:
+def attach_command(
+    *,
+    evidence: Annotated[
+        str, Argument(metavar="FILE", description="From `readproof evidence export`.")
+    ],
+    job: JobFolder,
+    keys: KeyFolder,
+    grant: Annotated[
+        str | None,
+        Option(metavar="ID", description="Whose reads they were. Default: the only developer."),
+    ] = None,
+    limit: LimitSettings = None,
+) -> None:
     """Check Readproof evidence, and record it in a job as what the agent read.
 
     \b

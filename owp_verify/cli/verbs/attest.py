@@ -1,17 +1,33 @@
-"""owp-bundle attest"""
+"""`owp-bundle attest`: sign a verdict as an in-toto attestation."""
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.signatures.dsse import signed_envelope
 from bundle_format.values import current_time
-from owp_verify.cli import verify as shared
-from owp_verify.cli.file_options import force_option
+from owp_verify.cli.file_options import (
+    Force,
+    LimitSettings,
+    check_output,
+)
 from owp_verify.cli.inputs import protect, source_of
-from owp_verify.cli.program import PATH, flag, limit_option, option, output_option, print_message
+from owp_verify.cli.program import print_message
+from owp_verify.cli.verdict_options import (
+    Against,
+    BundleId,
+    CandidateFolder,
+    Commit,
+    PresentTime,
+    Replay,
+    RequiredClaims,
+    TrustedKeys,
+    TrustFile,
+    WorkOrderDigest,
+    options_of,
+)
 from owp_verify.credentials.masking import masked_report
 from owp_verify.options import read_requirements
 from owp_verify.pipeline import verify_input
@@ -20,16 +36,32 @@ from owp_verify.producer.job.private_keys import load_signer
 from owp_verify.reports import in_toto, wording
 
 
-@click.command()
-@click.argument("bundle", metavar="INPUT", type=PATH, help="Whatever owp-verify takes as one.")
-@option("--sign-with", metavar="FILE", type=PATH, required=True, help="Your private Ed25519 key.")
-@output_option(required=True, help="The envelope.")
-@flag("--simple", help="in-toto's simple verification result; only VERIFIED has one.")
-@force_option
-@shared.verdict_options
-@limit_option
 def attest_command(
-    bundle: str, sign_with: str, output: str, simple: bool, force: bool, **given: Any
+    *,
+    bundle: Annotated[
+        str, Argument(metavar="INPUT", description="A bundle, evidence file or ledger.")
+    ],
+    sign_with: Annotated[str, Option(metavar="FILE", description="Your private Ed25519 key.")],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", description="The envelope.")],
+    simple: Annotated[
+        bool,
+        Option(
+            "--simple",
+            description="in-toto's simple verification result; written only for VERIFIED.",
+        ),
+    ] = False,
+    force: Force = False,
+    key: TrustedKeys = None,
+    trust: TrustFile = None,
+    at: PresentTime = None,
+    require: RequiredClaims = None,
+    work_order: WorkOrderDigest = None,
+    bundle_id: BundleId = None,
+    commit: Commit = None,
+    candidate: CandidateFolder = None,
+    replay: Replay = False,
+    against: Against = None,
+    limit: LimitSettings = None,
 ) -> None:
     """Verify a bundle, and sign the verdict as an in-toto attestation.
 
@@ -40,8 +72,21 @@ def attest_command(
       owp-bundle attest job.owp.tar --trust trust.toml --sign-with ci.key -o job.intoto.jsonl
       owp-bundle attest job.owp.tar --trust trust.toml --sign-with ci.key --simple -o ok.jsonl
     """
-    options = shared.options_of(**given)
+    options = options_of(
+        key=key,
+        trust=trust,
+        at=at,
+        require=require,
+        work_order=work_order,
+        limit=limit,
+        replay=replay,
+        bundle_id=bundle_id,
+        commit=commit,
+        candidate=candidate,
+        against=against,
+    )
     protect([bundle, sign_with], options, [output])
+    check_output(output, force)
     signer, requirements = load_signer(sign_with), read_requirements(**options)
     report = masked_report(verify_input(source_of(bundle), requirements))
     if simple:
@@ -51,7 +96,7 @@ def attest_command(
     print_message(f"{report.verdict}  {report.input}  {wording.gist(report)}")
     if statement is None:
         print_message(
-            "Wrote nothing: only VERIFIED has a simple result. Without --simple, any verdict has."
+            "Wrote nothing: only VERIFIED has a simple result. Leave out --simple for this one."
         )
     else:
         with new_file(Path(output), overwrite=force) as file:

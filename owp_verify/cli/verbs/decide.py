@@ -1,34 +1,41 @@
-"""owp-bundle accept, reject, withdraw, and for another machine: draft, sign, receive"""
+"""The verbs for the Acceptor's decision.
+
+`accept`, `reject` and `withdraw` sign it here. `draft`, `sign` and `receive` do the same when the
+Acceptor's key is on another machine.
+"""
 
 import os
 import shlex
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
 from bundle_format.signatures.signing import Signer
 from bundle_format.wire.open_receipts import Decision
-from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.file_options import (
+    AllowedSecrets,
+    Force,
+    check_output,
+)
+from owp_verify.cli.job_access import open_job, signer_for
 from owp_verify.cli.job_options import (
+    JobFolder,
+    KeyFolder,
+    Yes,
     confirm,
     content_of,
-    job_option,
-    key_option,
-    keys_option,
-    keys_option_with,
-    open_job,
-    signer_for,
-    trust_option,
-    yes_option,
 )
-from owp_verify.cli.program import PATH, Repeated, flag, option, output_option, together
 from owp_verify.cli.verbs.pack import print_packed
+from owp_verify.cli.verdict_options import (
+    TrustedKeys,
+    TrustFile,
+)
 from owp_verify.producer.job import Job
-from owp_verify.producer.job.files import new_file, refuse_taken
+from owp_verify.producer.job.files import new_file
 from owp_verify.producer.job.private_keys import key_path, load_signer
 from owp_verify.producer.packing.pack import write_bundle
 from owp_verify.producer.steps import decision
@@ -37,29 +44,29 @@ from owp_verify.reports.escaping import escape
 from owp_verify.sources import open_bundle
 lazy from owp_verify.producer.steps.remote_checks import is_results_file, receive_results
 
-bundle_options = together(
-    output_option(help="Write the bundle."), allow_secret_option, force_option
-)
-reason_option = partial(
-    option, "--reason", metavar="TEXT", help="Signed, and carried in the bundle."
-)
-anyway_option = flag("--anyway", help="Accept work that does not verify.")
+OptionalOutput = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", description="Also write the bundle.")
+]
+Reason = Annotated[
+    str,
+    Option(
+        metavar="TEXT",
+        show_default=False,
+        description="Why. It is signed, and goes into the bundle.",
+    ),
+]
+Anyway = Annotated[bool, Option("--anyway", description="Accept work that does not verify.")]
 
 
-@click.command()
-@job_option
-@keys_option
-@reason_option(default="", show_default=False)
-@anyway_option
-@bundle_options
 def accept_command(
-    job: str,
-    keys: str,
-    output: str | None,
-    reason: str,
-    anyway: bool,
-    allow_secret: Repeated,
-    force: bool,
+    *,
+    job: JobFolder,
+    keys: KeyFolder,
+    reason: Reason = "",
+    anyway: Anyway = False,
+    output: OptionalOutput = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
 ) -> None:
     """Verify a closed job, and accept it with the Acceptor's key.
 
@@ -72,13 +79,14 @@ def accept_command(
         _finish(opened, "Accepted.", output, allow_secret, force)
 
 
-@click.command()
-@job_option
-@keys_option
-@reason_option(required=True)
-@bundle_options
 def reject_command(
-    job: str, keys: str, reason: str, output: str | None, allow_secret: Repeated, force: bool
+    *,
+    job: JobFolder,
+    keys: KeyFolder,
+    reason: Reason,
+    output: OptionalOutput = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
@@ -86,13 +94,14 @@ def reject_command(
         _finish(opened, "Rejected.", output, allow_secret, force)
 
 
-@click.command()
-@job_option
-@keys_option
-@reason_option(required=True)
-@bundle_options
 def withdraw_command(
-    job: str, keys: str, reason: str, output: str | None, allow_secret: Repeated, force: bool
+    *,
+    job: JobFolder,
+    keys: KeyFolder,
+    reason: Reason,
+    output: OptionalOutput = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
@@ -100,12 +109,13 @@ def withdraw_command(
         _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
-@click.command()
-@job_option
-@output_option(default="draft.owp.tar")
-@allow_secret_option
-@force_option
-def draft_command(job: str, output: str, allow_secret: Repeated, force: bool) -> None:
+def draft_command(
+    *,
+    job: JobFolder,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "draft.owp.tar",
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
+) -> None:
     """Write the job so far as a bundle, for an Acceptor or a Verifier on another machine."""
     with _job_to_write(job, output, force) as opened:
         stage, step = ("closed", "sign") if opened.state.closing else ("open", "check --draft")
@@ -114,32 +124,29 @@ def draft_command(job: str, output: str, allow_secret: Repeated, force: bool) ->
     print(escape(f"On the other machine: {command}"))
 
 
-@click.command()
-@click.argument("bundle", metavar="DRAFT", type=PATH, help="As `draft` wrote it.")
-@keys_option_with(metavar="PATH", required=True, help="The Acceptor's key, or its folder.")
-@output_option(default="decision.json")
-@flag("--reject", "rejects", help="Reject instead of accepting.")
-@flag("--withdraw", "withdraws", help="Take back the acceptance in this bundle.")
-@reason_option(default="", show_default=False)
-@key_option
-@trust_option
-@option("--candidate", metavar="FOLDER", type=PATH, help="The work that you have looked at.")
-@anyway_option
-@yes_option
-@force_option
 def sign_command(
-    bundle: str,
-    keys: str,
-    output: str,
-    rejects: bool,
-    withdraws: bool,
-    reason: str,
-    key: Repeated,
-    trust: str | None,
-    candidate: str | None,
-    anyway: bool,
-    yes: bool,
-    force: bool,
+    *,
+    bundle: Annotated[str, Argument(metavar="DRAFT", description="As `draft` wrote it.")],
+    keys: Annotated[
+        str,
+        Option(metavar="PATH", envvar="OWP_KEYS", description="The Acceptor's key, or its folder."),
+    ],
+    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "decision.json",
+    rejects: Annotated[
+        bool, Option("--reject", description="Reject instead of accepting.")
+    ] = False,
+    withdraws: Annotated[
+        bool, Option("--withdraw", description="Take back the acceptance in this bundle.")
+    ] = False,
+    reason: Reason = "",
+    key: TrustedKeys = None,
+    trust: TrustFile = None,
+    candidate: Annotated[
+        str | None, Option(metavar="FOLDER", description="The work that you have looked at.")
+    ] = None,
+    anyway: Anyway = False,
+    yes: Yes = False,
+    force: Force = False,
 ) -> None:
     """As the Acceptor: verify a draft, see what it commits you to, and sign a decision.
 
@@ -150,7 +157,7 @@ def sign_command(
     """
     if rejects and withdraws:
         raise UsageError("--reject and --withdraw exclude each other")
-    refuse_taken(Path(output), overwrite=force)
+    check_output(output, force)
     with open_bundle(bundle) as opened:
         seen = decision.review(opened, keys=key or (), trust=trust, candidate=candidate)
     for label, text in _review_rows(seen):
@@ -170,13 +177,19 @@ def sign_command(
     print(escape(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
 
 
-@click.command()
-@click.argument("file", metavar="FILE", type=PATH, help="From `sign` or `check --draft`.")
-@job_option
-@keys_option_with(help="Only check results need it.")
-@bundle_options
 def receive_command(
-    file: str, job: str, keys: str | None, output: str | None, allow_secret: Repeated, force: bool
+    *,
+    file: Annotated[str, Argument(metavar="FILE", description="From `sign` or `check --draft`.")],
+    job: JobFolder,
+    keys: Annotated[
+        str | None,
+        Option(
+            "--keys", metavar="KEYS", envvar="OWP_KEYS", description="Only check results need it."
+        ),
+    ] = None,
+    output: OptionalOutput = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
 ) -> None:
     """Bring a decision, a withdrawal or check results from another machine into the job."""
 
@@ -184,17 +197,20 @@ def receive_command(
     with _job_to_write(job, output, force) as opened:
         if not is_results_file(content):
             record = decision.receive_decision(opened, content)
-            said = f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
+            message = (
+                f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
+            )
         elif keys is None:
             raise UsageError("recording check results needs the Sidecar's key; pass --keys")
         else:
             with open_job(job, keys) as recording:
                 count = len(receive_results(recording, content))
-            said = f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
-        _finish(opened, said, output, allow_secret, force)
+            message = f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
+        _finish(opened, message, output, allow_secret, force)
 
 
 def _acceptor(job: Job, keys: str) -> Signer:
+    """Load the Acceptor's key, or explain what to do if it is on another machine."""
     [name] = job.terms.names_of("acceptor")
     if not os.path.lexists(path := key_path(keys, name)):
         raise UsageError(
@@ -204,13 +220,17 @@ def _acceptor(job: Job, keys: str) -> Signer:
 
 
 def _job_to_write(job: str, output: str | None, force: bool) -> Job:
+    """Open the job, after checking the output file: a signed decision cannot be undone."""
     if output:
-        refuse_taken(Path(output), overwrite=force)
+        check_output(output, force)
     return Job(job)
 
 
-def _finish(job: Job, said: str, output: str | None, allowed: Repeated, force: bool) -> None:
-    print(said)
+def _finish(
+    job: Job, message: str, output: str | None, allowed: list[str] | None, force: bool
+) -> None:
+    """Print the message, then write the bundle or say how to."""
+    print(message)
     if output:
         packed = write_bundle(job.bundle(), output, allow_secrets=allowed or (), overwrite=force)
         print_packed(packed, output)
@@ -221,6 +241,7 @@ def _finish(job: Job, said: str, output: str | None, allowed: Repeated, force: b
 
 
 def _review_rows(seen: decision.Review) -> Iterator[tuple[str, str]]:
+    """Yield the label and text of each line that the Acceptor reads before signing."""
     report = seen.report
     order, candidate, history = report.work_order, report.candidate, report.history
     assert order and candidate

@@ -1,12 +1,15 @@
-"""owp-bundle diff"""
+"""`owp-bundle diff`: compare two bundles."""
 
 import sys
+from typing import Annotated
 
-import click
+from typer import Argument
 
 from bundle_format.errors import UsageError
+from owp_verify.cli.file_options import (
+    LimitSettings,
+)
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import PATH, Repeated, limit_option
 from owp_verify.cli.verbs.inspect import opened
 from owp_verify.inspection.diff import Relation, compare
 from owp_verify.verdict import Verdict
@@ -18,11 +21,12 @@ _EXIT_CODES = {
 }
 
 
-@click.command()
-@click.argument("first", metavar="A", type=PATH, help="A bundle; - for standard input.")
-@click.argument("second", metavar="B", type=PATH, help="The bundle to compare it with.")
-@limit_option
-def diff_command(first: str, second: str, limit: Repeated) -> None:
+def diff_command(
+    *,
+    first: Annotated[str, Argument(metavar="A", description="A bundle; - for standard input.")],
+    second: Annotated[str, Argument(metavar="B", description="The bundle to compare it with.")],
+    limit: LimitSettings = None,
+) -> None:
     """Say whether two bundles are the same, one extends the other, or they fork.
 
     Also shows what differs in the work order, the documents read and the candidate. Exits 4 for

@@ -1,14 +1,20 @@
-"""owp-bundle close, status"""
+"""`owp-bundle close` and `status`: end a job, and show what it still needs."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
-import click
+from typer import Option
 
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import TreeRef
-from owp_verify.cli.file_options import allow_secret_option
-from owp_verify.cli.job_options import job_option, keys_option, open_job
-from owp_verify.cli.program import PATH, Repeated, flag, option, repeated
+from owp_verify.cli.file_options import (
+    AllowedSecrets,
+)
+from owp_verify.cli.job_access import open_job
+from owp_verify.cli.job_options import (
+    JobFolder,
+    KeyFolder,
+)
 from owp_verify.producer.job import Job
 from owp_verify.producer.steps.close import close_job
 from owp_verify.producer.steps.status import Status, job_status
@@ -22,15 +28,21 @@ _NEXT_STEP = {
 }
 
 
-@click.command()
-@job_option
-@keys_option
-@flag("--anyway", help="Close as it is, although it will not verify.")
-@option("--files/--no-files", default=True, help="Carry the changed files, which --replay needs.")
-@repeated("--withhold", metavar="ROOT", type=PATH, help="Carry no file under this.")
-@allow_secret_option
 def close_command(
-    job: str, keys: str, anyway: bool, files: bool, withhold: Repeated, allow_secret: Repeated
+    *,
+    job: JobFolder,
+    keys: KeyFolder,
+    anyway: Annotated[
+        bool, Option("--anyway", description="Close as it is, although it will not verify.")
+    ] = False,
+    files: Annotated[
+        bool,
+        Option("--files/--no-files", description="Carry the changed files, which --replay needs."),
+    ] = True,
+    withhold: Annotated[
+        list[str] | None, Option(metavar="ROOT", description="Carry no file under this.")
+    ] = None,
+    allow_secret: AllowedSecrets = None,
 ) -> None:
     """End the job, with the workspace as it stands as its candidate. This is final."""
     with open_job(job, keys) as opened:
@@ -50,11 +62,15 @@ def close_command(
         print(escape(f"It will not verify: {objection}"))
 
 
-@click.command()
-@job_option
-@option("--tree/--no-tree", default=True, help="Read the workspace, to see what is still needed.")
-@flag("--json", "as_json", help="Print one JSON object.")
-def status_command(job: str, tree: bool, as_json: bool) -> None:
+def status_command(
+    *,
+    job: JobFolder,
+    tree: Annotated[
+        bool,
+        Option("--tree/--no-tree", description="Read the workspace, to see what is still needed."),
+    ] = True,
+    as_json: Annotated[bool, Option("--json", description="Print one JSON object.")] = False,
+) -> None:
     """Show where a job stands, the calls without an outcome, and what is still needed."""
     with Job(job) as opened:
         found = job_status(opened, tree=tree)

@@ -1,51 +1,66 @@
-"""owp-bundle gate"""
+"""`owp-bundle gate`: the CI check that a bundle delivers the commit under review."""
 
 import sys
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
-from owp_verify.cli import verify as shared
+from owp_verify.cli.file_options import (
+    LimitSettings,
+)
 from owp_verify.cli.gate_report import run_gate
-from owp_verify.cli.program import PATH, Repeated, flag, limit_option, option, repeated
-from owp_verify.cli.reporting import parse_targets
+from owp_verify.cli.reporting import Format, parse_targets
+from owp_verify.cli.verdict_options import (
+    AlsoWrite,
+    PresentTime,
+    Replay,
+    RequiredClaims,
+    TrustedKeys,
+    WorkOrderDigest,
+    options_of,
+)
 from owp_verify.git.repository import enclosing_repository, open_repository
 from owp_verify.repository import gate
 from owp_verify.repository.history import Change
 
 
-@click.command()
-@option("--target", metavar="REVISION", required=True, help="What the change is merged into.")
-@click.argument(
-    "bundle",
-    metavar="[BUNDLE]",
-    type=PATH,
-    default=gate.DEFAULT_BUNDLE,
-    help="From the repository's root: a file, or a folder to which the change adds one. "
-    f"Default: {gate.DEFAULT_BUNDLE}",
-)
-@option("--head", metavar="REVISION", default="HEAD", help="The change under review.")
-@repeated(
-    "--trust",
-    metavar="FILE",
-    type=PATH,
-    help="A path in the trusted commit, or an absolute one elsewhere.",
-)
-@option("--trust-from", metavar="REVISION", help="The trusted commit. Default: the target.")
-@flag("--merged", help="The candidate must be the result of the merge.")
-@shared.key_option
-@shared.demand_options
-@shared.replay_option
-@limit_option
-@shared.also_option
 def gate_command(
-    target: str,
-    bundle: str,
-    head: str,
-    trust_from: str | None,
-    merged: bool,
-    also: Repeated,
-    **given: Any,
+    *,
+    target: Annotated[
+        str, Option(metavar="REVISION", description="What the change is merged into.")
+    ],
+    bundle: Annotated[
+        str,
+        Argument(
+            metavar="[BUNDLE]",
+            description="From the repository's root: a file, or a folder to which the change "
+            f"adds one. Default: {gate.DEFAULT_BUNDLE}",
+        ),
+    ] = gate.DEFAULT_BUNDLE,
+    head: Annotated[
+        str, Option(metavar="REVISION", description="The change under review.")
+    ] = "HEAD",
+    trust: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            description="A path in the trusted commit, or an absolute one elsewhere.",
+        ),
+    ] = None,
+    trust_from: Annotated[
+        str | None,
+        Option(metavar="REVISION", description="The trusted commit. Default: the target."),
+    ] = None,
+    merged: Annotated[
+        bool, Option("--merged", description="The candidate must be the result of the merge.")
+    ] = False,
+    key: TrustedKeys = None,
+    at: PresentTime = None,
+    require: RequiredClaims = None,
+    work_order: WorkOrderDigest = None,
+    replay: Replay = False,
+    limit: LimitSettings = None,
+    also: AlsoWrite = None,
 ) -> None:
     """Verify that a bundle delivers the commit under review.
 
@@ -57,8 +72,16 @@ def gate_command(
       owp-bundle gate --target origin/main --trust .github/owp/trust.toml
       owp-bundle gate job.owp.tar --target main --trust /etc/owp/trust.toml --also junit=owp.xml
     """
-    options = shared.options_of(**given)
-    targets = [(shared.Format.TEXT, None), *parse_targets(also)]
+    options = options_of(
+        key=key,
+        trust=trust,
+        at=at,
+        require=require,
+        work_order=work_order,
+        limit=limit,
+        replay=replay,
+    )
+    targets = [(Format.TEXT, None), *parse_targets(also)]
     with open_repository(enclosing_repository()) as repository:
         change = Change(
             head=repository.commit(head),

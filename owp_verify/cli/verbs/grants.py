@@ -1,62 +1,64 @@
-"""owp-bundle delegate, revoke, approve"""
+"""`owp-bundle delegate`, `revoke` and `approve`: change what an agent may do."""
 
 import os
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_order import ROOT_GRANT
+from owp_verify.cli.job_access import holder_of, open_job, signer_for
 from owp_verify.cli.job_options import (
+    CallArguments,
+    JobFolder,
+    KeyFolder,
+    ReceiptNumber,
+    Yes,
     amounts,
-    arguments_option,
     call_arguments,
     confirm,
-    holder_of,
-    job_option,
-    keys_option,
-    open_job,
     print_answer,
-    receipt_argument,
-    signer_for,
-    yes_option,
 )
-from owp_verify.cli.program import PATH, Repeated, flag, option, print_message, repeated
+from owp_verify.cli.program import print_message
 from owp_verify.producer.orders.terms import absent_roots, tidy_root
 from owp_verify.trust.trust_file import parse_time
 
 
-@click.command()
-@click.argument("holder", metavar="DEVELOPER", help="The party who is to hold it.")
-@job_option
-@keys_option
-@option("--grant", metavar="NAME", help="The new grant's name. Default: its holder's.")
-@option(
-    "--parent",
-    metavar="GRANT",
-    default=ROOT_GRANT,
-    help="The grant to take from. Its holder signs.",
-)
-@repeated("--tool", metavar="PATTERN", help="May be called. Repeatable.")
-@repeated("--read", metavar="ROOT", type=PATH, help="May be read. Repeatable.")
-@repeated("--write", metavar="ROOT", type=PATH, help="May be written. Repeatable.")
-@flag("--read-only", help="No write root at all.")
-@repeated("--quota", metavar="NAME=NUMBER", help="Reserved from the parent's. Repeatable.")
-@option("--expires", metavar="TIME", help="No call is allowed after it.")
-@option("--may-delegate/--no-may-delegate", default=True, help="Whether it can be handed on.")
 def delegate_command(
-    holder: str,
-    job: str,
-    keys: str,
-    grant: str | None,
-    parent: str,
-    tool: Repeated,
-    read: Repeated,
-    write: Repeated,
-    read_only: bool,
-    quota: Repeated,
-    expires: str | None,
-    may_delegate: bool,
+    *,
+    holder: Annotated[
+        str, Argument(metavar="DEVELOPER", description="The party who is to hold it.")
+    ],
+    job: JobFolder,
+    keys: KeyFolder,
+    grant: Annotated[
+        str | None,
+        Option(metavar="NAME", description="The new grant's name. Default: its holder's."),
+    ] = None,
+    parent: Annotated[
+        str, Option(metavar="GRANT", description="The grant to take from. Its holder signs.")
+    ] = ROOT_GRANT,
+    tool: Annotated[
+        list[str] | None, Option(metavar="PATTERN", description="May be called. Repeatable.")
+    ] = None,
+    read: Annotated[
+        list[str] | None, Option(metavar="ROOT", description="May be read. Repeatable.")
+    ] = None,
+    write: Annotated[
+        list[str] | None, Option(metavar="ROOT", description="May be written. Repeatable.")
+    ] = None,
+    read_only: Annotated[bool, Option("--read-only", description="No write root at all.")] = False,
+    quota: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=NUMBER", description="Reserved from the parent's. Repeatable."),
+    ] = None,
+    expires: Annotated[
+        str | None, Option(metavar="TIME", description="No call is allowed after it.")
+    ] = None,
+    may_delegate: Annotated[
+        bool, Option("--may-delegate/--no-may-delegate", description="Whether it can be handed on.")
+    ] = True,
 ) -> None:
     """Hand on a part of a grant. What you do not narrow is all that the parent has left.
 
@@ -95,39 +97,33 @@ def delegate_command(
     print_answer(answer)
 
 
-@click.command()
-@click.argument("grant", metavar="GRANT", help="As `status` lists it.")
-@job_option
-@keys_option
-@option(
-    "--as",
-    "party",
-    metavar="PARTY",
-    default="manager",
-    help="The Manager, or the holder of its parent.",
-)
-def revoke_command(grant: str, job: str, keys: str, party: str) -> None:
+def revoke_command(
+    *,
+    grant: Annotated[str, Argument(metavar="GRANT", description="As `status` lists it.")],
+    job: JobFolder,
+    keys: KeyFolder,
+    party: Annotated[
+        str,
+        Option("--as", metavar="PARTY", description="The Manager, or the holder of its parent."),
+    ] = "manager",
+) -> None:
     """Revoke a grant, and all that were delegated from it."""
     with open_job(job, keys) as opened:
         print_answer(opened.revoke(signer_for(opened, keys, party), grant))
 
 
-@click.command()
-@receipt_argument
-@job_option
-@keys_option
-@arguments_option
-@option(
-    "--minutes",
-    type=click.IntRange(min=1, max=10**6),
-    default=60,
-    help="How long the approval holds.",
-)
-@yes_option
 def approve_command(
-    call: int, job: str, keys: str, arguments: str | None, minutes: int, yes: bool
+    *,
+    call: ReceiptNumber,
+    job: JobFolder,
+    keys: KeyFolder,
+    arguments: CallArguments = None,
+    minutes: Annotated[
+        int, Option(min=1, max=10**6, description="How long the approval is valid.")
+    ] = 60,
+    yes: Yes = False,
 ) -> None:
-    """As the Maintainer, let a call that was denied for want of approval go ahead once.
+    """As the Maintainer, let a call that was denied as unapproved go ahead once.
 
     Unless the work order records content, the job has only a digest of the call's arguments;
     --arguments checks that they are what you were told.

@@ -1,21 +1,23 @@
-"""owp-bundle import"""
+"""`owp-bundle import`: record the calls of an unsigned log, or draft a work order from it."""
 
-import click
+from typing import Annotated
+
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.admission_options import path_rules_option
-from owp_verify.cli.file_options import force_option
-from owp_verify.cli.job_options import grant_option, keys_option, open_job, optional_job_option
-from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import (
-    PATH,
-    Repeated,
-    flag,
-    limit_option,
-    option,
+from owp_verify.cli.admission_options import PathRules
+from owp_verify.cli.file_options import (
+    Force,
+    LimitSettings,
     parse_limits,
-    repeated,
 )
+from owp_verify.cli.job_access import open_job
+from owp_verify.cli.job_options import (
+    ActingGrant,
+    KeyFolder,
+    OptionalJobFolder,
+)
+from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
 from owp_verify.producer.importing import Imported, LogReading, import_log
 from owp_verify.producer.ledgers import Source
@@ -25,55 +27,59 @@ lazy from owp_verify.producer.importing.drafting import draft_from_log
 lazy from owp_verify.producer.orders import write_order_file
 
 
-@click.command()
-@click.argument("log", metavar="LOG", type=PATH, help="A file, a folder or a database URL.")
-@keys_option
-@optional_job_option
-@grant_option
-@flag("--dry-run", help="Report, and record nothing.")
-@option("--format", "log_format", metavar="NAME", help="If it is not recognised.")
-@option(
-    "--root", metavar="FOLDER", type=PATH, help="Where the repository was when the log was written."
-)
-@path_rules_option
-@option("--query", metavar="SQL", help="Selects the calls in a database.")
-@repeated("--map", "mapping", metavar="FIELD=COLUMN", help="For a table. Repeatable.")
-@option("--time-zone", metavar="ZONE", help="For times that have none.")
-@option("--time-format", metavar="FORMAT", help="As for strptime.")
-@flag("--allow-missing", help="Go on without a sub-agent's file, or arguments that are cut short.")
-@limit_option
-@option(
-    "--draft-order",
-    metavar="FILE",
-    type=PATH,
-    help="Import nothing; draft a work order from the log.",
-)
-@option("--repo", metavar="FOLDER", type=PATH, default=".", help="For the draft: the workspace.")
-@option("--base", metavar="REVISION", help="For the draft: where the work started.")
-@option("--objective", metavar="TEXT", help="For the draft.")
-@repeated("--check", metavar="COMMAND", help="For the draft. Repeatable.")
-@force_option
 def import_command(
-    log: str,
-    keys: str,
-    job: str | None,
-    grant: str | None,
-    dry_run: bool,
-    log_format: str | None,
-    root: str | None,
-    path: Repeated,
-    query: str | None,
-    mapping: Repeated,
-    time_zone: str | None,
-    time_format: str | None,
-    allow_missing: bool,
-    limit: Repeated,
-    draft_order: str | None,
-    repo: str,
-    base: str | None,
-    objective: str | None,
-    check: Repeated,
-    force: bool,
+    *,
+    log: Annotated[str, Argument(metavar="LOG", description="A file, a folder or a database URL.")],
+    keys: KeyFolder,
+    job: OptionalJobFolder = None,
+    grant: ActingGrant = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", description="Report, and record nothing.")
+    ] = False,
+    log_format: Annotated[
+        str | None, Option("--format", metavar="NAME", description="If it is not recognised.")
+    ] = None,
+    root: Annotated[
+        str | None,
+        Option(metavar="FOLDER", description="Where the repository was when the log was written."),
+    ] = None,
+    path: PathRules = None,
+    query: Annotated[
+        str | None, Option(metavar="SQL", description="Selects the calls in a database.")
+    ] = None,
+    mapping: Annotated[
+        list[str] | None,
+        Option("--map", metavar="FIELD=COLUMN", description="For a table. Repeatable."),
+    ] = None,
+    time_zone: Annotated[
+        str | None, Option(metavar="ZONE", description="For times that have none.")
+    ] = None,
+    time_format: Annotated[
+        str | None, Option(metavar="FORMAT", description="As for strptime.")
+    ] = None,
+    allow_missing: Annotated[
+        bool,
+        Option(
+            "--allow-missing",
+            description="Go on without a sub-agent's file, or arguments that are cut short.",
+        ),
+    ] = False,
+    limit: LimitSettings = None,
+    draft_order: Annotated[
+        str | None,
+        Option(metavar="FILE", description="Import nothing; draft a work order from the log."),
+    ] = None,
+    repo: Annotated[
+        str, Option(metavar="FOLDER", description="For the draft: the workspace.")
+    ] = ".",
+    base: Annotated[
+        str | None, Option(metavar="REVISION", description="For the draft: where the work started.")
+    ] = None,
+    objective: Annotated[str | None, Option(metavar="TEXT", description="For the draft.")] = None,
+    check: Annotated[
+        list[str] | None, Option(metavar="COMMAND", description="For the draft. Repeatable.")
+    ] = None,
+    force: Force = False,
 ) -> None:
     """Record the calls of an unsigned log: Claude Code, Codex, OpenTelemetry, or any table.
 
@@ -101,7 +107,8 @@ def import_command(
     print_lines(_summary(imported, dry_run))
 
 
-def _columns(settings: Repeated) -> dict[str, str]:
+def _columns(settings: list[str] | None) -> dict[str, str]:
+    """Parse the --map options into a column name for each field."""
     columns: dict[str, str] = {}
     for setting in settings or ():
         field, equals, column = setting.partition("=")
@@ -112,6 +119,7 @@ def _columns(settings: Repeated) -> dict[str, str]:
 
 
 def _summary(imported: Imported, dry_run: bool) -> list[str]:
+    """Return the lines that tell the user what was imported and what was skipped."""
     read, skipped = imported.records_read, imported.skipped
     lines = [f"Format {imported.log_format}"]
     for log in imported.logs:
@@ -142,7 +150,7 @@ def _draft(
     checks: list[str],
     force: bool,
 ) -> None:
-
+    """Write a work order that allows what the log shows, and say what it leaves out."""
     with progress("Reading") as show:
         drafted = draft_from_log(
             reading, repo, keys, base=base, objective=objective, checks=checks, show=show

@@ -1,27 +1,22 @@
-"""owp-bundle show and extract"""
+"""`owp-bundle show` and `extract`: read a bundle without verifying it."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
+from owp_verify.cli.file_options import (
+    LimitSettings,
+    parse_limits,
+)
 from owp_verify.cli.inputs import source_of
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import (
-    PATH,
-    Repeated,
-    flag,
-    limit_option,
-    option,
-    output_option,
-    parse_limits,
-    print_message,
-    repeated,
-)
+from owp_verify.cli.program import print_message
 from owp_verify.codes import CODES
 from owp_verify.credentials import mask_text
 from owp_verify.inspection import show
@@ -29,17 +24,15 @@ from owp_verify.inspection.extract import extract
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Verdict, worst
 
-bundle_argument = click.argument(
-    "source",
-    metavar="BUNDLE",
-    type=PATH,
-    help="Anything that owp-verify reads; - for standard input.",
-)
+BundleArgument = Annotated[
+    str,
+    Argument(metavar="BUNDLE", description="Anything that owp-verify reads; - for standard input."),
+]
 
 
 @contextmanager
-def opened(source: str, limit: Repeated) -> Iterator[Bundle]:
-    """Names the file that is no bundle, since a verb may have been given several."""
+def opened(source: str, limit: list[str] | None) -> Iterator[Bundle]:
+    """Open a bundle. An error names the file, since a verb may have been given several."""
     with ExitStack() as files:
         try:
             bundle = files.enter_context(open_bundle(source_of(source), parse_limits(limit)))
@@ -49,22 +42,24 @@ def opened(source: str, limit: Repeated) -> Iterator[Bundle]:
         yield bundle
 
 
-@click.command()
-@bundle_argument
-@option("--receipt", metavar="N", type=int, help="Print this receipt whole.")
-@flag("--receipts", help="List every receipt.")
-@repeated("--actor", metavar="NAME", help="List this party's or role's.")
-@repeated("--tool", metavar="NAME", help="List the calls of this tool.")
-@repeated("--path", metavar="PATH", type=PATH, help="List those on this file or folder.")
-@limit_option
 def show_command(
-    source: str,
-    receipt: int | None,
-    receipts: bool,
-    actor: Repeated,
-    tool: Repeated,
-    path: Repeated,
-    limit: Repeated,
+    *,
+    source: BundleArgument,
+    receipt: Annotated[
+        int | None, Option(metavar="N", description="Print this receipt whole.")
+    ] = None,
+    receipts: Annotated[bool, Option("--receipts", description="List every receipt.")] = False,
+    actor: Annotated[
+        list[str] | None, Option(metavar="NAME", description="List this party's or role's.")
+    ] = None,
+    tool: Annotated[
+        list[str] | None, Option(metavar="NAME", description="List the calls of this tool.")
+    ] = None,
+    path: Annotated[
+        list[str] | None,
+        Option("--path", metavar="PATH", description="List those on this file or folder."),
+    ] = None,
+    limit: LimitSettings = None,
 ) -> None:
     """Print what a bundle says, without verifying it.
 
@@ -89,13 +84,17 @@ def show_command(
             print_lines(show.overview(bundle))
 
 
-@click.command()
-@bundle_argument
-@output_option(
-    metavar="FOLDER", type=click.Path(path_type=Path), required=True, help="A new or empty folder."
-)
-@limit_option
-def extract_command(source: str, output: Path, limit: Repeated) -> None:
+def extract_command(
+    *,
+    source: BundleArgument,
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="FOLDER", readable=False, description="A new or empty folder."
+        ),
+    ],
+    limit: LimitSettings = None,
+) -> None:
     """Write out the evidence, the changed files and what the agent read.
 
     Each file is hashed again, and kept only if it has its digest. Exits 3 if something is

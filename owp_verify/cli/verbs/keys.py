@@ -1,27 +1,34 @@
-"""owp-bundle keygen"""
+"""`owp-bundle keygen`: make or adopt the parties' keys."""
 
-import click
+from typing import Annotated
+
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.program import PATH, Repeated, arguments, flag, option
 from owp_verify.producer.job.key_folder import TRUST_FILE, adopt_key, make_keys
 from owp_verify.producer.job.private_keys import ask_passphrase
 from owp_verify.reports.escaping import escape
 
 
-@click.command()
-@click.argument("keys", metavar="KEYS", type=PATH, help="A folder outside the workspace.")
-@arguments("parties", metavar="[PARTY]...", help="A role, with any suffix. Default: each role.")
-@flag("--encrypt", help="Ask for a passphrase, or take it from OWP_PASSPHRASE.")
-@option(
-    "--from",
-    "existing",
-    metavar="FILE",
-    type=PATH,
-    help="Use this OpenSSH or PEM key, private or public.",
-)
-def keygen_command(keys: str, parties: Repeated, encrypt: bool, existing: str | None) -> None:
-    """Make the parties' keys, and a trust file of their public halves.
+def keygen_command(
+    *,
+    keys: Annotated[str, Argument(metavar="KEYS", description="A folder outside the workspace.")],
+    parties: Annotated[
+        list[str] | None,
+        Argument(metavar="[PARTY]...", description="A role, with any suffix. Default: each role."),
+    ] = None,
+    encrypt: Annotated[
+        bool,
+        Option("--encrypt", description="Ask for a passphrase, or take it from OWP_PASSPHRASE."),
+    ] = False,
+    existing: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="FILE", description="Use this OpenSSH or PEM key, private or public."
+        ),
+    ] = None,
+) -> None:
+    """Make the parties' keys, and a trust file of their public keys.
 
     \b
     Examples:

@@ -1,13 +1,19 @@
-"""owp-bundle order, start"""
+"""`owp-bundle order` and `start`: write a work order, then sign it and start its job."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.file_options import force_option
-from owp_verify.cli.job_options import amounts, job_option, keys_option
-from owp_verify.cli.program import PATH, Repeated, flag, option, output_option, repeated
+from owp_verify.cli.file_options import (
+    Force,
+)
+from owp_verify.cli.job_options import (
+    JobFolder,
+    KeyFolder,
+    amounts,
+)
 from owp_verify.git.repository import is_repository, open_repository
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.orders.terms import absent_roots
@@ -15,50 +21,61 @@ from owp_verify.producer.steps.start import start_job
 from owp_verify.reports.escaping import escape
 
 
-@click.command()
-@click.argument("workspace", metavar="REPO", type=PATH, help="A git repository or plain folder.")
-@keys_option
-@option("--objective", metavar="TEXT", required=True, help="What is to be done.")
-@repeated("--check", metavar="COMMAND", help="Must pass in a fresh copy of the candidate.")
-@repeated("--write", metavar="ROOT", type=PATH, help="May change. Default: all.")
-@repeated("--read", metavar="ROOT", type=PATH, help="May be read. Default: the tree.")
-@repeated("--tool", metavar="PATTERN", help="May be called. Default: any.")
-@repeated("--approve", metavar="PATTERN", help="Needs an approval.")
-@repeated("--quota", metavar="NAME=NUMBER", help="A limit on all calls.")
-@repeated(
-    "--control", metavar="ROOT", type=PATH, help="The first check must fail with this reverted."
-)
-@option(
-    "--level",
-    metavar="signed|observed|imported",
-    default="observed",
-    help="The weakest record of a call that counts. A log needs imported.",
-)
-@option("--base", metavar="REVISION", help="Default: the files as they are at the start.")
-@option("--deadline", metavar="TIME", help="Default: in a week.")
-@flag("--record-content", help="Carry arguments and outputs, not just digests.")
-@output_option(default="work-order.toml")
-@force_option
 def order_command(
-    workspace: str,
-    keys: str,
-    objective: str,
-    check: Repeated,
-    write: Repeated,
-    read: Repeated,
-    tool: Repeated,
-    approve: Repeated,
-    quota: Repeated,
-    control: Repeated,
-    level: str,
-    base: str | None,
-    deadline: str | None,
-    record_content: bool,
-    output: str,
-    force: bool,
+    *,
+    workspace: Annotated[
+        str, Argument(metavar="REPO", description="A git repository or plain folder.")
+    ],
+    keys: KeyFolder,
+    objective: Annotated[str, Option(metavar="TEXT", description="What is to be done.")],
+    check: Annotated[
+        list[str] | None,
+        Option(metavar="COMMAND", description="Must pass in a fresh copy of the candidate."),
+    ] = None,
+    write: Annotated[
+        list[str] | None, Option(metavar="ROOT", description="May change. Default: all.")
+    ] = None,
+    read: Annotated[
+        list[str] | None, Option(metavar="ROOT", description="May be read. Default: the tree.")
+    ] = None,
+    tool: Annotated[
+        list[str] | None, Option(metavar="PATTERN", description="May be called. Default: any.")
+    ] = None,
+    approve: Annotated[
+        list[str] | None, Option(metavar="PATTERN", description="Needs an approval.")
+    ] = None,
+    quota: Annotated[
+        list[str] | None, Option(metavar="NAME=NUMBER", description="A limit on all calls.")
+    ] = None,
+    control: Annotated[
+        list[str] | None,
+        Option(metavar="ROOT", description="The first check must fail with this reverted."),
+    ] = None,
+    level: Annotated[
+        str,
+        Option(
+            metavar="signed|observed|imported",
+            description="The weakest record of a call that counts. A log needs imported.",
+        ),
+    ] = "observed",
+    base: Annotated[
+        str | None,
+        Option(metavar="REVISION", description="Default: the files as they are at the start."),
+    ] = None,
+    deadline: Annotated[
+        str | None, Option(metavar="TIME", description="Default: in a week.")
+    ] = None,
+    record_content: Annotated[
+        bool,
+        Option("--record-content", description="Carry arguments and outputs, not just digests."),
+    ] = False,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "work-order.toml",
+    force: Force = False,
 ) -> None:
-    """Write a work order to read and edit. An option that takes a root, a pattern, a
-    command or a quota can be repeated. A root is a folder or file, from the top of REPO.
+    """Write a work order to read and edit.
+
+    An option that takes a root, a pattern, a command or a quota can be repeated. A root is a
+    folder or file, from the top of REPO.
 
     \b
     Examples:
@@ -101,14 +118,18 @@ def _has_commit(root: Path, revision: str) -> bool:
         return repository.resolve(revision) is not None
 
 
-@click.command()
-@click.argument(
-    "work_order", metavar="WORK_ORDER", type=PATH, help="The TOML file that `order` wrote."
-)
-@job_option
-@keys_option
-@option("--grants/--no-grants", default=True, help="Give each developer a grant named after it.")
-def start_command(work_order: str, job: str, keys: str, grants: bool) -> None:
+def start_command(
+    *,
+    work_order: Annotated[
+        str, Argument(metavar="WORK_ORDER", description="The TOML file that `order` wrote.")
+    ],
+    job: JobFolder,
+    keys: KeyFolder,
+    grants: Annotated[
+        bool,
+        Option("--grants/--no-grants", description="Give each developer a grant named after it."),
+    ] = True,
+) -> None:
     """Sign a work order as its Maintainer, and start its job.
 
     \b

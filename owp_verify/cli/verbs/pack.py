@@ -1,60 +1,60 @@
-"""owp-bundle pack"""
+"""`owp-bundle pack`: write a history as one bundle file."""
 
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import FormatError, UsageError
-from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.file_options import (
+    AllowedSecrets,
+    BundleOutput,
+    Force,
+    LimitSettings,
+    parse_limits,
+)
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import PATH, Repeated, limit_option, option, output_option, parse_limits
 from owp_verify.cli.progress import progress
 from owp_verify.producer.packing.pack import Packed, pack
 
-bundle_output_option = output_option(required=True, help="The bundle to write.")
 
-
-@click.command()
-@click.argument(
-    "source",
-    metavar="SOURCE",
-    type=PATH,
-    help="A job, an evidence file, a ledger or a database URL.",
-)
-@bundle_output_option
-@option(
-    "--evidence-root",
-    metavar="FOLDER",
-    type=PATH,
-    help="Of the cited files. Default: the ledger's folder.",
-)
-@option("--candidate", metavar="FOLDER", type=PATH, help="Add the manifest of this delivered tree.")
-@option(
-    "--source-archive",
-    metavar="FILE",
-    type=PATH,
-    help="Add the source archive, which --replay needs.",
-)
-@option("--query", metavar="SQL", help="For a database: selects the signed objects, as one column.")
-@option(
-    "--format", "ledger_format", metavar="NAME", help="The kind of ledger, if it is not recognised."
-)
-@allow_secret_option
-@force_option
-@limit_option
 def pack_command(
-    source: str,
-    output: str,
-    evidence_root: str | None,
-    candidate: str | None,
-    source_archive: str | None,
-    query: str | None,
-    ledger_format: str | None,
-    allow_secret: Repeated,
-    force: bool,
-    limit: Repeated,
+    *,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE", description="A job, an evidence file, a ledger or a database URL."
+        ),
+    ],
+    output: BundleOutput,
+    evidence_root: Annotated[
+        str | None,
+        Option(metavar="FOLDER", description="Of the cited files. Default: the ledger's folder."),
+    ] = None,
+    candidate: Annotated[
+        str | None, Option(metavar="FOLDER", description="Add the manifest of this delivered tree.")
+    ] = None,
+    source_archive: Annotated[
+        str | None,
+        Option(metavar="FILE", description="Add the source archive, which --replay needs."),
+    ] = None,
+    query: Annotated[
+        str | None,
+        Option(
+            metavar="SQL", description="For a database: selects the signed objects, as one column."
+        ),
+    ] = None,
+    ledger_format: Annotated[
+        str | None,
+        Option(
+            "--format", metavar="NAME", description="The kind of ledger, if it is not recognised."
+        ),
+    ] = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
+    limit: LimitSettings = None,
 ) -> None:
     """Write a history as one bundle file. A part that holds a credential is withheld.
 
@@ -67,7 +67,7 @@ def pack_command(
       owp-bundle pack ledger.sqlite3 -o job.owp.tar --candidate . --source-archive base.owpsrc
       owp-bundle pack sqlite:///jobs.db --query "SELECT body FROM objects" -o job.owp.tar
     """
-    with progress("Packing") as show, _advising_on(source):
+    with progress("Packing") as show, _explain_unknown_source(source):
         packed = pack(
             source,
             output,
@@ -85,7 +85,8 @@ def pack_command(
 
 
 @contextmanager
-def _advising_on(source: str) -> Iterator[None]:
+def _explain_unknown_source(source: str) -> Iterator[None]:
+    """If the source is in no known format, tell the user which option or verb reads it."""
     try:
         yield
     except FormatError as fault:
@@ -96,6 +97,7 @@ def _advising_on(source: str) -> Iterator[None]:
 
 
 def print_packed(packed: Packed, output: str) -> None:
+    """Print what was written, what was withheld, and the verdict that the bundle will get."""
     lines = [f"Wrote {output}", f"Bundle {packed.bundle_id}"]
     for part, secrets in packed.withheld:
         lines.append(f"Withheld {part.name}" + ", which holds" * bool(secrets))

@@ -1,47 +1,57 @@
-"""owp-bundle proxy"""
+"""`owp-bundle proxy`: put admission in front of an MCP server."""
 
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.admission_options import open_gate, path_rules_option
-from owp_verify.cli.job_options import grant_option, job_option, keys_option
-from owp_verify.cli.program import PATH, Repeated, arguments, option, print_message
+from owp_verify.cli.admission_options import PathRules
+from owp_verify.cli.commands import App
+from owp_verify.cli.job_access import open_gate
+from owp_verify.cli.job_options import (
+    ActingGrant,
+    JobFolder,
+    KeyFolder,
+)
+from owp_verify.cli.program import print_message
 from owp_verify.producer.live.mcp_session import Session
 from owp_verify.producer.live.proxy import Proxy
 from owp_verify.producer.live.tool_paths import parse_path_rule
 
+# Everything after the server's name belongs to the server, even if it looks like an option.
+app = App()
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@arguments("server", metavar="-- SERVER...", type=PATH, required=True, help="The server's command.")
-@job_option
-@keys_option
-@grant_option
-@path_rules_option
-@option(
-    "--prefix",
-    metavar="TEXT",
-    default="",
-    show_default=False,
-    help="Put before each tool's name, to tell servers apart.",
-)
-@option(
-    "--relative-to",
-    metavar="FOLDER",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Where the server starts a relative path from. Default: the current folder.",
-)
+
+@app.command(context_settings={"allow_interspersed_args": False})
 def proxy_command(
-    server: list[str],
-    job: str,
-    keys: str,
-    grant: str | None,
-    path: Repeated,
-    prefix: str,
-    relative_to: Path | None,
+    *,
+    server: Annotated[
+        list[str], Argument(metavar="-- SERVER...", description="The server's command.")
+    ],
+    job: JobFolder,
+    keys: KeyFolder,
+    grant: ActingGrant = None,
+    path: PathRules = None,
+    prefix: Annotated[
+        str,
+        Option(
+            metavar="TEXT",
+            show_default=False,
+            description="Put before each tool's name, to tell servers apart.",
+        ),
+    ] = "",
+    relative_to: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            description="Where the server's relative paths start. Default: the current folder.",
+        ),
+    ] = None,
 ) -> None:
     """Run an MCP server on stdio, and let only the calls that the grant allows reach it.
 

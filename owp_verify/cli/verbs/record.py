@@ -1,49 +1,50 @@
-"""owp-bundle ask, outcome, read"""
+"""`owp-bundle ask`, `outcome` and `read`: record an agent's calls from a script."""
 
 import os
 from hashlib import file_digest
 from pathlib import Path
-from typing import get_args
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_receipts import Status
+from owp_verify.cli.job_access import holder_of, open_job
 from owp_verify.cli.job_options import (
-    arguments_option,
+    ActingGrant,
+    CallArguments,
+    JobFolder,
+    KeyFolder,
+    ReceiptNumber,
     call_arguments,
     content_of,
-    grant_option,
-    holder_of,
-    job_option,
-    keys_option,
-    open_job,
     print_answer,
-    receipt_argument,
 )
-from owp_verify.cli.program import PATH, Repeated, flag, option, repeated
 from owp_verify.producer.paths import resolved_path, resolved_paths
 lazy from owp_verify.trust.trust_file import parse_time
 
 
-@click.command()
-@click.argument("tool", metavar="TOOL", help="Its name, as the grant's patterns match it.")
-@job_option
-@keys_option
-@arguments_option
-@repeated("--read", metavar="PATH", type=PATH, help="What it reads, from the current folder.")
-@repeated("--write", metavar="PATH", type=PATH, help="What it writes, from the current folder.")
-@grant_option
-@flag("--signed", help="Sign as the grant's holder, even if the level needs none.")
 def ask_command(
-    tool: str,
-    job: str,
-    keys: str,
-    arguments: str | None,
-    read: Repeated,
-    write: Repeated,
-    grant: str | None,
-    signed: bool,
+    *,
+    tool: Annotated[
+        str, Argument(metavar="TOOL", description="Its name, as the grant's patterns match it.")
+    ],
+    job: JobFolder,
+    keys: KeyFolder,
+    arguments: CallArguments = None,
+    read: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", description="What it reads, from the current folder."),
+    ] = None,
+    write: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", description="What it writes, from the current folder."),
+    ] = None,
+    grant: ActingGrant = None,
+    signed: Annotated[
+        bool,
+        Option("--signed", description="Sign as the grant's holder, even if the level needs none."),
+    ] = False,
 ) -> None:
     """Record whether a call may go ahead, and print the receipt's number. A denial exits with 4.
 
@@ -63,22 +64,21 @@ def ask_command(
         print_answer(opened.ask(tool, value, reads=reads, writes=writes, grant=grant, agent=agent))
 
 
-@click.command()
-@receipt_argument
-@job_option
-@keys_option
-@option("--status", type=click.Choice(get_args(Status)), default="succeeded")
-@option("--reason", metavar="TEXT", help="Why it failed or was blocked.")
-@option("--result", metavar="FILE", type=PATH, help="The call's output; - reads standard input.")
-@repeated("--evidence", metavar="FILE", type=PATH, help="Goes into the bundle.")
 def outcome_command(
-    call: int,
-    job: str,
-    keys: str,
-    status: Status,
-    reason: str | None,
-    result: str | None,
-    evidence: Repeated,
+    *,
+    call: ReceiptNumber,
+    job: JobFolder,
+    keys: KeyFolder,
+    status: Annotated[Status, Option(description="How it ended.")] = "succeeded",
+    reason: Annotated[
+        str | None, Option(metavar="TEXT", description="Why it failed or was blocked.")
+    ] = None,
+    result: Annotated[
+        str | None, Option(metavar="FILE", description="The call's output; - reads standard input.")
+    ] = None,
+    evidence: Annotated[
+        list[str] | None, Option(metavar="FILE", description="Goes into the bundle.")
+    ] = None,
 ) -> None:
     """Record how an allowed call ended."""
     if status != "succeeded" and not reason:
@@ -93,24 +93,25 @@ def outcome_command(
         )
 
 
-@click.command()
-@click.argument("file", metavar="FILE", type=PATH)
-@job_option
-@keys_option
-@option("--name", metavar="NAME", help="What FILE is a copy of. Default: it is itself.")
-@option("--revision", metavar="TEXT", help="Its version, as its source names it.")
-@option("--observed-at", metavar="TIME", help="When it was fetched. Default: now.")
-@flag("--keep", help="Put its content into the bundle.")
-@grant_option
 def read_command(
-    file: str,
-    job: str,
-    keys: str,
-    name: str | None,
-    revision: str | None,
-    observed_at: str | None,
-    keep: bool,
-    grant: str | None,
+    *,
+    file: Annotated[str, Argument(metavar="FILE", description="The document.")],
+    job: JobFolder,
+    keys: KeyFolder,
+    name: Annotated[
+        str | None,
+        Option(
+            "--name", metavar="NAME", description="What FILE is a copy of. Default: it is itself."
+        ),
+    ] = None,
+    revision: Annotated[
+        str | None, Option(metavar="TEXT", description="Its version, as its source names it.")
+    ] = None,
+    observed_at: Annotated[
+        str | None, Option(metavar="TIME", description="When it was fetched. Default: now.")
+    ] = None,
+    keep: Annotated[bool, Option("--keep", description="Put its content into the bundle.")] = False,
+    grant: ActingGrant = None,
 ) -> None:
     """Record whether the agent may use a document. A denial exits with 4.
 

@@ -1,32 +1,40 @@
-"""owp-bundle redact, owp-bundle merge"""
+"""`owp-bundle redact` and `merge`: withhold parts of a bundle, and put them back."""
 
-import click
+from typing import Annotated
 
-from owp_verify.cli.file_options import allow_secret_option, force_option
-from owp_verify.cli.program import PATH, Repeated, arguments, limit_option, parse_limits, repeated
+from typer import Argument, Option
+
+from owp_verify.cli.file_options import (
+    AllowedSecrets,
+    BundleOutput,
+    Force,
+    LimitSettings,
+    parse_limits,
+)
 from owp_verify.cli.progress import progress
-from owp_verify.cli.verbs.pack import bundle_output_option, print_packed
+from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer.redact import merge, redact
 
 
-@click.command()
-@click.argument("bundle", metavar="BUNDLE", type=PATH, help="The bundle to copy.")
-@bundle_output_option
-@repeated("--part", metavar="NAME", help="Withhold the parts of this name or glob.")
-@repeated(
-    "--role", metavar="ROLE", help="Withhold the parts of this role, such as evidence or file."
-)
-@allow_secret_option
-@force_option
-@limit_option
 def redact_command(
-    bundle: str,
-    output: str,
-    part: Repeated,
-    role: Repeated,
-    allow_secret: Repeated,
-    force: bool,
-    limit: Repeated,
+    *,
+    bundle: Annotated[str, Argument(metavar="BUNDLE", description="The bundle to copy.")],
+    output: BundleOutput,
+    part: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", description="Withhold the parts of this name or glob."),
+    ] = None,
+    role: Annotated[
+        list[str] | None,
+        Option(
+            "--role",
+            metavar="ROLE",
+            description="Withhold the parts of this role, such as evidence or file.",
+        ),
+    ] = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
+    limit: LimitSettings = None,
 ) -> None:
     """Write a copy without some parts. It keeps the bundle id, and is at best UNKNOWN.
 
@@ -49,14 +57,13 @@ def redact_command(
     print_packed(packed, output)
 
 
-@click.command()
-@arguments("copies", metavar="COPY...", type=PATH, required=True, help="Copies of one bundle.")
-@bundle_output_option
-@allow_secret_option
-@force_option
-@limit_option
 def merge_command(
-    copies: list[str], output: str, allow_secret: Repeated, force: bool, limit: Repeated
+    *,
+    copies: Annotated[list[str], Argument(metavar="COPY...", description="Copies of one bundle.")],
+    output: BundleOutput,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
+    limit: LimitSettings = None,
 ) -> None:
     """Join copies of one bundle that each lack some parts.
 

@@ -1,14 +1,20 @@
-"""owp-bundle timestamp"""
+"""`owp-bundle timestamp`: ask an RFC 3161 authority for a timestamp, and add its reply."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.file_options import allow_secret_option, force_option
+from owp_verify.cli.commands import App
+from owp_verify.cli.file_options import (
+    AllowedSecrets,
+    BundleOutput,
+    Force,
+    LimitSettings,
+)
 from owp_verify.cli.printing import print_lines
-from owp_verify.cli.program import OrderedGroup, Repeated, limit_option, option, output_option
-from owp_verify.cli.verbs.inspect import bundle_argument, opened
+from owp_verify.cli.verbs.inspect import BundleArgument, opened
 from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.producer.job.files import new_file
 from owp_verify.producer.packing.pack import refuse_to_replace, write_bundle
@@ -16,11 +22,11 @@ from owp_verify.producer.packing.timestamp_request import request_for, with_repl
 from owp_verify.trust import timestamps
 from owp_verify.trust.trust_file import read_trust_file
 
-file_output_option = output_option(required=True, help="The file to write.")
+timestamp_command = App()
 
 
-@click.group(cls=OrderedGroup)
-def timestamp_command() -> None:
+@timestamp_command.callback()
+def _describe() -> None:
     """Prove that a bundle existed by some time, with an RFC 3161 authority.
 
     \b
@@ -31,12 +37,14 @@ def timestamp_command() -> None:
     """
 
 
-@timestamp_command.command()
-@bundle_argument
-@file_output_option
-@force_option
-@limit_option
-def request_command(source: str, output: str, force: bool, limit: Repeated) -> None:
+@timestamp_command.command("request")
+def request_command(
+    *,
+    source: BundleArgument,
+    output: BundleOutput,
+    force: Force = False,
+    limit: LimitSettings = None,
+) -> None:
     """Write a request to send to an authority. It holds the bundle's id and nothing of the work."""
     refuse_to_replace([source], output)
     with opened(source, limit) as bundle:
@@ -46,35 +54,31 @@ def request_command(source: str, output: str, force: bool, limit: Repeated) -> N
     print_lines([f"Wrote {output}, a request about sha256:{digest.hex()}"])
 
 
-@timestamp_command.command()
-@bundle_argument
-@click.argument(
-    "reply_path", metavar="REPLY", type=click.Path(path_type=Path), help="The authority's reply."
-)
-@file_output_option
-@option(
-    "--trust",
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="Refuse a reply that no root in here vouches for.",
-)
-@allow_secret_option
-@force_option
-@limit_option
+@timestamp_command.command("attach")
 def attach_command(
-    source: str,
-    reply_path: Path,
-    output: str,
-    trust: Path | None,
-    allow_secret: Repeated,
-    force: bool,
-    limit: Repeated,
+    *,
+    source: BundleArgument,
+    reply_path: Annotated[
+        Path, Argument(metavar="REPLY", readable=False, description="The authority's reply.")
+    ],
+    output: BundleOutput,
+    trust: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            readable=False,
+            description="Refuse a reply that no root in here vouches for.",
+        ),
+    ] = None,
+    allow_secret: AllowedSecrets = None,
+    force: Force = False,
+    limit: LimitSettings = None,
 ) -> None:
     """Add the reply to a copy of the bundle, which has a new id."""
     refuse_to_replace([source, reply_path], output)
     with reply_path.open("rb") as file:
         reply = file.read(timestamps.REPLY_BYTES + 1)
-    said = "The reply's signature was not checked; --trust does that."
+    message = "The reply's signature was not checked; --trust does that."
     with opened(source, limit) as bundle:
         try:
             if len(reply) > timestamps.REPLY_BYTES:
@@ -83,11 +87,11 @@ def attach_command(
             if trust is not None:
                 authorities = read_trust_file(trust).authorities
                 stamp = timestamps.proven(reply, timestamps.imprint(reply), authorities)
-                said = f"It existed by {stamp.existed_by}, says {stamp.authority}."
+                message = f"It existed by {stamp.existed_by}, says {stamp.authority}."
         except timestamps.Unproven as reason:
             raise UsageError(f"cannot attach {reply_path}: {reason}") from None
         packed = write_bundle(
             stamped, output, allow_secrets=allow_secret or (), overwrite=force, copied_from=bundle
         )
     print_packed(packed, output)
-    print_lines([said])
+    print_lines([message])

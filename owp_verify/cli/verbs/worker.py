@@ -1,47 +1,55 @@
-"""owp-bundle worker"""
+"""`owp-bundle worker`: hand a piece of work to a worker, and record its result."""
 
 import json
 import sys
 from pathlib import Path
+from typing import Annotated
 
-import click
 import msgspec
+from typer import Argument, Option
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.admission_options import open_gate
-from owp_verify.cli.job_options import DENIED_EXIT, grant_option, job_option, keys_option, open_job
-from owp_verify.cli.program import OrderedGroup, Repeated, flag, option, print_message, repeated
+from owp_verify.cli.commands import App
+from owp_verify.cli.job_access import open_gate, open_job
+from owp_verify.cli.job_options import (
+    DENIED_EXIT,
+    ActingGrant,
+    JobFolder,
+    KeyFolder,
+)
+from owp_verify.cli.program import print_message
 from owp_verify.producer import worker
 from owp_verify.producer.job import Job
 from owp_verify.reports.escaping import escape
 
-folder_argument = click.argument(
-    "folder", metavar="FOLDER", type=click.Path(path_type=Path), help="The worker's folder."
-)
-json_option = flag("--json", "as_json", help="Print one line of JSON for each piece of work.")
+WorkerFolder = Annotated[
+    Path, Argument(metavar="FOLDER", readable=False, description="The worker's folder.")
+]
+AsJson = Annotated[
+    bool, Option("--json", description="Print one line of JSON for each piece of work.")
+]
 
 
-@click.group(cls=OrderedGroup)
-def worker_command() -> None:
+worker_command = App()
+
+
+@worker_command.callback()
+def _describe() -> None:
     """Hand a piece of work to a worker, and take its result."""
 
 
-@worker_command.command()
-@folder_argument
-@option("--goal", metavar="TEXT", required=True, help="What the worker is to do.")
-@job_option
-@keys_option
-@repeated("--context", metavar="SLOT=FILE", help="A file to copy. Repeatable.")
-@grant_option
-@json_option
+@worker_command.command("prepare")
 def prepare(
-    folder: Path,
-    goal: str,
-    job: str,
-    keys: str,
-    context: Repeated,
-    grant: str | None,
-    as_json: bool,
+    *,
+    folder: WorkerFolder,
+    goal: Annotated[str, Option(metavar="TEXT", description="What the worker is to do.")],
+    job: JobFolder,
+    keys: KeyFolder,
+    context: Annotated[
+        list[str] | None, Option(metavar="SLOT=FILE", description="A file to copy. Repeatable.")
+    ] = None,
+    grant: ActingGrant = None,
+    as_json: AsJson = False,
 ) -> None:
     """Make a folder with the task and a copy of its context. Exit 4 if the grant denies it.
 
@@ -58,18 +66,16 @@ def prepare(
     gate = open_gate(job, keys, grant)
     try:
         with gate.job:
-            _show(worker.prepare(gate, folder, goal, files), as_json)
+            _print_work(worker.prepare(gate, folder, goal, files), as_json)
     except worker.Denied as denial:
         print_message(f"owp-bundle: {denial}")
         sys.exit(DENIED_EXIT)
 
 
-@worker_command.command()
-@folder_argument
-@job_option
-@keys_option
-@json_option
-def accept(folder: Path, job: str, keys: str, as_json: bool) -> None:
+@worker_command.command("accept")
+def accept(
+    *, folder: WorkerFolder, job: JobFolder, keys: KeyFolder, as_json: AsJson = False
+) -> None:
     """Check and record the worker's result. Exit 4 if it used more than its grant allows.
 
     \b
@@ -78,21 +84,24 @@ def accept(folder: Path, job: str, keys: str, as_json: bool) -> None:
     """
     with open_job(job, keys) as opened:
         work = worker.accept(opened, folder)
-    _show(work, as_json)
+    _print_work(work, as_json)
     sys.exit(DENIED_EXIT if work.breaches else 0)
 
 
-@worker_command.command()
-@job_option
-@click.argument(
-    "folder",
-    metavar="[FOLDER]",
-    type=click.Path(path_type=Path),
-    required=False,
-    help="Default: all work, by the ledger alone.",
-)
-@json_option
-def inspect(job: str, folder: Path | None, as_json: bool) -> None:
+@worker_command.command("inspect")
+def inspect(
+    *,
+    job: JobFolder,
+    folder: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FOLDER]",
+            readable=False,
+            description="Default: all work, by the ledger alone.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Show the state of the work, from the ledger. Exit 4 if the folder differs from it.
 
     \b
@@ -102,13 +111,13 @@ def inspect(job: str, folder: Path | None, as_json: bool) -> None:
     with Job(job) as opened:
         found = [worker.inspect(opened, folder)] if folder else list(worker.handovers(opened))
     for work in sorted(found, key=lambda work: work.call):
-        _show(work, as_json)
+        _print_work(work, as_json)
     if not found:
         print_message("The job has handed no work to a worker.")
     sys.exit(DENIED_EXIT if any(work.drift for work in found) else 0)
 
 
-def _show(work: worker.Handover, as_json: bool) -> None:
+def _print_work(work: worker.Handover, as_json: bool) -> None:
     if as_json:
         print(json.dumps(msgspec.to_builtins(work)))
         return

@@ -16,7 +16,7 @@ from tests.support.recording import BIN, Recording, new_job, write
 # Prints each receipt once the recorder has acknowledged it.
 WRITER = """
 import os, sys
-from owp_verify.cli.job_options import open_job
+from owp_verify.cli.job_access import open_job
 job = open_job(os.environ["OWP_JOB"], os.environ["OWP_KEYS"])
 os.write(1, b"ready\\n")
 sys.stdin.read()
