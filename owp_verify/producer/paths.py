@@ -9,6 +9,7 @@ import posixpath
 import re
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 
 _PATH_CHARACTERS = 4096  # the most that a receipt holds
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -16,15 +17,15 @@ _GIT_BASH_DRIVE = re.compile(r"/([A-Za-z])(?:/|\Z)")
 # Stands in for a folder that a log does not name. No path holds a NUL.
 _UNNAMED = "/\0"
 
-StrPath = str | os.PathLike[str]
+StrPath = PathName
 
 
-def resolved_path(given: str, cwd: StrPath, workspace: StrPath) -> str:
+def resolved_path(given: str, cwd: PathName, workspace: PathName) -> str:
     """Where `given` leads on this machine, through `~`, `..` and links, dangling ones too."""
     return _real(os.path.join(cwd, _expanded(given)), workspace)
 
 
-def resolved_paths(given: str, cwd: StrPath, workspace: StrPath) -> list[str]:
+def resolved_paths(given: str, cwd: PathName, workspace: PathName) -> list[str]:
     """Every place that a tool could take `given` for, the first being `resolved_path`.
 
     Tools differ: some drop `link/..` before they open a path, and some do not expand `~`.
@@ -64,7 +65,7 @@ def _expanded(given: str) -> str:
     return os.path.expanduser(given)
 
 
-def _real(path: str, workspace: StrPath) -> str:
+def _real(path: str, workspace: PathName) -> str:
     try:
         real, root = os.path.realpath(path), os.path.realpath(workspace)
     except (ValueError, RecursionError) as error:

@@ -17,7 +17,7 @@ from owp_verify.producer.steps.decision import (
     sign_withdrawal,
     withdraw_acceptance,
 )
-from owp_verify.producer.steps.start import start_job
+from owp_verify.producer.steps.start import relocate_job, start_job
 from owp_verify.producer.steps.status import Status, job_status
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "read_order_file",
     "receive_decision",
     "reject_job",
+    "relocate_job",
     "review",
     "run_checks",
     "sign_decision",

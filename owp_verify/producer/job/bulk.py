@@ -10,6 +10,8 @@ _AT_ONCE = 256
 
 
 class BulkSigner:
+    """Signs receipts in groups in a forked process, and stores them in order."""
+
     def __init__(self, sidecar: Signer, store: Store, stack: ExitStack) -> None:
         self._sidecar = sidecar
         self._store = store
@@ -19,11 +21,13 @@ class BulkSigner:
         self._sent: list[tuple[int, Draft]] = []
 
     def add(self, sequence: int, draft: Draft) -> None:
+        """Queue a receipt for signing."""
         self._filling.append((sequence, draft))
         if len(self._filling) == _AT_ONCE:
             self._send()
 
     def finish(self) -> None:
+        """Wait until every queued receipt is signed and stored."""
         self._send()
         self._store_sent()
 

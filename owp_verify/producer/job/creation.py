@@ -1,32 +1,47 @@
 """Making a job's ledger, whole or not at all."""
 
 import os
+import sqlite3
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
 from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer, is_sound_key
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import WorkOrder
 from bundle_format.wire.open_receipts import Started
 from owp_verify.producer import secrets
-from owp_verify.producer.job.files import publish
+from owp_verify.producer.job.files import draft_beside, publish
 from owp_verify.producer.job.journal import Journal
-from owp_verify.producer.job.store import LEDGER_NAME, Store, is_job
+from owp_verify.producer.job.store import Store, is_job, ledger_in
 from owp_verify.profiles.open.order import WORK_ORDER, Terms, order_faults
 from owp_verify.profiles.open.trees import BASE
 from owp_verify.replay.records import is_authentic
 
 
-def create_ledger(folder: Path, order: WorkOrder, base_tree: bytes, sidecar: Signer) -> None:
+def create_ledger(
+    folder: Path,
+    order: WorkOrder,
+    base_tree: bytes,
+    sidecar: Signer,
+    *,
+    allow_secrets: bool = False,
+) -> None:
+    """Make the ledger of a signed work order in `folder`, with the receipt that starts the job."""
     terms = _valid_terms(order, base_tree)
+    if not allow_secrets:
+        secrets.refuse(encode(order), "the work order")
     if is_job(folder):
         raise UsageError(f"{folder} holds a job already; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".{os.urandom(6).hex()}.tmp"
-    try:
-        store = Store(draft, create=True)
+    with draft_beside(ledger_in(folder)) as unfinished:
+        unfinished.mkdir()
+        try:
+            store = Store(ledger_in(unfinished), create=True)
+        except sqlite3.Error as error:
+            raise UsageError(f"no job was started, as its ledger cannot be made: {error}") from None
         with closing(store.sql):
             journal = Journal(store, terms, sidecar)
             with journal.transaction():
@@ -34,29 +49,28 @@ def create_ledger(folder: Path, order: WorkOrder, base_tree: bytes, sidecar: Sig
                 store.set("salt-key", os.urandom(32))
                 store.list_part("tree", f"{BASE}.tree.json", store.add_blob([base_tree])[0])
                 journal.append(Started(**journal.link()))
-        publish_ledger(draft, folder)
-    finally:
-        for path in folder.glob(f"{draft.name}*"):
-            path.unlink()
+        publish_ledger(unfinished, folder)
 
 
-def publish_ledger(closed: Path, folder: Path) -> None:
-    # SQLite folds its log into the ledger on closing, and says nothing if there is no room.
-    if os.path.exists(f"{closed}-wal"):
-        raise UsageError(f"no job was started, as {folder} has no room for its ledger")
-    publish(closed, folder / LEDGER_NAME)
+def publish_ledger(unfinished: Path, folder: Path) -> None:
+    """Move a closed ledger from the folder in which it was built into its job folder."""
+    # SQLite merges its write-ahead log into the ledger on closing, and is silent if that fails.
+    if os.path.exists(f"{ledger_in(unfinished)}-wal"):
+        raise UsageError("no job was started, as the disk has no room for its ledger")
+    publish(ledger_in(unfinished), ledger_in(folder))
 
 
 def _valid_terms(order: WorkOrder, base_tree: bytes) -> Terms:
     raw = encode(order)
+    if len(raw) > DEFAULT_LIMITS.record_bytes or len(base_tree) > DEFAULT_LIMITS.part_bytes:
+        raise UsageError("the work order, or the list of its base's files, is too large to verify")
     if problem := WORK_ORDER.problem_with(raw):
         raise UsageError(f"the work order is not valid: {problem}")
     for fault in order_faults(order):
-        raise UsageError(f"the work order is not valid: {fault}")
-    secrets.refuse(raw, "the work order")
+        raise UsageError(f"the work order is not valid: {fault.problem}")
     terms = Terms(order)
     if not all(map(is_sound_key, terms.keys.values())) or not is_authentic(order, raw, terms.keys):
-        raise UsageError("the work order has a weak key, or its signature does not hold")
+        raise UsageError("the work order has a weak key, or its signature is not valid")
     if sha256(base_tree).hexdigest() != order.base.tree:
         raise UsageError("the base is not the tree that the work order names")
     return terms

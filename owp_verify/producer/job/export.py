@@ -11,7 +11,7 @@ from owp_verify.profiles.open import ROLES
 
 
 class Stored(Protocol):
-    """Where a history of the open profile lies."""
+    """A store that holds a history of the open profile, with the methods of `Store`."""
 
     def setting(self, name: str, /) -> bytes | None: ...
     def lines(self, first: int = ..., last: int = ..., /) -> Iterator[bytes]: ...
@@ -19,11 +19,14 @@ class Stored(Protocol):
 
 
 def job_bundle(store: Stored) -> Bundle:
+    """Make a bundle whose parts are read from `store` when they are needed."""
     return assemble(PROFILE, _pieces(store))
 
 
 def _pieces(store: Stored) -> Iterator[Piece]:
-    """Within a role, parts go by name, so that any store of the same history gives the same id."""
+    """Yield the parts, sorted by name within each role, so that one history always has one bundle
+    id.
+    """
     yield piece("work-order", "work-order.json", store.setting("work-order") or b"")
     first = 1
     for role, segment in receipt_segments(store.lines()):

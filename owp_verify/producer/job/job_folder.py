@@ -1,31 +1,29 @@
 """An open job folder: reading its history, and keeping the content that receipts cite."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from hashlib import blake2b, sha256
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from bundle_format.errors import UsageError
-from bundle_format.limits import CHUNK_BYTES
+from bundle_format.files import PathName, chunks_of
 from bundle_format.signatures.signing import Signer
 from bundle_format.wire import open_receipts as wire
 from bundle_format.wire.open_order import WorkOrder
 from owp_verify.producer import secrets
+from owp_verify.producer.job import location
 from owp_verify.producer.job.journal import Journal
-from owp_verify.producer.job.store import LEDGER_NAME, Store, is_job
+from owp_verify.producer.job.store import Store, is_job, ledger_in
 from owp_verify.profiles.open.order import WORK_ORDER, Terms
 from owp_verify.profiles.open.rules import RECEIPT
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.grants import Grant
 from owp_verify.replay.records import MalformedRecord
 lazy from bundle_format.bundle import Bundle
-lazy from owp_verify.producer.job.export import job_bundle
-
-WORKSPACE_SETTING = "workspace"
+lazy from owp_verify.producer.packing.allowances import JobBundle
 
 Content = bytes | Path | Iterable[bytes]
 
@@ -39,15 +37,15 @@ class Contents(NamedTuple):
 
 
 class JobFolder:
-    """All of a job that signs nothing."""
+    """The parts of a job that sign nothing. `Job` adds the methods that record receipts."""
 
-    def __init__(self, folder: str | os.PathLike[str], sidecar: Signer | None = None) -> None:
+    def __init__(self, folder: PathName, sidecar: Signer | None = None) -> None:
         """Open a job. Without the Sidecar's key it can be read and decided on, but not added to."""
         self.folder = Path(folder)
         if not is_job(folder):
-            raise UsageError(f"{folder} is no job folder; `owp-bundle start` makes one")
+            raise UsageError(f"{folder} is not a job folder; `owp-bundle start` makes one")
         try:
-            self.store = Store(self.folder / LEDGER_NAME)
+            self.store = Store(ledger_in(folder))
             order = WORK_ORDER.decode(self.store.setting("work-order") or b"")
             self._salt_key = self.store.setting("salt-key") or b""
         except sqlite3.Error as error:
@@ -57,6 +55,18 @@ class JobFolder:
         self.order: WorkOrder = order
         self.terms = Terms(order)
         self._journal = Journal(self.store, self.terms, sidecar)
+        if sidecar:
+            self._note_move()
+
+    def _note_move(self) -> None:
+        """Remember a new location, so that the next move or copy is judged from here."""
+        # Whatever needs the workspace, or has to write, reports these errors itself.
+        with suppress(UsageError, sqlite3.Error):
+            if not location.is_location_current(self.store, self.folder) and (
+                root := self.workspace
+            ):
+                with self.batch():
+                    location.remember_location(self.store, self.folder, root)
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +75,7 @@ class JobFolder:
         self.store.sql.close()
 
     def batch(self) -> AbstractContextManager[None]:
-        """Everything recorded inside is stored together at the end, or not at all."""
+        """Store everything that is recorded inside together at the end, or none of it."""
         return self._journal.transaction()
 
     def bulk(self) -> AbstractContextManager[None]:
@@ -73,15 +83,20 @@ class JobFolder:
         return self._journal.bulk()
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """Everything read inside is from one moment, and no writer is held up."""
+        """Read everything inside as of one moment, without holding up a writer."""
         return self._journal.transaction(writes=False)
 
     @property
     def state(self) -> State:
+        """What the receipts so far add up to: grants, approvals, check results and the closing.
+
+        Its mappings read the ledger, so use them while the job is open.
+        """
         with self.snapshot():
             return self._journal.tip.state
 
     def receipts(self, first: int = 1) -> Iterator[wire.Receipt]:
+        """Yield the receipts in order, from the number `first` on."""
         for line in self.store.lines(first):
             try:
                 yield RECEIPT.decode(line)
@@ -91,24 +106,28 @@ class JobFolder:
                 ) from None
 
     def call_awaiting_approval(self, sequence: int) -> wire.Called:
+        """Return the call with this number, which must have been denied for lack of approval."""
         call = next(self.receipts(sequence), None) if 0 < sequence < 2**53 else None
         if not isinstance(call, wire.Called) or call.denial != "APPROVAL_DENIED":
-            raise UsageError(f"receipt {sequence} is no call that waits for an approval")
+            raise UsageError(f"receipt {sequence} is not a call that waits for an approval")
         return call
 
     def bundle(self) -> Bundle:
-        """The history so far. It reads from this job, which has to stay open."""
+        """Return the history so far as a bundle. It reads from this job, which has to stay open."""
 
-        with self.snapshot():
-            return job_bundle(self.store)
+        return JobBundle.of(self)
 
     @property
     def workspace(self) -> str | None:
-        """The absolute path of the repository or folder in which the work is done."""
-        root = self.store.setting(WORKSPACE_SETTING)
-        return None if root is None else os.fsdecode(root)
+        """The absolute path of the repository or folder in which the work is done, if the job has
+        one.
+
+        Raises UsageError if it cannot be found after a move or a copy.
+        """
+        return location.find_workspace(self.store, self.folder)
 
     def required_workspace(self) -> str:
+        """Return `workspace`, or raise UsageError if the job has none."""
         if (root := self.workspace) is None:
             raise UsageError(f"the job {self.folder} was started without a workspace")
         return root
@@ -121,7 +140,7 @@ class JobFolder:
             return self._evidence(name, secrets.mask_stream(_chunks(content)))
 
     def add_part(self, part: Contents) -> None:
-        """Keep bytes that something signed commits to, just as they are."""
+        """Store a part of the bundle unmasked, because a signed record names its digest."""
         with self.batch():
             digest, _ = self.store.add_blob(_chunks(part.content))
             self.store.list_part(part.role, part.name, digest)
@@ -130,60 +149,67 @@ class JobFolder:
         digest, size = self.store.add_blob(chunks)
         return wire.Evidence(name=secrets.mask_text(name), sha256=digest, size=size)
 
-    def known_arguments(self, call: wire.Called, told: object = None) -> str | None:
-        """A call's arguments as text, if they are just what one was `told`, or the job has them."""
+    def known_arguments(self, call: wire.Called, given: object = None) -> str | None:
+        """Return a call's arguments as text, or None if they are unknown.
+
+        They are known if `given` matches the call's digest, or if the job records content.
+        """
         request = call.request
-        place = self._place(request.tool, request.reads, request.writes)
-        if sha256(self._sealed(told, place)).hexdigest() == request.arguments:
-            return json.dumps(told, ensure_ascii=False)
-        if told is not None:
+        paths = self._approved_paths(request.tool, request.reads, request.writes)
+        if sha256(self._salted(given, paths)).hexdigest() == request.arguments:
+            return json.dumps(given, ensure_ascii=False)
+        if given is not None:
             raise UsageError(f"those are not the arguments of receipt {call.sequence}")
         with self.snapshot():
             for part in self.store.parts("evidence") if call.evidence else ():
                 if part.sha256 == request.arguments:
-                    return b"".join(part.chunks()).decode(errors="replace")
+                    return b"".join(part.chunks()).decode(errors="repaths")
         return None
 
-    def _seal(
-        self, name: str, value: object, place: bytes = b""
+    def _digest_and_evidence(
+        self, name: str, value: object, paths: bytes = b""
     ) -> tuple[str, list[wire.Evidence]]:
-        """The digest that a receipt has for arguments or an output, and its evidence if any."""
+        """Return the digest of arguments or an output, and evidence if content is recorded."""
         if not self.order.record_content:
-            return sha256(self._sealed(value, place)).hexdigest(), []
-        file = self._evidence(name, [self._sealed(value, place)])
+            return sha256(self._salted(value, paths)).hexdigest(), []
+        file = self._evidence(name, [self._salted(value, paths)])
         return file.sha256, [file]
 
-    def _sealed(self, value: object, place: bytes) -> bytes:
-        content = _as_bytes(value)
+    def _salted(self, value: object, paths: bytes) -> bytes:
+        content = _digest_input(value)
         # An equal call gets an equal salt, so that an approved one is known when it comes again.
-        salt = blake2b(place + content, key=self._salt_key, digest_size=32).digest()
+        salt = blake2b(paths + content, key=self._salt_key, digest_size=32).digest()
         if not self.order.record_content:
             return salt + content
         # The salt tells apart calls that differ only in their paths or in what is masked.
-        return secrets.mask(content) + (f"\n[call {salt.hex()}]".encode() if place else b"")
+        return secrets.mask(content) + (f"\n[call {salt.hex()}]".encode() if paths else b"")
 
-    def _place(self, tool: str, reads: Sequence[str], writes: Sequence[str]) -> bytes:
-        """An approval names only the arguments' digest, which so has to cover the paths too."""
+    def _approved_paths(self, tool: str, reads: Sequence[str], writes: Sequence[str]) -> bytes:
+        """The paths of a call that needs approval, for the digest that the approval names."""
         _, needs_approval = self.terms.price_of(tool)
-        return _as_bytes([reads, writes]) if needs_approval else b""
+        return _digest_input([reads, writes]) if needs_approval else b""
 
     def grant(self, grant: str) -> Grant:
+        """Return the grant with this id, or raise UsageError."""
         grants = self.state.grants
         if grant not in grants:
             raise UsageError(f"the job has no grant {grant}; it has {', '.join(list(grants)[:20])}")
         return grants[grant]
 
     def acting_grant(self, grant: str | None = None, agent: Signer | None = None) -> Grant:
-        """By default, the grant that is named after the agent, or after the only developer."""
+        """Return the grant to act under: by default the one named after the agent, or after the
+        only developer.
+        """
         developers = self.terms.developers
         if agent and agent.key_id not in self.terms.name_of:
-            raise UsageError(f"{agent.key_id} is no party to this job")
+            raise UsageError(f"{agent.key_id} is not a party to this job")
         if grant is None and agent is None and len(developers) > 1:
             raise UsageError(f"say which grant acts; the job has the developers {list(developers)}")
         return self.grant(grant or (self.terms.name_of[agent.key_id] if agent else min(developers)))
 
 
-def _as_bytes(value: object) -> bytes:
+def _digest_input(value: object) -> bytes:
+    """Encode a value for hashing. Approvals in stored jobs depend on this exact form."""
     if isinstance(value, bytes):
         return value
     # ASCII escapes carry lone surrogates and integers of any size without loss.
@@ -194,7 +220,6 @@ def _chunks(content: Content) -> Iterator[bytes]:
     if isinstance(content, bytes):
         yield content
     elif isinstance(content, Path):
-        with content.open("rb") as file:
-            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        yield from chunks_of(content.open("rb"))
     else:
         yield from content

@@ -1,4 +1,8 @@
-"""Appending receipts: one at a time across processes, and each through the verifier's own rules."""
+"""Appending receipts to a ledger, one at a time across threads and processes.
+
+Each receipt goes through the verifier's own rules first, so that the recorder signs nothing that a
+verifier would blame on it.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,20 +13,24 @@ from typing import NamedTuple
 import msgspec
 
 from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import SIGNATURE_BYTES, Draft, Signer, Unsigned
-from bundle_format.values import current_time, shape_problem
+from bundle_format.values import current_time, shape_problem, to_seconds
 from bundle_format.wire import open_receipts as wire
 from owp_verify.concurrency.forks import can_fork
 from owp_verify.producer.job.bulk import BulkSigner
-from owp_verify.producer.job.store import Store
+from owp_verify.producer.job.clock import Boot, current_boot, seconds_set_forward
+from owp_verify.producer.job.store import FORMAT_VERSION, Store
+from owp_verify.producer.job.stored_state import StoredState
 from owp_verify.profiles.open.consistency import evidence_in
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.rules import RECEIPT, Rules, evidence_part_name
 from owp_verify.profiles.open.state import State
-from owp_verify.replay.fold import Unreplayable, derive, settle
-from owp_verify.replay.grants import allowance
+from owp_verify.replay.fold import Unreplayable, derive, is_stale, settle
+from owp_verify.replay.grants import Action, allowance
 
-# What an agent did is recorded as it happened. Any other finding would be the recorder's own.
+# Findings that blame the agent are recorded, since they say what happened. Any other finding would
+# blame the recorder, so such a receipt is refused.
 _AGENTS_BREACHES = {
     "not-authorized",
     "outside-roots",
@@ -32,17 +40,22 @@ _AGENTS_BREACHES = {
 }
 _NO_SIGNATURE = bytes(SIGNATURE_BYTES)
 _INSIDE = nullcontext()
+_MOST_PARTS = DEFAULT_LIMITS.members * 9 // 10  # leaves room for the parts that closing adds
 
 
 class Breach(NamedTuple):
-    """What verification will find in something that has happened."""
+    """A finding that verification will report, about something that has already happened."""
 
     code: str
     message: str
 
 
 class Answer(NamedTuple):
-    """A receipt that is on the disk, or will be when its batch ends."""
+    """The ruling on an action, and the number of its receipt. It is false for a denial.
+
+    The receipt is on the disk, or will be when its batch ends. The number is 0 for a denial that
+    was not recorded because the clock had jumped.
+    """
 
     sequence: int
     denial: str | None = None
@@ -51,6 +64,7 @@ class Answer(NamedTuple):
 
     @property
     def allowed(self) -> bool:
+        """Whether the action may go ahead."""
         return self.denial is None
 
     def __bool__(self) -> bool:
@@ -68,15 +82,21 @@ class Link(Unsigned):
 
 
 class Tip(msgspec.Struct):
-    """Replay's state after the last receipt, stored with it so that no call reads the history."""
+    """The replay state after the last receipt. It is stored, so that no call has to read the
+    history.
+    """
 
     state: State
     sequence: int = 0
     digest: str | None = None
     occurred_at: str = ""
+    has_rows: bool = False  # the mappings of `state` are in a table of their own
+    boot: Boot | None = None  # as of the last receipt
 
 
 class Journal:
+    """The writer of one job's history. Without the Sidecar's key it only reads."""
+
     def __init__(self, store: Store, terms: Terms, sidecar: Signer | None) -> None:
         if sidecar and sidecar.key_id != terms.sidecar:
             raise UsageError(f"that is not this job's Sidecar key, which is {terms.sidecar}")
@@ -89,10 +109,11 @@ class Journal:
         self._is_spoiled = False
         self._bulk: BulkSigner | None = None
         self._findings: list[Breach] = []
+        self._rows = StoredState(store.sql, lambda: self._owner == get_ident())
         self._use(Tip(State()))
 
     def transaction(self, *, writes: bool = True) -> AbstractContextManager[None]:
-        """All that is appended inside reaches the disk together, or not at all. Nests."""
+        """Store all that is appended inside together, or none of it. Transactions can be nested."""
         return _INSIDE if self._owner == get_ident() else self._outermost(writes)
 
     @contextmanager
@@ -135,13 +156,17 @@ class Journal:
                     ) from None
                 raise
             finally:
+                self._rows.forget()
                 self._owner = None
 
     def now(self) -> str:
-        """Never before the tip, whatever the clock does."""
+        """The time for the next receipt: the clock's, but never before the last receipt or the work
+        order.
+        """
         return max(current_time(), self.tip.occurred_at, self._terms.order.issued_at)
 
     def link(self) -> Link:
+        """Return the members that chain the next receipt to the last one."""
         if self._sidecar is None:
             raise UsageError("recording needs the Sidecar's private key")
         if self.tip.state.closing:
@@ -156,7 +181,11 @@ class Journal:
         }
 
     def append(self, receipt: wire.Receipt, *, has_happened: bool = False) -> Answer:
-        """Rule on a receipt made with `link()`, sign it, and replay it as a verifier would."""
+        """Rule on a receipt made with `link()`, replay it as a verifier would, and sign it.
+
+        With `has_happened` it comes from a log, so it is never denied; the answer lists its
+        breaches.
+        """
         self._findings.clear()
         try:
             action, due = derive(self.rules, receipt, self._flag)
@@ -164,14 +193,21 @@ class Journal:
             self._refuse_own_faults()
             raise
         except ValueError, IndexError, TypeError:
-            self._drafted(receipt)  # names the member that the rules could not read
+            self._checked_draft(receipt)  # names the member that the rules could not read
             raise
+        if due.denial and not has_happened and (doubt := self._clock_doubt(action)):
+            return Answer(0, due.denial, f"{due.reason}; {doubt}")
         ruling = allowance(self.rules.grants, action) if has_happened and due.denial else due
         receipt.parents = list(ruling.parents)
         if isinstance(receipt, wire.Ruled):
             receipt.denial = ruling.denial  # type: ignore[assignment]
             receipt.remaining = dict(ruling.remaining)
-        draft = self._drafted(receipt)
+        draft = self._checked_draft(receipt)
+        cited = list(evidence_in(receipt))
+        if cited and self._store.part_count() > _MOST_PARTS:
+            raise UsageError(
+                "this cannot be recorded: a bundle has no room for more evidence files"
+            )
         self.rules.check_alone(receipt, self._flag)
         self._refuse_own_faults()
         was_spoiled, self._is_spoiled = self._is_spoiled, True
@@ -182,26 +218,58 @@ class Journal:
         else:
             assert self._sidecar is not None
             self._store.append(receipt.sequence, self._sidecar.finish(receipt, draft))
-        for file in evidence_in(receipt):
+        for file in cited:
             self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
         self._is_spoiled, tip = was_spoiled, self.tip
         tip.sequence, tip.digest = receipt.sequence, receipt.digest
         tip.occurred_at = receipt.occurred_at
-        return Answer(receipt.sequence, ruling.denial, ruling.reason, breaches)
+        reason = ruling.reason
+        if (
+            ruling.denial
+            and tip.occurred_at > (now := current_time())
+            and is_stale(now, tip.occurred_at)
+        ):
+            reason += (
+                f"; the clock says {now}, but an earlier receipt is dated {tip.occurred_at}, and "
+                "a history cannot go back in time (if that clock was wrong, start a new job)"
+            )
+        return Answer(receipt.sequence, ruling.denial, reason, breaches)
 
-    def _drafted(self, receipt: wire.Receipt) -> Draft:
+    def _clock_doubt(self, action: Action) -> str | None:
+        """Say why a denial is not recorded, if the grant has expired only by a jump of the clock.
+
+        The action is denied either way. But its receipt would outlast a correction of the clock.
+        """
+        expiry = self.rules.grants[action.grant].expires_at if action.grant else None
+        if not (expiry and action.until and self.tip.occurred_at <= expiry < action.until):
+            return None
+        jump = seconds_set_forward(self.tip.boot)
+        if jump < 60 or to_seconds(action.until) - jump > to_seconds(expiry):
+            return None
+        return (
+            f"the clock has jumped forward by {jump} s since the last receipt, so this denial is "
+            "not recorded; if the clock is wrong, correct it and ask again"
+        )
+
+    def _checked_draft(self, receipt: wire.Receipt) -> Draft:
+        """Encode a receipt for signing. Refuse one that a verifier could not read."""
         try:
             draft = Draft.of(receipt)
-            RECEIPT.parse(draft.line(_NO_SIGNATURE))
+            RECEIPT.parse(line := draft.line(_NO_SIGNATURE))
         except (UnicodeEncodeError, TypeError, msgspec.DecodeError) as error:
             raise UsageError(f"this cannot be recorded: {shape_problem(error)}") from None
+        if len(line) > DEFAULT_LIMITS.record_bytes:
+            raise UsageError(
+                f"this cannot be recorded: its receipt would have {len(line)} bytes, and a "
+                f"verifier reads at most {DEFAULT_LIMITS.record_bytes}; split the call up"
+            )
         return draft
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         self._findings.append(Breach(code, message))
 
     def _refuse_own_faults(self) -> tuple[Breach, ...]:
-        """Returns the agent's."""
+        """Raise if a finding would blame the recorder. Return those that blame the agent."""
         for code, message in self._findings:
             if code not in _AGENTS_BREACHES:
                 raise UsageError(f"not recorded, as it would be {code}: the receipt {message}")
@@ -210,17 +278,30 @@ class Journal:
     def _load(self) -> None:
         stored = self._store.setting("tip")
         if stored != self._stored_tip:
-            self._use(msgspec.json.decode(stored, type=Tip) if stored else Tip(State()))
+            try:
+                self._use(msgspec.json.decode(stored, type=Tip) if stored else Tip(State()))
+            except msgspec.DecodeError as error:
+                raise UsageError(f"the job's ledger is damaged: {error}") from None
             self._stored_tip = stored
 
     def _use(self, tip: Tip) -> None:
+        if tip.has_rows:
+            tip.state = self._rows.attach(tip.state)
         self.tip = tip
         self.rules = Rules(self._terms, tip.state, self._store.seen_claims, self._store.open_calls)
 
     def _save(self, start: int) -> None:
         if self._is_spoiled:
             raise UsageError("a receipt of this batch was refused, so none of it was recorded")
-        if self.tip.sequence != start:
-            self._store.save()
-            self._stored_tip = msgspec.json.encode(self.tip)
-            self._store.set("tip", self._stored_tip)
+        if self.tip.sequence == start:
+            return
+        if not self.tip.has_rows:
+            self._rows.create(self.tip.state)
+            self._store.sql.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._use(msgspec.structs.replace(self.tip, has_rows=True))
+        self._store.save()
+        self._rows.save()
+        self.tip.boot = current_boot()
+        rest = msgspec.structs.replace(self.tip, state=self._rows.detach(self.tip.state))
+        self._stored_tip = msgspec.json.encode(rest)
+        self._store.set("tip", self._stored_tip)

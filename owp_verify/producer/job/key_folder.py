@@ -13,9 +13,9 @@ lazy from cryptography.hazmat.primitives.asymmetric.ed25519 import (
 lazy from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.signatures.public_keys import resolve_key
 from bundle_format.values import to_base64url
-from owp_verify.options import PathName
 from owp_verify.producer.job.files import new_file
 from owp_verify.producer.job.private_keys import key_path, key_places, load_signer
 from owp_verify.trust.keys import ROLES
@@ -23,6 +23,9 @@ lazy from owp_verify.producer.job.store import is_job
 
 TRUST_FILE = "trust.toml"
 _PARTY = re.compile(f"({'|'.join(ROLES)})(?:-[A-Za-z0-9._-]{{1,50}})?")
+# An empty file with this suffix marks a party from before its key is made until the trust file
+# lists it. After a crash or a full disk, the next run finishes the marked parties.
+_UNFINISHED = ".unfinished"
 _TRUST_HEADER = "# Public keys only. Verify with: owp-verify BUNDLE --trust trust.toml\n"
 
 
@@ -34,18 +37,20 @@ def make_keys(
     A party is named after its role, with any suffix: `acceptor`, `developer-2`, `verifier-ci`.
     """
     folder = Path(folder)
+    resumed = _finish_marked(folder, passphrase)
     present = {role_of(name) for name in _parties_in(folder, ".key", ".pub")}
     wanted = list(dict.fromkeys(parties)) or [role for role in ROLES if role not in present]
-    if not wanted:
+    wanted = [party for party in wanted if party not in resumed]
+    if not wanted and not resumed:
         raise UsageError(f"{folder} has a key for every role, and keys are never overwritten")
-    _make_room(folder, wanted)
+    _prepare_folder(folder, wanted)
     for party in wanted:
         private, public_key = _new_key(passphrase)
+        (folder / f"{party}{_UNFINISHED}").touch()
         with new_file(key_path(folder, party), mode=0o600) as file:
             file.write(private)
         _write_public(folder, party, public_key)
-    _extend_trust_file(folder, wanted)
-    return wanted
+    return resumed + _finish_marked(folder, passphrase)
 
 
 def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
@@ -54,15 +59,18 @@ def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
     with key_file.open("rb") as file:
         is_private = b"PRIVATE KEY" in file.read(4096)
     public_key = load_signer(key_file).public_key if is_private else public_key_in(key_file)
-    _make_room(folder, [party])
+    if party in _finish_marked(folder, None) and public_keys(folder)[party] == public_key:
+        return
+    _prepare_folder(folder, [party])
+    (folder / f"{party}{_UNFINISHED}").touch()
     if is_private:
         key_path(folder, party).symlink_to(key_file.resolve())
     _write_public(folder, party, public_key)
-    _extend_trust_file(folder, [party])
+    _finish_marked(folder, None)
 
 
 def public_keys(folder: PathName) -> dict[str, bytes]:
-    """By party, in the order of the roles."""
+    """Return the public key of each party in a key folder, in the order of the roles."""
     found = {}
     for party in _parties_in(Path(folder), ".key", ".pub"):
         public = Path(folder, f"{party}.pub")
@@ -75,6 +83,7 @@ def public_keys(folder: PathName) -> dict[str, bytes]:
 
 
 def public_key_in(given: PathName, folder: Path = Path()) -> bytes:
+    """Return the public key that `given` spells out or names a file of. A key id is not enough."""
     _, public_key = resolve_key(os.fspath(given), folder)
     if public_key is None:
         raise UsageError(f"{given} is only a key id; give the public key itself")
@@ -82,6 +91,7 @@ def public_key_in(given: PathName, folder: Path = Path()) -> bytes:
 
 
 def role_of(party: str) -> str:
+    """Return the role that a party's name starts with."""
     if not (named := _PARTY.fullmatch(party)):
         roles = ", ".join(ROLES)
         raise UsageError(f"name the party {party!r} after its role ({roles}), as in developer-2")
@@ -89,6 +99,9 @@ def role_of(party: str) -> str:
 
 
 def refuse_keys_inside(keys: PathName, place: PathName, what: str) -> None:
+    """Raise UsageError if the key folder or one of its keys lies inside `place`, which `what`
+    describes.
+    """
     for path in key_places(keys):
         if path.resolve().is_relative_to(Path(place).resolve()):
             raise UsageError(f"{path} lies inside {what}, {place}; keep private keys outside it")
@@ -99,7 +112,8 @@ def _parties_in(folder: Path, *suffixes: str) -> list[str]:
     return sorted(filter(_PARTY.fullmatch, names), key=lambda n: (ROLES.index(role_of(n)), n))
 
 
-def _make_room(folder: Path, parties: Sequence[str]) -> None:
+def _prepare_folder(folder: Path, parties: Sequence[str]) -> None:
+    """Make the key folder. Refuse if a party has a key already, or the folder lies inside a job."""
 
     for party in parties:
         role_of(party)
@@ -130,13 +144,32 @@ def _write_public(folder: Path, party: str, public_key: bytes) -> None:
         file.write(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
 
 
+def _finish_marked(folder: Path, passphrase: str | None) -> list[str]:
+    """Give each marked party that has a key its .pub and its trust entry. Return those parties."""
+    marked, finished = _parties_in(folder, _UNFINISHED), []
+    for party in marked:
+        private, public = key_path(folder, party), folder / f"{party}.pub"
+        if private.exists() and not public.exists():
+            _write_public(folder, party, load_signer(private, passphrase).public_key)
+        if public.exists():
+            finished.append(party)
+    if finished:
+        _extend_trust_file(folder, finished)
+    for party in marked:
+        (folder / f"{party}{_UNFINISHED}").unlink()
+    return finished
+
+
 def _extend_trust_file(folder: Path, new_parties: Sequence[str]) -> None:
-    """An existing file gains only the new keys: people revoke and delete the others in it."""
+    """Add the new keys to the trust file. Old ones are not added again: people delete them on
+    purpose.
+    """
     path = folder / TRUST_FILE
     content = path.read_bytes() if path.exists() else _TRUST_HEADER.encode()
     for party in new_parties if path.exists() else _parties_in(folder, ".pub"):
         key = to_base64url(public_key_in(folder / f"{party}.pub"))
         entry = f'role = "{role_of(party)}"\nname = "{party}"\nkey = "{key}"\n'
-        content += f"\n[[keys]]\n{entry}".encode()
+        if entry.encode() not in content:
+            content += f"\n[[keys]]\n{entry}".encode()
     with new_file(path, overwrite=True) as file:
         file.write(content)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.signatures.signing import Bound, Signer
 from bundle_format.strict_json import encode
 from bundle_format.values import to_seconds, to_time
@@ -24,15 +25,27 @@ _masked_name = lru_cache(maxsize=1024)(secrets.mask_text)  # tools and paths rec
 
 
 class Job(JobFolder):
-    """Safe to use from several threads and processes. Each method returns once it is durable."""
+    """An open job. Several threads and processes can use it at once.
+
+    Each method returns once its receipt is on the disk, except inside `batch`.
+    """
 
     @classmethod
     def start(
-        cls, folder: str | os.PathLike[str], order: WorkOrder, base_tree: bytes, sidecar: Signer
+        cls,
+        folder: PathName,
+        order: WorkOrder,
+        base_tree: bytes,
+        sidecar: Signer,
+        *,
+        allow_secrets: bool = False,
     ) -> Job:
-        """Make a job for a signed work order and the manifest of its base."""
+        """Make a job for a signed work order and the manifest of its base.
 
-        create_ledger(Path(folder), order, base_tree, sidecar)
+        `allow_secrets` skips the secret scan of the work order, for a caller that has scanned it.
+        """
+
+        create_ledger(Path(folder), order, base_tree, sidecar, allow_secrets=allow_secrets)
         return cls(folder, sidecar)
 
     def delegate(
@@ -49,8 +62,10 @@ class Job(JobFolder):
         expires_at: str | None = None,
         may_delegate: bool = True,
     ) -> Answer:
-        """The new grant is named after its holder, and has all that its parent has left, unless
-        said otherwise. `issuer` holds the parent."""
+        """Issue a grant to `holder`, signed by `issuer`, who holds the parent grant.
+
+        By default the new grant is named after its holder, and gets all that its parent has left.
+        """
         with self.batch():
             above = self.grant(parent)
             if (grant or holder) in self.state.grants:
@@ -70,10 +85,12 @@ class Job(JobFolder):
                 expires_at=expires_at or above.expires_at,
             )
             secrets.refuse(issuer.sign(child), "the grant")
-            return self._journal.append(wire.Delegated(**self._link(child), grant=child))
+            return self._journal.append(wire.Delegated(**self._link_for(child), grant=child))
 
     def revoke(self, signer: Signer, grant: str) -> Answer:
-        """`signer` is the Manager, or holds the grant's parent. Its descendants fall with it."""
+        """End a grant and all grants below it. `signer` is the Manager, or holds the grant's
+        parent.
+        """
         with self.batch():
             parent = self.grant(grant).parent or ROOT_GRANT
             revocation = wire.Revocation(
@@ -85,7 +102,7 @@ class Job(JobFolder):
             )
             signer.sign(revocation)
             return self._journal.append(
-                wire.Revoked(**self._link(revocation), revocation=revocation)
+                wire.Revoked(**self._link_for(revocation), revocation=revocation)
             )
 
     def ask(
@@ -110,7 +127,9 @@ class Job(JobFolder):
             acting = self.acting_grant(grant, agent)
             tool = _masked_name(tool)
             reads, writes = list(map(_masked_name, reads)), list(map(_masked_name, writes))
-            digest, evidence = self._seal("arguments", arguments, self._place(tool, reads, writes))
+            digest, evidence = self._digest_and_evidence(
+                "arguments", arguments, self._approved_paths(tool, reads, writes)
+            )
             fields: dict[str, Any] = {
                 "actor": self.terms.name_of[agent.key_id if agent else acting.holder],
                 "grant": acting.id,
@@ -136,7 +155,7 @@ class Job(JobFolder):
                 request = wire.ObservedRequest(**fields)
             call = wire.Called(**link, request=request, evidence=evidence)
             answer = self._journal.append(call, has_happened=origin is not None)
-            if label is not None:
+            if label is not None and answer.sequence:
                 self.store.label(label, answer.sequence)
             return answer
 
@@ -156,11 +175,16 @@ class Job(JobFolder):
         evidence: Mapping[str, Content] | None = None,
         used: wire.Usage | None = None,
     ) -> Answer:
-        """`reason` and `evidence` go into the bundle, with anything like a credential masked."""
+        """Record how an allowed call ended.
+
+        `reason` and `evidence` go into the bundle, with anything like a credential masked.
+        """
         with self.batch():
             if call not in self.store.open_calls:
                 raise UsageError(f"receipt {call} is no allowed call that still lacks its outcome")
-            digest, files = (None, []) if output is None else self._seal("output", output)
+            digest, files = (
+                (None, []) if output is None else self._digest_and_evidence("output", output)
+            )
             files += [self.add_evidence(*named) for named in (evidence or {}).items()]
             if used:
                 secrets.refuse(encode(used), "the permissions used")
@@ -232,7 +256,7 @@ class Job(JobFolder):
         records_skipped: int,
         evidence: Mapping[str, Content] | None = None,
     ) -> Answer:
-        """Follows the actions whose origin is `source`, and signs the log's digest."""
+        """Record an imported log's digest. Call it after the actions whose origin is `source`."""
         secrets.refuse(source.encode(errors="replace"), "the log's name")
         with self.batch():
             record = wire.Imported(
@@ -248,7 +272,9 @@ class Job(JobFolder):
             return self._journal.append(record)
 
     def approve(self, maintainer: Signer, call: int, valid_seconds: int = 3600) -> Answer:
-        """Let the call that receipt `call` denied go ahead once, if it is asked for again."""
+        """Approve the call that receipt `call` denied, so that it goes ahead once if it is asked
+        for again.
+        """
         with self.batch():
             denied, now = self.call_awaiting_approval(call), self._journal.now()
             approval = wire.Approval(
@@ -262,15 +288,17 @@ class Job(JobFolder):
                 expires_at=to_time(to_seconds(now) + valid_seconds),
             )
             maintainer.sign(approval)
-            return self._journal.append(wire.Approved(**self._link(approval), approval=approval))
+            return self._journal.append(
+                wire.Approved(**self._link_for(approval), approval=approval)
+            )
 
     def record_check(self, result: wire.CheckResult) -> Answer:
-        """A Verifier's signed result, whose evidence has gone through `add_evidence`."""
+        """Record a Verifier's signed result. The job must already hold its evidence."""
         with self.batch():
             for file in result.evidence:
                 if not self.store.has_blob(file.sha256, file.size):
                     raise UsageError(f"the result cites {file.name}, which the job does not hold")
-            return self._journal.append(wire.Checked(**self._link(result), result=result))
+            return self._journal.append(wire.Checked(**self._link_for(result), result=result))
 
     def record_close(self, candidate: TreeRef, parts: Iterable[Contents]) -> Answer:
         """End the history. `parts` are the candidate's manifest, its commit and the change."""
@@ -279,7 +307,10 @@ class Job(JobFolder):
                 self.add_part(part)
             return self._journal.append(wire.Closed(**self._journal.link(), candidate=candidate))
 
-    def _link(self, claim: Bound) -> Link:
+    def _link_for(self, claim: Bound) -> Link:
+        """Verify the signature of `claim`, and return the chain members for its receipt."""
         if not is_authentic(claim, encode(claim), self.terms.keys):
-            raise UsageError(f"{claim.signer_key_id} is no party to this job, or did not sign this")
+            raise UsageError(
+                f"{claim.signer_key_id} is not a party to this job, or did not sign this"
+            )
         return self._journal.link()

@@ -1,4 +1,4 @@
-"""A job's SQLite ledger. It stores what it is given, and knows no rule."""
+"""A job's SQLite ledger. It stores what it is given, and applies no rules."""
 
 import os
 import sqlite3
@@ -8,10 +8,13 @@ from pathlib import Path
 
 from bundle_format.archive.members import Member
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.limits import CHUNK_BYTES
 
 LEDGER_NAME = "job.sqlite3"
-FORMAT_VERSION = 1
+# Format 1 keeps the whole replay state in one setting. The first receipt that is appended to such a
+# ledger makes it format 2, which has the table of stored_state.py.
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x4F57504A  # "OWPJ"
 _WAIT_SECONDS = 30
 _ROWS_AT_ONCE = 256
@@ -32,26 +35,46 @@ CREATE TABLE labels (label TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT 
 """
 
 
-def is_job(folder: str | os.PathLike[str]) -> bool:
-    return Path(folder, LEDGER_NAME).is_file()
+def ledger_in(folder: PathName) -> Path:
+    """The path of a job folder's ledger."""
+    return Path(folder, LEDGER_NAME)
+
+
+def is_job(folder: PathName) -> bool:
+    """Whether a folder holds a job."""
+    return ledger_in(folder).is_file()
+
+
+def _open_mode(path: Path) -> str:
+    """SQLite makes two files beside a ledger even to read it, unless it is told not to."""
+    if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK):
+        return "mode=rw"
+    # `immutable` would skip the write-ahead log, which holds the latest receipts after a crash.
+    return "mode=ro" if os.path.exists(f"{path}-wal") else "mode=ro&immutable=1"
 
 
 class Store:
+    """An open ledger. The caller begins and ends transactions on `sql`."""
+
     def __init__(self, path: Path, *, create: bool = False) -> None:
         if create:
             # It holds the secret that salts arguments, and whatever evidence was recorded.
             path.touch(mode=0o600, exist_ok=False)
-        uri = f"{path.absolute().as_uri()}?mode=rw"
+        uri = f"{path.absolute().as_uri()}?{_open_mode(path)}"
         self.sql = sqlite3.connect(
             uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
-        if create:
-            self.sql.executescript(_SCHEMA)
-        found = (self._value("PRAGMA application_id"), self._value("PRAGMA user_version"))
-        if found != (_APPLICATION_ID, FORMAT_VERSION):
-            raise UsageError(f"{path} is no job ledger that this release can read")
-        # A receipt is acknowledged only once it is on the disk.
-        self.sql.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        try:
+            if create:
+                self.sql.executescript(_SCHEMA)
+            is_ours = self._value("PRAGMA application_id") == _APPLICATION_ID
+            if not is_ours or self._value("PRAGMA user_version") not in (1, FORMAT_VERSION):
+                raise UsageError(f"{path} is not a job ledger that this release can read")
+            # A receipt is acknowledged only once it is on the disk.
+            self.sql.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        except BaseException:
+            self.sql.close()
+            raise
         self._unsaved: list[tuple[int, bytes]] = []
         self.open_calls = OpenCalls(self.sql)
         self.seen_claims = SeenClaims(self.sql)
@@ -61,23 +84,27 @@ class Store:
         return row[0] if row else None
 
     def setting(self, name: str) -> bytes | None:
+        """Return a named value, such as the work order, or None if it is not set."""
         found = self._value("SELECT value FROM settings WHERE name = ?", name)
         return found if isinstance(found, bytes) else None
 
     def set(self, name: str, value: bytes) -> None:
+        """Store a named value, in place of any earlier one."""
         self.sql.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 
     def append(self, sequence: int, line: bytes) -> None:
+        """Add a signed receipt. Rows are written in groups, so call `save` before committing."""
         self._unsaved.append((sequence, line))
         if len(self._unsaved) >= _ROWS_AT_ONCE:
             self._save_receipts()
 
     def save(self) -> None:
-        """Call before each commit."""
+        """Write what is still buffered. Call it before each commit."""
         self._save_receipts()
         self.open_calls.save()
 
     def forget_unsaved(self) -> None:
+        """Drop what is still buffered. Call it with each rollback."""
         self._unsaved.clear()
         self.open_calls.forget_unsaved()
 
@@ -86,22 +113,27 @@ class Store:
         self._unsaved.clear()
 
     def lines(self, first: int = 1, last: int = 2**62) -> Iterator[bytes]:
+        """Yield the signed receipts with the numbers `first` to `last`, in order."""
         if self._unsaved:
             self._save_receipts()
         query = "SELECT line FROM receipts WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
         return (line for (line,) in self.sql.execute(query, (first, last)))
 
     def last_sequence(self) -> int:
+        """The number of the latest saved receipt."""
         return int(self.sql.execute("SELECT max(sequence) FROM receipts").fetchone()[0])
 
     def label(self, label: str, sequence: int) -> None:
+        """Remember a call under a client's own id for it."""
         self.sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?)", (label, sequence))
 
     def labelled(self, label: str) -> int | None:
+        """The number of the latest call with this label, if there is one."""
         found = self._value("SELECT sequence FROM labels WHERE label = ?", label)
         return found if isinstance(found, int) else None
 
     def has_blob(self, digest: str, size: int) -> bool:
+        """Whether the ledger holds content with this SHA-256 and size."""
         return self._value("SELECT size FROM blobs WHERE sha256 = ?", digest) == size
 
     def add_blob(self, chunks: Iterable[bytes]) -> tuple[str, int]:
@@ -120,9 +152,15 @@ class Store:
         return hasher.hexdigest(), size
 
     def list_part(self, role: str, name: str, digest: str) -> None:
+        """Make stored content a part of the bundle. A name is listed only once."""
         self.sql.execute("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", (role, name, digest))
 
+    def part_count(self) -> int:
+        """How many parts are listed. None is ever removed, so the last row's id says it."""
+        return int(self.sql.execute("SELECT coalesce(max(rowid), 0) FROM parts").fetchone()[0])
+
     def parts(self, role: str) -> list[Member]:
+        """The parts with one role, in the order in which they were listed."""
         rows = self.sql.execute(
             "SELECT name, sha256, size, first_chunk, last_chunk "
             "FROM parts JOIN blobs USING (sha256) WHERE role = ? ORDER BY parts.rowid",
@@ -146,10 +184,12 @@ class OpenCalls(MutableMapping[int, str]):
         self._unsaved: dict[int, str] = {}  # most are answered within the same transaction
 
     def save(self) -> None:
+        """Write the calls that are still buffered."""
         self._sql.executemany("INSERT INTO open_calls VALUES (?, ?)", self._unsaved.items())
         self.forget_unsaved()
 
     def forget_unsaved(self) -> None:
+        """Drop the calls that are still buffered."""
         self._unsaved.clear()
 
     def __getitem__(self, sequence: int) -> str:
@@ -176,6 +216,8 @@ class OpenCalls(MutableMapping[int, str]):
 
 
 class SeenClaims:
+    """The shortened digests of the signed records in receipts, so that none is used twice."""
+
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
 
@@ -184,4 +226,5 @@ class SeenClaims:
         return bool(self._sql.execute(query, (claim.to_bytes(15),)).fetchall())
 
     def add(self, claim: int) -> None:
+        """Remember that a record has been used."""
         self._sql.execute("INSERT OR IGNORE INTO seen_claims VALUES (?)", (claim.to_bytes(15),))

@@ -78,6 +78,7 @@ class OrderDraft(_Table, kw_only=True):
     approval_tools: list[str] = []
     read_roots: list[str] = field(default_factory=lambda: ["."])
     write_roots: list[str]
+    allow_secrets: list[str] = []  # keys such as checks[0].command, after a false alarm
     parties: list[PartyDraft]
     quotas: list[QuotaDraft] = []
     checks: list[CheckDraft] = []

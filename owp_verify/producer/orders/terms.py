@@ -20,17 +20,6 @@ from owp_verify.profiles.open.order import order_faults
 from owp_verify.trust.trust_file import parse_time
 
 _NO_DIGEST = "0" * 64
-# By a word of the fault: the key to look at, and what to do there.
-_FAULTS = {
-    "its deadline": ("deadline", "set a time that is still to come"),
-    "two of its quotas": ("quotas", "rename one"),
-    "two of its checks": ("checks", "rename one"),
-    "two of its slots": ("slots", "rename one"),
-    "two of its parties": ("parties", "give each its own `name`"),
-    "the check": ("checks", "lower `verifiers`, or add a [[parties]] table for another verifier"),
-    "the control": ("checks", "give it `revert` or `replace`, or leave it out"),
-    "": ("parties", "give each role a [[parties]] table, with a key of its own"),
-}
 
 
 def unsigned_order(draft: OrderDraft, source: str = "the work order") -> WorkOrder:
@@ -49,8 +38,7 @@ def unsigned_order(draft: OrderDraft, source: str = "the work order") -> WorkOrd
         if party.role == "maintainer":
             order.signer_key_id = key_id(from_base64url(party.public_key))
     for fault in order_faults(order):
-        key, fix = next(found for start, found in _FAULTS.items() if fault.startswith(start))
-        raise mistake(source, key, f"is not valid: {fault}", fix)
+        raise mistake(source, fault.member, f"is not valid: {fault.problem}", fault.fix)
     secrets.refuse(encode(order), source)
     return order
 
@@ -58,6 +46,7 @@ def unsigned_order(draft: OrderDraft, source: str = "the work order") -> WorkOrd
 def _members(draft: OrderDraft, source: str) -> dict[str, Any]:
     deadline = parse_time(draft.deadline, f"{source}: deadline", day_time(23, 59, 59))
     members: dict[str, Any] = msgspec.to_builtins(draft)
+    del members["allow_secrets"]
     workspace = Path(members.pop("workspace")).resolve()
 
     def tidy(table: dict[str, Any], name: str, where: str = "") -> None:

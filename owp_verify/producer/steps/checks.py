@@ -1,4 +1,4 @@
-"""Running the required checks on exactly the candidate, and signing what came of it."""
+"""Running the required checks on exactly the candidate, and signing the results."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,15 @@ from tempfile import TemporaryDirectory, gettempdir
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.signatures.signing import Signer
 from bundle_format.values import current_time
 from bundle_format.wire.open_order import Check, WorkOrder
 from bundle_format.wire.open_receipts import CheckResult, Evidence
-from owp_verify.options import PathName
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.key_folder import refuse_keys_inside
 from owp_verify.producer.job.private_keys import environment_without_keys
-from owp_verify.producer.steps.check_process import execute
+from owp_verify.producer.steps.check_process import OUTPUT_BYTES, execute
 from owp_verify.producer.workspace import candidate_copy
 from owp_verify.producer.workspace.change import Change, open_change
 from owp_verify.profiles.open.order import Terms
@@ -28,7 +28,7 @@ _CHANGED = "it changed the candidate; have git ignore what it writes"
 
 
 class CheckRun(NamedTuple):
-    """One run of a check or its control. Where it has no `result`, `problem` says why."""
+    """One run of a check or its control. If it has no `result`, `problem` says why."""
 
     check: str
     control: bool
@@ -39,14 +39,18 @@ class CheckRun(NamedTuple):
 
     @property
     def is_as_required(self) -> bool:
+        """Whether a check passed, or a control failed."""
         return self.result is not None and bool(self.result.exit_code) == self.control
 
 
 class CheckOptions(NamedTuple):
+    """Which checks to run, and how."""
+
     names: Sequence[str] = ()  # of the checks to run; by default, all
     in_place: bool = False
     timeout: float = DEFAULT_TIMEOUT  # seconds, for each run
     keys: PathName | None = None  # the key folder, which the check must not be led to
+    output_bytes: int = OUTPUT_BYTES  # how much of each run's output is kept
 
 
 def run_checks(
@@ -57,6 +61,7 @@ def run_checks(
 
 
 def each_check(job: Job, verifiers: Sequence[Signer], options: CheckOptions) -> Iterator[CheckRun]:
+    """Do what `run_checks` does, but yield each run as soon as it is recorded."""
     if job.state.closing:
         raise UsageError("the job is closed, so no check can be recorded")
     with open_change(job) as change:
@@ -67,6 +72,7 @@ def each_check(job: Job, verifiers: Sequence[Signer], options: CheckOptions) -> 
 
 
 def record_run(job: Job, result: CheckResult, output: bytes) -> None:
+    """Store a run's output and record its signed result, together."""
     with job.batch():
         job.store.add_blob([output])
         job.record_check(result)
@@ -75,6 +81,7 @@ def record_run(job: Job, result: CheckResult, output: bytes) -> None:
 def signed_runs(
     order: WorkOrder, change: Change, verifiers: Sequence[Signer], options: CheckOptions
 ) -> Iterator[CheckRun]:
+    """Run the checks and their controls, and sign the results. This needs no job folder."""
     terms = Terms(order)
     if not terms.checks:
         raise UsageError("the work order requires no check")
@@ -82,7 +89,7 @@ def signed_runs(
         raise UsageError(f"the work order has no check {name}; it has {', '.join(terms.checks)}")
     if not verifiers or any(signer.key_id not in terms.verifiers for signer in verifiers):
         raise UsageError(f"a check needs the key of {' or '.join(terms.names_of('verifier'))}")
-    _check_places(change, options)
+    _refuse_unsafe_setup(change, options)
     for check in [terms.checks[name] for name in dict.fromkeys(options.names)] or order.checks:
         for run in _runs_of(terms, change, check, verifiers, options):
             yield run
@@ -90,7 +97,7 @@ def signed_runs(
                 return  # a further run would begin on another tree
 
 
-def _check_places(change: Change, options: CheckOptions) -> None:
+def _refuse_unsafe_setup(change: Change, options: CheckOptions) -> None:
     root = change.workspace.root
     if options.keys:
         refuse_keys_inside(options.keys, root, "the workspace")
@@ -111,7 +118,7 @@ def _runs_of(
     for verifier in verifiers[: check.verifiers]:
         yield (run := _run(terms, change, check, False, verifier, options))
         passed &= run.is_as_required
-    # That a check fails under its control says nothing if it fails anyway.
+    # A control shows nothing if the check fails without it too.
     if check.control and passed:
         yield _run(terms, change, check, True, verifiers[0], options)
 
@@ -119,9 +126,11 @@ def _runs_of(
 def _run(
     terms: Terms, change: Change, check: Check, control: bool, signer: Signer, options: CheckOptions
 ) -> CheckRun:
-    with _folder_for(change, check, control, options) as folder:
+    with _run_folder(change, check, control, options) as folder:
         environment = _environment(change, folder, options.keys)
-        exit_code, problem, output = execute(check.command, folder, environment, options.timeout)
+        exit_code, problem, output = execute(
+            check.command, folder, environment, options.timeout, options.output_bytes
+        )
     run = CheckRun(check.name, control, terms.name_of[signer.key_id], None, output, problem)
     if options.in_place and not change.is_current():
         return run._replace(problem=_CHANGED)
@@ -138,16 +147,17 @@ def _run(
         exit_code=exit_code,
         evidence=[Evidence(name, sha256(output).hexdigest(), len(output))],
         nonce=os.urandom(16).hex(),
-        finished_at=current_time(),
+        finished_at=max(current_time(), terms.order.issued_at),
     )
     signer.sign(result)
     return run._replace(result=result)
 
 
 @contextmanager
-def _folder_for(
+def _run_folder(
     change: Change, check: Check, control: bool, options: CheckOptions
 ) -> Iterator[Path]:
+    """Give the folder to run in: a temporary copy, or the workspace for a check in place."""
     root = Path(change.workspace.root)
     if options.in_place and not control:
         yield root
@@ -162,8 +172,11 @@ def _folder_for(
 
 
 def _environment(change: Change, folder: Path, keys: PathName | None) -> dict[str, str]:
-    """A path that leads to the candidate's files, as in PYTHONPATH, leads to those in `folder`.
-    In the workspace it would find ignored files too, and miss what a control changes."""
+    """Return the check's environment: no keys, and paths into the candidate redirected to `folder`.
+
+    In the workspace, a path such as PYTHONPATH would find ignored files, and miss what a control
+    changes.
+    """
     root, entries = change.workspace.root, change.candidate.entries
 
     def redirected(path: str) -> str:

@@ -4,12 +4,13 @@ from typing import NamedTuple, Unpack
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import canonical_or_verbatim, encode
 from bundle_format.values import current_time
 from bundle_format.wire.open_order import PROFILE, TreeRef
 from bundle_format.wire.open_receipts import Checked, CheckResult, Decision, Receipt, Withdrawal
-from owp_verify.options import Options, PathName, read_requirements
+from owp_verify.options import Options, read_requirements
 from owp_verify.pipeline import new_context, verify_bundle
 from owp_verify.producer import secrets
 from owp_verify.producer.job import Contents, Job
@@ -18,8 +19,9 @@ from owp_verify.replay.records import is_authentic
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Finding, Report
 
+# Findings that do not stand in the way of accepting.
 _NO_OBSTACLE = (
-    "not-accepted",  # which the Acceptor is about to mend
+    "not-accepted",  # the Acceptor is about to change that
     "no-checks",  # the work order itself leads to these two
     "read-undated",
     "no-anchor",  # the Acceptor is told, and need not bring a key
@@ -28,7 +30,7 @@ _NO_OBSTACLE = (
 
 
 class Review(NamedTuple):
-    """What a closed history's signed records say."""
+    """What the signed records of a closed history say, for the Acceptor to decide on."""
 
     report: Report
     work_order: str
@@ -36,8 +38,9 @@ class Review(NamedTuple):
     candidate: TreeRef
     results: list[CheckResult]  # on the candidate
     obstacles: list[Finding]  # to accepting it
-    is_anchored: bool  # a key or digest of the caller's vouches for the work order
+    is_anchored: bool  # the caller trusts the work order's key or digest
     is_decided: bool
+    closed_at: str = ""
 
 
 def review(bundle: Bundle, **options: Unpack[Options]) -> Review:
@@ -46,9 +49,11 @@ def review(bundle: Bundle, **options: Unpack[Options]) -> Review:
         raise UsageError(f"only work recorded under {PROFILE} is decided on here")
     # Only a replay ties the files that the Acceptor is shown to the commit that is signed for.
     options["replay"] = True
-    requirements, results = read_requirements(**options), []
+    requirements, results, closed_at = read_requirements(**options), [], ""
 
     def watch(receipt: Receipt, *_: object) -> None:
+        nonlocal closed_at
+        closed_at = receipt.occurred_at
         if isinstance(receipt, Checked):
             results.append(receipt.result)
 
@@ -70,13 +75,16 @@ def review(bundle: Bundle, **options: Unpack[Options]) -> Review:
         is_anchored=requirements.work_order == order.digest
         or any(party.trusted for party in report.parties if party.role == "maintainer"),
         is_decided=bool(bundle.parts("decision")),
+        closed_at=closed_at,
     )
 
 
 def sign_decision(
     seen: Review, acceptor: Signer, *, accept: bool, reason: str = "", anyway: bool = False
 ) -> bytes:
-    """Accepting in spite of an obstacle needs `anyway`."""
+    """Sign the acceptance or rejection of a reviewed history. Accepting despite an obstacle needs
+    `anyway`.
+    """
     if all((p.role, p.key_id) != ("acceptor", acceptor.key_id) for p in seen.report.parties):
         raise UsageError(f"{acceptor.key_id} is not the Acceptor that the work order names")
     if seen.is_decided:
@@ -92,13 +100,13 @@ def sign_decision(
         head=seen.head,
         candidate=seen.candidate,
         reason=_checked_reason(reason, is_needed=not accept),
-        decided_at=current_time(),
+        decided_at=max(current_time(), seen.closed_at),
     )
     return acceptor.sign(decision)
 
 
 def sign_withdrawal(acceptance: bytes | None, acceptor: Signer, reason: str) -> bytes:
-    """`acceptance` is the signed decision that is taken back."""
+    """Sign the withdrawal of `acceptance`, which is the Acceptor's own signed decision."""
     decision = DECISION.try_decode(canonical_or_verbatim(acceptance or b""))
     if decision is None or decision.decision != "accepted":
         raise UsageError("there is no acceptance to withdraw")
@@ -115,14 +123,16 @@ def sign_withdrawal(acceptance: bytes | None, acceptor: Signer, reason: str) -> 
 
 
 def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
-    """Keep the Acceptor's decision or withdrawal, if it is about just this job. Needs no key."""
+    """Store the Acceptor's decision or withdrawal, if it is about exactly this job. This needs no
+    key.
+    """
     raw = canonical_or_verbatim(signed)
     record = DECISION.try_decode(raw) or WITHDRAWAL.try_decode(raw)
     if record is None:
         problem = DECISION.problem_with(raw)
         raise UsageError(
-            f"that is no signed decision, withdrawal or check result (as a decision: {problem}); "
-            "pass the file on just as it was written"
+            "that is not a signed decision, withdrawal or check result "
+            f"(as a decision: {problem}); pass the file on just as it was written"
         )
     if record.work_order_digest != job.order.digest:
         raise UsageError("that is about another job's work order")
@@ -147,7 +157,7 @@ def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
 
 
 def accept_job(job: Job, acceptor: Signer, reason: str = "", *, anyway: bool = False) -> None:
-    """Does nothing if the work stands accepted."""
+    """Verify a closed job, and accept it. If it is accepted already, do nothing."""
     if is_withdrawn(job):
         raise UsageError("the acceptance was withdrawn, and that is final")
     if not ((standing := decision_of(job)) and standing.decision == "accepted"):
@@ -158,6 +168,7 @@ def accept_job(job: Job, acceptor: Signer, reason: str = "", *, anyway: bool = F
 
 
 def reject_job(job: Job, acceptor: Signer, reason: str) -> None:
+    """Reject a closed job. If it is rejected already, do nothing."""
     if not ((standing := decision_of(job)) and standing.decision == "rejected"):
         seen = _review_closed(job)
         receive_decision(job, sign_decision(seen, acceptor, accept=False, reason=reason))
@@ -170,11 +181,13 @@ def _review_closed(job: Job) -> Review:
 
 
 def withdraw_acceptance(job: Job, acceptor: Signer, reason: str) -> None:
+    """Take back a job's acceptance. If it is withdrawn already, do nothing."""
     if not is_withdrawn(job):
         receive_decision(job, sign_withdrawal(encode(decision_of(job)), acceptor, reason))
 
 
 def decision_of(job: Job) -> Decision | None:
+    """Return the job's acceptance or rejection, if it has one."""
     with job.snapshot():
         for part in job.store.parts("decision"):
             if decision := DECISION.try_decode(b"".join(part.chunks())):
@@ -183,7 +196,7 @@ def decision_of(job: Job) -> Decision | None:
 
 
 def decision_in(path: PathName, seen: Review) -> bytes | None:
-    """The decision in a bundle file that has been reviewed."""
+    """Return the signed decision in a bundle file, which must be the one that was reviewed."""
     with open_bundle(path) as bundle:
         if bundle.id != seen.report.bundle_id:
             raise UsageError(f"{path} changed while it was read")
@@ -191,6 +204,7 @@ def decision_in(path: PathName, seen: Review) -> bytes | None:
 
 
 def is_withdrawn(job: Job) -> bool:
+    """Whether the job's acceptance was withdrawn."""
     with job.snapshot():
         return bool(job.store.parts("withdrawal"))
 

@@ -3,22 +3,22 @@
 import os
 import re
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.git_objects import SUBMODULE_MODE
 from bundle_format.signatures.signing import Signer
-from owp_verify.options import PathName
 from owp_verify.producer.job import Contents, Job, is_job
 from owp_verify.producer.job.creation import publish_ledger
-from owp_verify.producer.job.job_folder import WORKSPACE_SETTING
+from owp_verify.producer.job.files import draft_beside
 from owp_verify.producer.job.key_folder import refuse_keys_inside
+from owp_verify.producer.job.location import EXCLUDES_SETTING, is_same_kind, remember_location
 from owp_verify.producer.job.private_keys import party_signer
-from owp_verify.producer.job.store import LEDGER_NAME
 from owp_verify.producer.orders import OrderDraft, read_order_file
 from owp_verify.producer.orders.mistakes import mistake
 from owp_verify.producer.orders.terms import unsigned_order
-from owp_verify.producer.workspace.change import EXCLUDES_SETTING, KEPT_ROLE, UNNAMED_BASE_SETTING
+from owp_verify.producer.packing import allowances
+from owp_verify.producer.workspace.change import KEPT_ROLE, UNNAMED_BASE_SETTING
 from owp_verify.producer.workspace.entries import content_on_disk
 from owp_verify.producer.workspace.snapshots import Snapshot, Workspace, open_workspace
 from owp_verify.profiles.open.order import Terms
@@ -26,7 +26,7 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
 
 _IGNORE_ALL = b"*\n"
-_UNFINISHED = ".starting-"
+_UNFINISHED = "starting"
 
 
 def start_job(
@@ -46,13 +46,13 @@ def start_job(
         return party_signer(keys, name, terms.key_of[name])
 
     with open_workspace(Path(draft.workspace), without=folder) as workspace:
-        _check_places(workspace, folder, keys)
+        _refuse_unsafe_setup(workspace, folder, keys)
         maintainer, sidecar = signer("maintainer"), signer("sidecar")
         manager = signer("manager") if grants else None
         if not isinstance(order, OrderDraft):
             workspace.excludes += _ignore_rule(Path(order), workspace)
         if draft.base and not (workspace.git and workspace.git.resolve(draft.base)):
-            raise mistake(source, "base", f"is no commit in {workspace.root}")
+            raise mistake(source, "base", f"is not a commit in {workspace.root}")
         base, not_in_git = workspace.base(draft.base)
         if not draft.base:
             _refuse_untracked(workspace, base)
@@ -61,18 +61,43 @@ def start_job(
         folder.mkdir(parents=True, exist_ok=True)
         if folder.resolve().is_relative_to(workspace.root):
             (folder / ".gitignore").write_bytes(_IGNORE_ALL)
-        with TemporaryDirectory(dir=folder, prefix=_UNFINISHED) as unfinished:
-            with Job.start(unfinished, signed, base.manifest, sidecar) as job, job.batch():
-                _remember(job, workspace, base, not_in_git)
+        with draft_beside(folder / _UNFINISHED) as unfinished:
+            with (
+                Job.start(
+                    unfinished,
+                    signed,
+                    base.manifest,
+                    sidecar,
+                    allow_secrets=bool(draft.allow_secrets),
+                ) as job,
+                job.batch(),
+            ):
+                remember_location(job.store, folder, workspace.root)
+                _keep_base(job, workspace, base, not_in_git)
                 if workspace.git and not draft.base:
                     job.store.set(UNNAMED_BASE_SETTING, b"yes")
+                if draft.allow_secrets:
+                    allowances.remember(job, ["work-order.json"])
                 if manager:
                     _grant_shares(job, manager)
-            publish_ledger(Path(unfinished, LEDGER_NAME), folder)
+            publish_ledger(unfinished, folder)
     return Job(folder, sidecar)
 
 
-def _check_places(workspace: Workspace, folder: Path, keys: PathName) -> None:
+def relocate_job(job: Job, workspace: PathName, keys: PathName) -> None:
+    """Tell a job where its workspace is now, after a move or a copy that it cannot follow."""
+    root = Path(workspace).resolve()
+    if not is_same_kind(job.store, root):
+        kind = (
+            "a plain folder" if job.store.setting(EXCLUDES_SETTING) is None else "a git repository"
+        )
+        raise UsageError(f"the job was started in {kind}, which {workspace} is not")
+    refuse_keys_inside(keys, root, "the workspace")
+    with job.batch():
+        remember_location(job.store, job.folder, root)
+
+
+def _refuse_unsafe_setup(workspace: Workspace, folder: Path, keys: PathName) -> None:
     if is_job(folder):
         raise UsageError(f"{folder} holds a job already; choose another folder")
     refuse_keys_inside(keys, workspace.root, "the workspace")
@@ -89,7 +114,7 @@ def _check_places(workspace: Workspace, folder: Path, keys: PathName) -> None:
 
 
 def _refuse_untracked(workspace: Workspace, base: Snapshot) -> None:
-    """Once in the base, such a file could be neither ignored nor deleted as no part of the work."""
+    """Refuse untracked files: once in the base, ignoring or deleting one would be a change."""
     if (
         (untracked := workspace.untracked_in(base))
         and workspace.git
@@ -104,11 +129,13 @@ def _refuse_untracked(workspace: Workspace, base: Snapshot) -> None:
 def _is_left_by_start(path: Path) -> bool:
     if path.name == ".gitignore":
         return path.read_bytes() in (b"", _IGNORE_ALL)
-    return path.name.startswith(_UNFINISHED)
+    return path.name.startswith(f".{_UNFINISHED}")
 
 
 def _ignore_rule(order_file: Path, workspace: Workspace) -> bytes:
-    """The order's own file is no part of the work, unless git tracks it."""
+    """Return a rule that ignores the work order's file, which is not part of the work unless git
+    tracks it.
+    """
     path = order_file.resolve()
     if not path.is_relative_to(workspace.root):
         return b""
@@ -116,8 +143,10 @@ def _ignore_rule(order_file: Path, workspace: Workspace) -> bytes:
     return os.fsencode(f"/{literal}\n")
 
 
-def _remember(job: Job, workspace: Workspace, base: Snapshot, not_in_git: list[str]) -> None:
-    job.store.set(WORKSPACE_SETTING, os.fsencode(workspace.root))
+def _keep_base(job: Job, workspace: Workspace, base: Snapshot, not_in_git: list[str]) -> None:
+    """Store what the workspace may lose: its ignore rules, and the base's writable files that git
+    lacks.
+    """
     if workspace.git:
         job.store.set(EXCLUDES_SETTING, workspace.excludes)
     for entry in map(base.entries.__getitem__, not_in_git):
@@ -126,6 +155,7 @@ def _remember(job: Job, workspace: Workspace, base: Snapshot, not_in_git: list[s
 
 
 def _grant_shares(job: Job, manager: Signer) -> None:
+    """Give each developer a grant with an equal share of each quota."""
     count = len(job.terms.developers)
     for place, developer in enumerate(job.terms.developers):
         shares = {q.name: q.limit // count + (place < q.limit % count) for q in job.order.quotas}

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bundle_format.errors import UsageError
 from bundle_format.wire import open_receipts as wire
@@ -18,6 +18,8 @@ _RECENT_RECEIPTS = 1000
 
 
 class Call(Struct):
+    """A call that still waits for its outcome, or for an approval."""
+
     receipt: int
     tool: str
     grant: str
@@ -25,6 +27,8 @@ class Call(Struct):
 
 
 class Status(Struct, kw_only=True):
+    """Where a job stands. `owp-bundle status --json` prints this."""
+
     stage: str  # open, closed, accepted, rejected or withdrawn
     work_order: str
     objective: str
@@ -36,11 +40,13 @@ class Status(Struct, kw_only=True):
     awaiting_approval: list[Call]  # among the recent receipts
     candidate: TreeRef | None = None
     changed_paths: list[str] | None = None
-    objections: list[str] = []  # to closing now; once closed, what the checks fall short in
+    objections: list[str] = []  # to closing now; once closed, the checks that are not met
 
 
 def job_status(job: Job, *, tree: bool = True) -> Status:
-    """`tree` also reads the workspace of an open job, to see what closing would give."""
+    """Return where a job stands. With `tree`, also read an open job's workspace to see what closing
+    would give.
+    """
     with job.snapshot():
         state, decision = job.state, decision_of(job)
         last, open_calls = job.store.last_sequence(), list(job.store.open_calls)
@@ -52,7 +58,7 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
             objective=job.order.objective,
             deadline=job.order.deadline,
             receipts=last,
-            grants=list(state.grants.values()),
+            grants=[structs.replace(g, children=list(g.children)) for g in state.grants.values()],
             calls_without_outcome=len(open_calls),
             first_without_outcome=[
                 _call(call) for call in first_open if isinstance(call, wire.Called)
@@ -62,11 +68,12 @@ def job_status(job: Job, *, tree: bool = True) -> Status:
     if state.closing:
         status.candidate = state.closing.candidate
         status.objections = unmet_checks(job, status.candidate)
-    elif tree and job.workspace:
+    elif tree:
         try:
-            with open_change(job) as change:
-                status.candidate, status.changed_paths = change.candidate.ref, change.paths
-                status.objections = objections(job, change)
+            if job.workspace:
+                with open_change(job) as change:
+                    status.candidate, status.changed_paths = change.candidate.ref, change.paths
+                    status.objections = objections(job, change)
         except UsageError as unreadable:
             status.objections = [str(unreadable)]
     return status

@@ -13,16 +13,18 @@ from bundle_format.git_objects import SUBMODULE_MODE
 from bundle_format.wire.open_order import TreeEntry, TreeManifest
 from owp_verify.git.repository import is_repository
 from owp_verify.producer.job import Job
+from owp_verify.producer.job.location import EXCLUDES_SETTING
 from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
 from owp_verify.profiles.open.trees import BASE, Entries
 from owp_verify.replay.candidate import differing_paths
 
-EXCLUDES_SETTING = "excludes"  # as they were at the start, so that no later rule hides a file
 UNNAMED_BASE_SETTING = "unnamed-base"  # in a git repository, the base is the files at the start
 KEPT_ROLE = "kept"  # files of the base that git does not hold; no bundle has this role
 
 
 class Change:
+    """A base and the workspace's present candidate. `paths` are those in which they differ."""
+
     def __init__(
         self, workspace: Workspace, base_manifest: bytes, kept: Mapping[str, Member]
     ) -> None:
@@ -36,7 +38,7 @@ class Change:
         self._kept = kept
 
     def base_content(self, entry: TreeEntry) -> bytes | None:
-        """None where neither the job nor git holds the file any more."""
+        """Return a file as it was in the base, or None if neither the job nor git has it."""
         git = self.workspace.git
         if kept := self._kept.get(entry.path):
             return b"".join(kept.chunks())
@@ -45,11 +47,12 @@ class Change:
         return content if sha256(content).hexdigest() == entry.sha256 else None
 
     def is_current(self) -> bool:
+        """Whether the workspace still holds this candidate."""
         is_same = self.workspace.candidate(self.base).ref.tree == self.candidate.ref.tree
         return is_same and not self.edited_submodules()
 
     def edited_submodules(self) -> list[str]:
-        """Those whose tracked files are not the files of the commit that the candidate lists."""
+        """List the submodules whose tracked files differ from the candidate's commit of them."""
         return list(_edited_submodules(Path(self.workspace.root), self.candidate.entries))
 
 
@@ -67,6 +70,7 @@ def _edited_submodules(root: Path, entries: Entries) -> Iterator[str]:
 
 @contextmanager
 def open_change(job: Job) -> Iterator[Change]:
+    """Read a job's workspace, and compare it with the job's base."""
     with job.snapshot():
         root, excludes = Path(job.required_workspace()), job.store.setting(EXCLUDES_SETTING)
         base = next(part for part in job.store.parts("tree") if part.name == f"{BASE}.tree.json")

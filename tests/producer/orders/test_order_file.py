@@ -79,7 +79,7 @@ def test_spellings_that_people_use(order):
         ('role = "manager"', 'role = "boss"', "parties[2].role is not valid"),
         ('role = "manager"', 'role = "acceptor"', "exactly one manager"),
         ('key = "', 'key = "gone.pub" #', "parties[1].key is no key"),
-        ('# base = "main"', 'base = "nowhere"', "base is no commit"),
+        ('# base = "main"', 'base = "nowhere"', "base is not a commit"),
         ('workspace = "repo"', 'workspace = "gone"', "workspace is no folder"),
         ('workspace = "repo"', 'workspace = "~no-such-user/repo"', "workspace is no folder"),
         ('objective = "Fix"', "objective = Fix", "line 5"),

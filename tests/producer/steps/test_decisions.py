@@ -93,7 +93,7 @@ def test_only_this_jobs_acceptor_is_received(tmp_path):
             (other_job, yes, "another job"),
             (job, no.replace(b"rejected", b"accepted"), "signature"),
             (job, fork, "another history"),
-            (job, b"\xff{", "no signed decision"),
+            (job, b"\xff{", "not a signed decision"),
             (job, recording.sign_withdrawal(yes, acceptor, "No"), "does not hold"),
         ]:
             with pytest.raises(UsageError, match=cause):

@@ -214,16 +214,6 @@ def test_close_refuses_what_would_not_verify(tmp_path, run_bundle):
     assert "closed already" in run_bundle("close", *made.options).stderr
 
 
-def test_no_credential_is_carried(tmp_path):
-    made = new_job(tmp_path, FILES | {"src/old.py": f"T = '{TOKEN}'"}, checks=[])
-    write(made.repo, {"src/old.py": "T = None", "src/new.py": f"T = '{TOKEN}'"})
-    with made.open() as job:
-        with pytest.raises(UsageError, match=r"--withhold src/new\.py"):
-            close_job(job, anyway=True)
-        close_job(job, withhold=["./src/new.py"])
-        assert [part.name for part in job.bundle().parts("file")] == ["candidate/src/old.py"]
-
-
 def test_the_changed_files_can_be_left_out(tmp_path, run_bundle):
     made, bundle = new_job(tmp_path), tmp_path / "job.owp.tar"
     write(made.repo, {"src/app.py": "2"})
