@@ -1,4 +1,4 @@
-"""Whether two bundles are the same, one extends the other, or they fork."""
+"""Compares two bundles: are they the same, does one extend the other, or do they fork?"""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -12,7 +12,7 @@ from owp_verify.disputes.records import Dialect, dialect_of, receipt_lines
 from owp_verify.inspection import differences
 from owp_verify.inspection.differences import Work
 from owp_verify.inspection.entries import entry_of
-from owp_verify.inspection.show import acceptor_words, damage_rows, line_of, row
+from owp_verify.inspection.show import AcceptorRecord, acceptor_records, damage_rows, line_of, row
 from owp_verify.replay.context import Context, Settings
 from owp_verify.replay.records import is_authentic
 
@@ -20,9 +20,12 @@ CAVEAT = "Only signatures that are called valid here were checked; owp-verify gi
 
 
 class Relation(Enum):
+    """How two bundles are related. The value is the first line that `diff` prints."""
+
     SAME = "SAME: one bundle"
     SAME_ID = "SAME ID: two copies of one bundle, which differ in what is withheld or damaged"
     SAME_HISTORY = "SAME HISTORY: the same receipts, with other parts around them"
+    OTHER_DECISION = "SAME HISTORY: the same receipts, but THE DECISIONS DIFFER"
     A_EXTENDS_B = "A EXTENDS B"
     B_EXTENDS_A = "B EXTENDS A"
     FORK = "FORK: one Sidecar signed two histories for one work order"
@@ -31,7 +34,7 @@ class Relation(Enum):
 
 
 class Side:
-    """One bundle, read front to back."""
+    """One of the two bundles. It is read once from front to back, so it can be a stream."""
 
     def __init__(self, label: str, bundle: Bundle) -> None:
         self.label = label
@@ -43,6 +46,7 @@ class Side:
         self.work = Work(bundle)
         self.is_gapless = True  # every line so far is a receipt that follows the one before it
         self.last: Any = None
+        self.decisions: list[AcceptorRecord] = []  # those with a valid signature
         self.receipts = self._receipts(self.dialect) if self.dialect else iter(())
 
     def _receipts(self, dialect: Dialect) -> Iterator[tuple[bytes, Any]]:
@@ -60,6 +64,7 @@ class Side:
 
 
 def compare(first: Bundle, second: Bundle) -> tuple[Relation, list[str]]:
+    """Return how two bundles are related, and the lines that explain it."""
     a, b = Side("A", first), Side("B", second)
     lines = [row("A", first.id), row("B", second.id)]
     terms = a.terms or b.terms
@@ -71,7 +76,9 @@ def compare(first: Bundle, second: Bundle) -> tuple[Relation, list[str]]:
     for side in (a, b):
         for _ in side.receipts:
             pass
-        lines += _summary(side, side.terms or terms)
+        lines += _read_summary(side, side.terms or terms)
+    decisions = list(_decision_difference(a, b, is_one_order=len(digests) == 1))
+    lines += decisions
     if a.terms and b.terms:
         lines += differences.in_orders(a.terms.order, b.terms.order)
     lines += differences.in_work(a.work, b.work)
@@ -83,6 +90,8 @@ def compare(first: Bundle, second: Bundle) -> tuple[Relation, list[str]]:
         relation = Relation.SAME if faults[0] == faults[1] else Relation.SAME_ID
     elif relation not in (Relation.FORK, Relation.SEPARATE) and _lacks_receipts(a, b):
         relation = Relation.UNCLEAR
+    elif relation is Relation.SAME_HISTORY and decisions:
+        relation = Relation.OTHER_DECISION
     return relation, [relation.value, *lines, *([""] * bool(damage)), *damage, "", CAVEAT]
 
 
@@ -95,7 +104,11 @@ def _lacks_receipts(*sides: Side) -> bool:
 
 
 def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relation:
-    """Equal lines need no check. From the first unequal one on, only signed receipts count."""
+    """Find where two histories part, and add that to `lines`.
+
+    Equal lines need no signature check. After the first difference only validly signed receipts
+    count, since anyone could otherwise make an honest Sidecar seem to have forked.
+    """
     shared = 0
     for ours, theirs in zip_longest(a.receipts, b.receipts):
         if ours is None or theirs is None or ours[0] != theirs[0]:
@@ -118,7 +131,7 @@ def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relati
         return Relation.UNCLEAR
     if further := one or other:
         lines.append(
-            row("Goes on", f"with a valid signature: {line_of(entry_of(further)).strip()}")
+            row("Continues", f"with a valid signature: {line_of(entry_of(further)).strip()}")
         )
     return Relation.A_EXTENDS_B if ours else Relation.B_EXTENDS_A
 
@@ -143,15 +156,35 @@ def _fork(one: Any, other: Any, terms: Any) -> Iterator[str]:
     yield ""
 
 
-def _summary(side: Side, terms: Any) -> Iterator[str]:
+def _read_summary(side: Side, terms: Any) -> Iterator[str]:
+    """Describe a side, and collect its validly signed decisions in `side.decisions`."""
     if side.dialect is None:
         return
     order = f"work order {side.terms.order.digest[:12]}" if side.terms else "no valid work order"
     yield row(f"In {side.label}", f"{order}, {side.work.receipts:,} receipts")
-    for said, record, raw in acceptor_words(side.bundle, side.dialect):
-        keys = {terms.acceptor: terms.keys[terms.acceptor]} if terms else {}
-        is_valid = (
-            is_authentic(record, raw, keys) and record.work_order_digest == terms.order.digest
-        )
-        lead = "with a valid signature, the Acceptor" if is_valid else "NOT SIGNED for this order:"
-        yield row("", f"{lead} {said}")
+    keys = {terms.acceptor: terms.keys[terms.acceptor]} if terms else {}
+    for each in acceptor_records(side.bundle, side.dialect):
+        record = each.record
+        if is_authentic(record, each.raw, keys) and record.work_order_digest == terms.order.digest:
+            side.decisions.append(each)
+            yield row("", f"with a valid signature, the Acceptor {each.sentence}")
+        else:
+            yield row("", f"NOT SIGNED for this order: {each.sentence}")
+
+
+def _decision_difference(a: Side, b: Side, *, is_one_order: bool) -> Iterator[str]:
+    """Show both sides' validly signed decisions if they differ.
+
+    Decisions on two work orders are never the same record, so only their results are compared.
+    """
+    ours, theirs = (
+        {each.record.digest if is_one_order else each.result for each in side.decisions}
+        for side in (a, b)
+    )
+    if ours != theirs:
+        yield from ("", "The decisions differ")
+        for side in (a, b):
+            results = ", then ".join(each.result for each in side.decisions)
+            yield f"  {side.label}: {results or 'no decision with a valid signature'}"
+        if [each.result for each in a.decisions] == [each.result for each in b.decisions]:
+            yield "  The result is the same, but the Acceptor signed different records."

@@ -30,7 +30,7 @@ Versions = dict[str, dict[str, None]]  # for each name, the digests of its conte
 
 
 class Work:
-    """What one bundle's history read and delivered."""
+    """Collects what one bundle's history read and delivered."""
 
     def __init__(self, bundle: Bundle) -> None:
         self.receipts = 0
@@ -43,6 +43,7 @@ class Work:
         self._tree: str | None = None
 
     def note(self, entry: Entry) -> None:
+        """Take in the next receipt."""
         self.receipts += 1
         if entry.denial:
             return
@@ -55,7 +56,7 @@ class Work:
                     self.files = {_PATCH: {file.sha256: None}}
 
     def read_lists(self) -> None:
-        """The candidate's manifest, or the documents that a bundle without receipts holds."""
+        """Read the candidate's list of files, or the documents that Readproof evidence lists."""
         bundle = self._bundle
         for part in [part for part in bundle.parts("tree") if part.sha256 == self._tree][:1]:
             with suppress(ValueError):
@@ -70,7 +71,10 @@ class Work:
                         self.texts[digest] = content
 
     def read_texts(self, digests: Collection[str | None]) -> None:
-        """Goes through every content in its order, so that a stream has to hold none of them."""
+        """Keep the contents that have these digests, for diffs.
+
+        All contents are read in bundle order, so that a stream need not buffer the skipped ones.
+        """
         parts = {p.sha256: p for p in self._bundle.manifest.parts if p.role in ("file", "evidence")}
         for digest, part in parts.items():
             keeps = digest in digests and part.size <= _LONGEST_TEXT_BYTES
@@ -82,6 +86,7 @@ class Work:
 
 
 def in_orders(one: object, other: object) -> Iterator[str]:
+    """List the terms in which two work orders differ."""
     ours, theirs = (dict(_flattened(msgspec.to_builtins(order))) for order in (one, other))
     names = [name for name in differing_paths(ours, theirs) if name not in _OWN_TO_EACH_ORDER]
     yield from _heading("Work order", names)
@@ -92,6 +97,7 @@ def in_orders(one: object, other: object) -> Iterator[str]:
 
 
 def in_work(a: Work, b: Work) -> Iterator[str]:
+    """List the documents and candidate files that differ, with diffs where possible."""
     a.read_lists()
     b.read_lists()
     documents = differing_paths(a.documents, b.documents)
@@ -126,6 +132,7 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
 
 
 def in_parts(one: Bundle, other: Bundle) -> Iterator[str]:
+    """List the parts that differ, or that only one bundle has."""
     ours, theirs = ({p.name: p.sha256 for p in bundle.manifest.parts} for bundle in (one, other))
     names = differing_paths(ours, theirs)
     yield from _heading("Parts", names)
@@ -152,7 +159,7 @@ def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _shown_pair(ours: Collection[str], theirs: Collection[str]) -> list[str | None]:
-    """Of each side, the last version that the other lacks, or else just its last."""
+    """Choose the version to diff from each side: the last that the other lacks, or the last."""
     return [
         next(reversed([digest for digest in own if digest not in other] or list(own)), None)
         for own, other in ((ours, theirs), (theirs, ours))
@@ -172,7 +179,7 @@ def _versions(
     try:
         old, new = (content.decode() for content in contents if content is not None)
     except ValueError:
-        yield "    (no diff: a side is not in the bundles, is no UTF-8 text, or is too large)"
+        yield "    (no diff: a side is not in the bundles, is not UTF-8 text, or is too large)"
         return
     yield from (f"    {line}" for line in _unified(name, old, new, differ))
 

@@ -10,6 +10,8 @@ from bundle_format.wire.readproof import Statement
 
 
 class Embedded(NamedTuple):
+    """A document that a Readproof Statement lists."""
+
     uri: str
     sha256: str
     content: bytes | None  # only if it is embedded and has that digest
@@ -17,7 +19,10 @@ class Embedded(NamedTuple):
 
 
 def embedded_documents(statement: bytes) -> Iterator[Embedded]:
-    """Raises ValueError for a Statement of another shape."""
+    """Yield each document, checking embedded content against its digest.
+
+    Raises ValueError if the Statement is not Readproof's.
+    """
     for entry in msgspec.json.decode(statement, type=Statement).predicate.entries:
         digest = entry.content_hash.removeprefix("sha256:")
         try:

@@ -1,4 +1,4 @@
-"""What a receipt of either protocol says, in the same few words."""
+"""Turns a receipt of any profile into one common form, for `show`, `diff` and `extract`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import open_receipts as wire
-from bundle_format.wire import owp_history_receipts as v01
+from bundle_format.wire import owp_history_receipts as owp_history
 from owp_verify.credentials.masking import clipped
 from owp_verify.disputes.records import Dialect, receipt_lines
 from owp_verify.replay.candidate import some_of
@@ -14,11 +14,15 @@ from owp_verify.reports.wording import candidate_words
 
 
 class Cited(Struct, frozen=True, gc=False):
+    """A file that a receipt names by its digest."""
+
     name: str
     sha256: str
 
 
 class Entry(Struct, kw_only=True, gc=False):
+    """What a receipt says. Its signature has not been checked."""
+
     sequence: int
     at: str
     event: str
@@ -34,12 +38,13 @@ class Entry(Struct, kw_only=True, gc=False):
     tree: str | None = None  # the digest of the candidate's manifest
 
     def words(self) -> str:
+        """The tool, paths, details and denial, as one line."""
         denied = f"DENIED {self.denial}" if self.denial else ""
         return "  ".join(filter(None, [self.tool, some_of(self.paths, 5), self.detail, denied]))
 
 
 def entries(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[bytes, Entry | None]]:
-    """Each line of the history; None for one that is no receipt."""
+    """Yield each line of the history with its entry, or with None if it is not a receipt."""
     unreadable = 0
     for raw in receipt_lines(bundle):
         receipt = dialect.receipt.try_decode(raw, bundle.limits)
@@ -49,11 +54,12 @@ def entries(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[bytes, Entry | N
             return
 
 
-def entry_of(receipt: wire.Receipt | v01.Receipt) -> Entry:
+def entry_of(receipt: wire.Receipt | owp_history.Receipt) -> Entry:
+    """Convert a decoded receipt."""
     event = str(receipt.__struct_config__.tag)
     entry = Entry(sequence=receipt.sequence, at=receipt.occurred_at, event=event)
-    if isinstance(receipt, v01.Receipt):
-        _fill_from_v01(entry, receipt)
+    if isinstance(receipt, owp_history.Receipt):
+        _fill_from_owp_history(entry, receipt)
     else:
         _fill_from_open(entry, receipt)
     return entry
@@ -94,22 +100,22 @@ def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
             entry.detail = candidate_words(candidate.commit, candidate.tree)
 
 
-def _fill_from_v01(entry: Entry, receipt: v01.Receipt) -> None:
+def _fill_from_owp_history(entry: Entry, receipt: owp_history.Receipt) -> None:
     entry.actor, entry.denial = receipt.actor_id, receipt.policy_error_code
     entry.evidence = [Cited(file.path, file.sha256) for file in receipt.evidence_refs]
     entry.detail = receipt.execution_error_code or ""
     if receipt.state_after != receipt.state_before:
         entry.detail = f"{entry.detail} -> {receipt.state_after}".strip()
-    if isinstance(receipt, v01.AgentReceipt):
+    if isinstance(receipt, owp_history.AgentReceipt):
         entry.tool = receipt.nested_claim.tool_name
-    if isinstance(receipt, v01.SystemEvent):
+    if isinstance(receipt, owp_history.SystemEvent):
         entry.detail = f"{receipt.system_event_name} {entry.detail}"
-    if isinstance(receipt, v01.ToolCall):
+    if isinstance(receipt, owp_history.ToolCall):
         match receipt.arguments():
-            case v01.ReadArguments(path=path):
+            case owp_history.ReadArguments(path=path):
                 entry.paths = [path]
                 entry.document = Cited(path, digest) if (digest := receipt.output_digest) else None
-            case v01.PatchArguments(target_paths=paths):
+            case owp_history.PatchArguments(target_paths=paths):
                 entry.paths = paths
-            case v01.TestArguments(candidate_commit=commit) if not entry.denial:
+            case owp_history.TestArguments(candidate_commit=commit) if not entry.denial:
                 entry.commit = commit

@@ -1,4 +1,4 @@
-"""Writing out evidence and what the agent read, byte for byte and under readable names."""
+"""Writes out evidence and what the agent read, byte for byte and under readable names."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,12 +19,17 @@ Names = dict[str, dict[str, None]]  # for each digest, the names that it is to g
 
 
 class Extracted(NamedTuple):
+    """A file that was written, or the fault that prevented it."""
+
     name: str  # inside the target folder, once written
     fault: FormatError | None = None
 
 
 def extract(bundle: Bundle, target: Path) -> Iterator[Extracted]:
-    """A content is kept only if it has the digest that its receipt, or else the manifest, gives."""
+    """Write a bundle's files into the new or empty folder `target`, and yield each result.
+
+    A file is kept only if it has the digest that its receipt, or else the manifest, states.
+    """
     folder, budget = TargetFolder(target), Intake(bundle.limits)
     dialect = dialect_of(bundle)
     bundle.skim(_RECORD_ROLES - {"receipts"} if dialect else ())
@@ -93,5 +98,5 @@ def _cited_names(bundle: Bundle, dialect: Dialect) -> Names:
 
 
 def _read_name(document: str) -> str:
-    """A URI loses its scheme."""
+    """The path under `read/` for a document: its name without the URI scheme."""
     return "read/" + document.split("://", 1)[-1]

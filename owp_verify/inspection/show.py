@@ -30,30 +30,40 @@ _RECORD_ROLES = {"work-order", "receipts", "decision", "withdrawal"}
 
 
 class Filter(NamedTuple):
-    """Each kind that is given has to match, by any of its patterns."""
+    """Patterns that select receipts. A receipt must match one pattern of each non-empty list."""
 
     actors: list[str]
     tools: list[str]
     paths: list[str]
 
 
+class AcceptorRecord(NamedTuple):
+    """A decision or withdrawal as the bundle has it. Its signature has not been checked."""
+
+    result: str  # accepted, rejected or withdrawn
+    sentence: str
+    record: Any
+    raw: bytes
+
+
 def overview(bundle: Bundle) -> Iterator[str]:
+    """Summarize a bundle: its work order, history, decisions, parts and any damage."""
     yield row("Bundle", bundle.id)
     yield row("Profile", bundle.manifest.profile)
     if dialect := dialect_of(bundle):
-        order = _start(bundle, dialect)
+        order = _read_order(bundle, dialect)
         yield from _order_rows(order)
         yield from _history_rows(bundle, dialect, _parties(order))
-        yield from (row("Acceptor", said) for said, _, _ in acceptor_words(bundle, dialect))
+        yield from (row("Acceptor", each.sentence) for each in acceptor_records(bundle, dialect))
     yield from _document_rows(bundle)
     yield from _part_rows(bundle, by_name=dialect is None)
     yield from damage_rows(bundle)
 
 
 def listing(bundle: Bundle, wanted: Filter) -> Iterator[str]:
-    """The receipts that match, each call with its outcome."""
-    dialect = _dialect(bundle)
-    parties = _parties(_start(bundle, dialect))
+    """List the receipts that match the filter, each call with its outcome."""
+    dialect = _required_dialect(bundle)
+    parties = _parties(_read_order(bundle, dialect))
     names = {party.key_id: party.name for party in reversed(parties)}
     roles = {party.name: party.role for party in parties}
     open_calls: set[int] = set()
@@ -61,7 +71,7 @@ def listing(bundle: Bundle, wanted: Filter) -> Iterator[str]:
     for _, entry in entries(bundle, dialect):
         total += 1
         if entry is None:
-            yield f"{'?':>6}  a line that is no receipt"
+            yield f"{'?':>6}  a line that is not a receipt"
             continue
         entry.actor = names.get(entry.actor, entry.actor) or "sidecar"
         if entry.call in open_calls or _matches(entry, roles.get(entry.actor, ""), wanted):
@@ -76,8 +86,9 @@ def listing(bundle: Bundle, wanted: Filter) -> Iterator[str]:
 
 
 def one_receipt(bundle: Bundle, sequence: int) -> Iterator[str]:
-    dialect = _dialect(bundle)
-    _start(bundle, dialect)
+    """The receipt with this number as indented JSON, with credentials masked."""
+    dialect = _required_dialect(bundle)
+    _read_order(bundle, dialect)
     for raw, entry in entries(bundle, dialect):
         if entry and entry.sequence == sequence:
             yield from mask(msgspec.json.format(raw)).decode().split("\n")
@@ -86,46 +97,51 @@ def one_receipt(bundle: Bundle, sequence: int) -> Iterator[str]:
 
 
 def line_of(entry: Entry) -> str:
+    """A receipt as one line of a listing."""
     event = f"{entry.event:<{18 if '_' in entry.event else 8}}"  # the names of 0.1 are long
     line = f"{entry.sequence:>6}  {entry.at}  {event}  {entry.actor:<10}  {entry.words()}"
     return line.rstrip()
 
 
 def row(label: str, text: str) -> str:
+    """A line with a label in a column of its own."""
     return f"{label:<11} {text}"
 
 
-def acceptor_words(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[str, Any, bytes]]:
-    """Each decision and withdrawal in a sentence, with the record and its bytes."""
+def acceptor_records(bundle: Bundle, dialect: Dialect) -> Iterator[AcceptorRecord]:
+    """Read the bundle's decisions and then its withdrawals, skipping unreadable ones."""
     for role, kind in (("decision", dialect.decision), ("withdrawal", dialect.withdrawal)):
         for part in bundle.parts(role)[:_MOST_LISTED]:
             raw = bundle.read(part) or b""
             match meaning_of(record := kind.try_decode(raw, bundle.limits)):
                 case Decided(accepted, receipts, _, at, reason):
-                    said = f"{'accepted' if accepted else 'rejected'} {receipts:,} receipts"
+                    result = "accepted" if accepted else "rejected"
+                    said = f"{result} {receipts:,} receipts"
                 case Withdrawn(_, at, reason):
-                    said = "withdrew an acceptance"
+                    result, said = "withdrawn", "withdrew an acceptance"
                 case None:
                     continue
-            yield f"{said} at {at}{': ' * bool(reason)}{clipped(reason, 300)}", record, raw
+            sentence = f"{said} at {at}{': ' * bool(reason)}{clipped(reason, 300)}"
+            yield AcceptorRecord(result, sentence, record, raw)
 
 
 def damage_rows(bundle: Bundle, label: str = "Damage") -> Iterator[str]:
+    """Finish reading the bundle, and list its missing or altered parts."""
     faults = bundle.finish()
     yield from (row(label, str(fault)) for fault in faults[:_MOST_LISTED])
     if len(faults) > _MOST_LISTED:
         yield row(label, f"and {len(faults) - _MOST_LISTED:,} more")
 
 
-def _dialect(bundle: Bundle) -> Dialect:
+def _required_dialect(bundle: Bundle) -> Dialect:
     if (dialect := dialect_of(bundle)) is None:
         name = clipped(bundle.manifest.profile, 80)
         raise UsageError(f"a bundle of the profile {name} has no receipts")
     return dialect
 
 
-def _start(bundle: Bundle, dialect: Dialect) -> Any:
-    """Returns the work order, or None."""
+def _read_order(bundle: Bundle, dialect: Dialect) -> Any:
+    """Begin reading the bundle, and return its work order, or None if that is unreadable."""
     bundle.skim({part.role for part in bundle.manifest.parts} - _RECORD_ROLES)
     parts = bundle.parts("work-order")
     raw = bundle.read(parts[0]) if parts else None
@@ -146,7 +162,7 @@ def _parties(order: Any) -> list[Party]:
 
 def _order_rows(order: Any) -> Iterator[str]:
     if order is None:
-        yield row("Work order", "none that can be read")
+        yield row("Work order", "missing or unreadable")
         return
     is_open = isinstance(order, open_order.WorkOrder)
     roots = order.write_roots if is_open else order.allowed_write_roots
@@ -184,7 +200,7 @@ def _history_rows(bundle: Bundle, dialect: Dialect, parties: list[Party]) -> Ite
     if candidate:
         yield row("Candidate", candidate)
     if unreadable:
-        yield row("Damage", f"{unreadable} or more lines of the history are no receipts")
+        yield row("Damage", f"{unreadable} or more lines of the history are not receipts")
 
 
 def _document_rows(bundle: Bundle) -> Iterator[str]:
@@ -192,7 +208,7 @@ def _document_rows(bundle: Bundle) -> Iterator[str]:
         try:
             documents = list(embedded_documents(bundle.read(part) or b""))
         except ValueError:
-            yield row("Read", "no list of documents that can be read")
+            yield row("Read", "the list of documents is unreadable")
             return
         embedded = sum(document.content is not None for document in documents)
         yield row("Read", f"{len(documents):,} documents, {embedded:,} with their content")

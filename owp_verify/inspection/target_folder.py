@@ -1,4 +1,4 @@
-"""A folder that is filled under names from a bundle, none of which can do any harm."""
+"""Writes files under names taken from a bundle, without letting a name escape the folder."""
 
 import os
 import re
@@ -17,19 +17,22 @@ _UNSAFE = re.compile(
 
 
 class TargetFolder:
-    """It starts empty and gets only plain files and folders, so there is no link to follow."""
+    """A folder that must start empty. It gets only plain files and folders, so no link exists."""
 
     def __init__(self, root: Path) -> None:
         if root.is_symlink():
             raise UsageError(f"{root} is a link; name a new or empty folder")
         if root.exists() and (not root.is_dir() or os.listdir(root)):
-            raise UsageError(f"{root} exists and is no empty folder; name a new one")
+            raise UsageError(f"{root} exists and is not an empty folder; name a new one")
         root.mkdir(parents=True, exist_ok=True)
         self.root = root
         self._numbers = count(2)
 
     def write(self, name: str, mark: str, chunks: Iterable[bytes]) -> Path:
-        """A new file, whole or not at all. Where `name` is taken, `mark` goes into it."""
+        """Write a new file completely or not at all, and return its path.
+
+        Unsafe characters in `name` are replaced. If the name is taken, `mark` is added to it.
+        """
         *folders, last = _steps(name)
         folder = self.root
         for step in folders:

@@ -1,1 +1,1 @@
-"""Renderings of the one report. No rule lives here."""
+"""The output formats of a report. They present the verdict, and never decide it."""

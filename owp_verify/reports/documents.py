@@ -1,7 +1,6 @@
-"""The reports of one run as one document. A format is imported only when it is asked for."""
+"""Combines the reports of one run into one document. Each format is loaded only when used."""
 
 from collections.abc import Callable
-from importlib import import_module
 
 from msgspec import Struct
 
@@ -9,20 +8,24 @@ from owp_verify.credentials.masking import masked_report
 from owp_verify.options import Requirements
 from owp_verify.reports import json_line
 from owp_verify.verdict import Report, Verdict
-lazy from owp_verify.reports import html, in_toto, text
+lazy from owp_verify.reports import html, in_toto, junit, markdown, sarif, text
 lazy from owp_verify.reports.html.markup import Html
 
 
 class Run(Struct, kw_only=True):
-    """What some formats show besides the reports."""
+    """The facts about a run that some formats show besides the reports."""
 
     count: int  # of inputs
-    command_for: Callable[[str], str]  # gives an input's verdict again
+    command_for: Callable[[str], str]  # the command line that verifies one input again
     is_brief: bool = False  # text has one line for each input
 
 
 class Document:
-    """`add` and `end` each return what can be written at that point."""
+    """One output of a run, in the format `name`.
+
+    Call `add` for each input and `end` once. Each returns the text that can be written at that
+    point, so formats with a line per input are streamed. `columns` is the terminal's width, or 0.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class Document:
         self._articles: list[Html] = []
 
     def add(self, report: Report, article: Html | None) -> str:
+        """Take one input's report, with its part of the HTML page if there is one."""
         run = self._run
         self._verdicts.append(report.verdict)
         if self._name == "json":
@@ -59,10 +63,16 @@ class Document:
         return ""
 
     def end(self) -> str:
-        if self._name == "html":
-            return html.page(self._reports, self._articles)
-        if self._name == "text" and (self._run.is_brief or self._run.count > 1):
-            return text.summary(self._verdicts, colour=self._colour)
-        if not self._reports:
-            return ""
-        return str(import_module(f"owp_verify.reports.{self._name}").render(self._reports))
+        """Return the rest of the document: all of it, for formats that need every report."""
+        match self._name:
+            case "text" if self._run.is_brief or self._run.count > 1:
+                return text.summary(self._verdicts, colour=self._colour)
+            case "html":
+                return html.page(self._reports, self._articles)
+            case "junit":
+                return junit.render(self._reports)
+            case "markdown":
+                return markdown.render(self._reports)
+            case "sarif":
+                return sarif.render(self._reports)
+        return ""

@@ -1,4 +1,4 @@
-"""Text from a bundle, made unable to act as anything but text in a terminal or a CI log."""
+"""Escapes text from a bundle, so that it cannot control a terminal or a CI runner."""
 
 import re
 
@@ -7,12 +7,12 @@ _CI_COMMAND = re.compile(r"(?<=:):|(?<=#)#(?=\w*\[)")
 
 
 def visible(text: str) -> str:
-    """One line, with control and invisible characters spelled out as escapes."""
+    """Replace control and invisible characters with escapes. The result is one line."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def escape(text: str) -> str:
-    """As `visible`, with CI commands spelled out too."""
+    """Like `visible`, and also escape what a CI runner would read as a command."""
     return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", visible(text))

@@ -1,12 +1,19 @@
-"""The report as an in-toto Statement v1. It holds no number: protobuf would make it a float."""
+"""The report as an in-toto Statement v1, built and validated by in-toto-attestation.
+
+Counts are written as strings, since protobuf stores every number of a predicate as a float.
+"""
 
 from hashlib import sha256
 
 import msgspec
+from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
+from in_toto_attestation.v1.resource_descriptor import ResourceDescriptor  # type: ignore[import-untyped]
+from in_toto_attestation.v1.statement import Statement  # type: ignore[import-untyped]
 
-from bundle_format.signatures.dsse import STATEMENT_TYPE
 from owp_verify import __version__
+from owp_verify.credentials.masking import masked
 from owp_verify.options import Requirements
+from owp_verify.reports import story
 from owp_verify.reports.json_line import line_of
 from owp_verify.verdict import Report, Verdict
 
@@ -16,6 +23,7 @@ _VERIFIER = f"urn:owp-verify:verifier:{__version__}"
 
 
 def render(report: Report, requirements: Requirements) -> str:
+    """A Statement of the verdict, whatever it is, as one line of JSON."""
     predicate = {
         "verifier": _verifier(requirements),
         "verdict": report.verdict,
@@ -37,13 +45,36 @@ def render(report: Report, requirements: Requirements) -> str:
             }
             for finding in report.findings
         ],
+        "checks": [
+            {
+                "name": masked(check.name),
+                "command": story.command_of(check),
+                "passed": check.passed,
+                "attempts": str(check.attempts),
+                "failedAttempts": str(check.failed_attempts),
+            }
+            for check in report.checks
+        ],
+        "decisions": [
+            {
+                "decision": decision.decision,
+                "signer": decision.signer,
+                "decidedAt": decision.decided_at,
+                "reason": masked(decision.reason),
+            }
+            for decision in report.decisions
+        ],
+        "notes": [story.fill(caution) for caution in story.cautions(report)],
         "notEstablished": report.not_established,
     }
     return _statement(report, PREDICATE_TYPE, predicate)
 
 
 def simple_result(report: Report, requirements: Requirements, now: str) -> str | None:
-    """The standard predicate lists what passed and cannot say more, so only VERIFIED has one."""
+    """A Statement with in-toto's standard "simple verification result" predicate.
+
+    Returns None unless the verdict is VERIFIED, since that predicate can only list what passed.
+    """
     if report.verdict is not Verdict.VERIFIED:
         return None
     predicate = {
@@ -55,33 +86,29 @@ def simple_result(report: Report, requirements: Requirements, now: str) -> str |
 
 
 def _statement(report: Report, predicate_type: str, predicate: object) -> str:
-    return line_of(
-        {
-            "_type": STATEMENT_TYPE,
-            "subject": _subjects(report),
-            "predicateType": predicate_type,
-            "predicate": predicate,
-        }
-    )
+    subjects = [subject.pb for subject in _subjects(report)]
+    statement = Statement(subjects, predicate_type, msgspec.to_builtins(predicate))
+    statement.validate()
+    # protobuf orders keys differently on each run. Sorting gives one verdict the same bytes.
+    return line_of(msgspec.to_builtins(MessageToDict(statement.pb), order="sorted"))
 
 
-def _subjects(report: Report) -> list[object]:
+def _subjects(report: Report) -> list[ResourceDescriptor]:
     if report.bundle_id is None:
-        # A Statement needs a subject. No artifact can match this one.
+        # A Statement needs a subject, so give it one that no real artifact can match.
         digest = sha256(report.input.encode()).hexdigest()
-        return [{"name": "input", "digest": {"owpInputName": digest}}]
-    subjects: list[object] = [
-        {"name": "bundle", "digest": {"sha256": report.bundle_id.removeprefix("sha256:")}}
-    ]
+        return [ResourceDescriptor("input", digest={"owpInputName": digest})]
+    digest = report.bundle_id.removeprefix("sha256:")
+    subjects = [ResourceDescriptor("bundle", digest={"sha256": digest})]
     if candidate := report.candidate:
         named = {"gitCommit": candidate.commit, "owpTree": candidate.manifest_digest}
         if digests := {name: value for name, value in named.items() if value}:
-            subjects.append({"name": "candidate", "digest": digests})
+            subjects.append(ResourceDescriptor("candidate", digest=digests))
     return subjects
 
 
 def _verifier(requirements: Requirements) -> dict[str, object]:
-    """A verdict is worth what the caller trusted, so the Statement carries that."""
+    """Describe this program and what the caller trusted, which the verdict depends on."""
     policy = msgspec.json.encode(
         {
             "trust": requirements.trust,

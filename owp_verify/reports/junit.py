@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from owp_verify.reports import wording
+from owp_verify.reports import story, wording
 from owp_verify.reports.escaping import escape
 from owp_verify.verdict import Claim, Report, Verdict
 
@@ -11,11 +11,12 @@ _OUTCOMES = {Verdict.REFUTED: "failure", Verdict.UNKNOWN: "error"}
 
 
 def render(reports: Sequence[Report]) -> str:
+    """One XML document for all reports."""
     root = Element("testsuites", name="owp-verify")
     root.extend([_suite(report) for report in reports])
     _count(root)
     indent(root)
-    # As ASCII, it is also right on a terminal whose encoding is not UTF-8.
+    # tostring() gives ASCII, which also prints correctly where the encoding is not UTF-8.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root).decode()}\n'
 
 
@@ -24,8 +25,10 @@ def _suite(report: Report) -> Element:
     properties = SubElement(suite, "properties")
     for name, value in [
         ("verdict", report.verdict),
-        ("bundle_id", report.bundle_id or ""),
+        ("summary", wording.headline(report)),
+        *story.properties(report),
         *(("not_established", limit) for limit in report.not_established),
+        ("bundle_id", report.bundle_id or ""),
     ]:
         SubElement(properties, "property", name=name, value=escape(value))
     suite.extend([_case(claim, report) for claim in Claim])
@@ -42,6 +45,8 @@ def _case(claim: Claim, report: Report) -> Element:
     findings = [finding for finding in report.findings if claim in finding.claims]
     codes = ", ".join(dict.fromkeys(finding.code for finding in findings))
     message = f"{verdict}: {codes or 'see the other claims'}"
+    if wording.is_only_mismatch(report):
+        message += f". {wording.headline(report)}"
     if claim in report.required:
         outcome = SubElement(case, _OUTCOMES[verdict], type=verdict, message=message)
     else:

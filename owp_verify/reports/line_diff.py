@@ -9,13 +9,18 @@ _NO_NEWLINE = "\\ No newline at end of file"
 
 
 class Differ(SequenceMatcher[str]):
-    """Once its steps are used up it matches only the ends: the diff grows, but stays true."""
+    """Makes diffs within a shared budget of `steps`, since difflib can take quadratic time.
+
+    Once the budget is spent, only common starts and ends are matched. The diff is then longer
+    than it could be, but still correct.
+    """
 
     def __init__(self, steps: int) -> None:
         super().__init__()
         self._steps_left = steps
 
     def unified(self, before: str, after: str) -> Iterator[str]:
+        """Yield the hunks of a unified diff line by line, without file headers."""
         old, new = (StringIO(content, newline="\n").readlines() for content in (before, after))
         self._old, self._new, self._repeats = old, new, Counter(new)
         self.set_seqs(old, new)
@@ -30,6 +35,7 @@ class Differ(SequenceMatcher[str]):
     def find_longest_match(
         self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
     ) -> Match:
+        """Use difflib's search while the budget lasts, and then match only the ends."""
         if self._steps_left > 0:
             popular = self.bpopular  # type: ignore[attr-defined]
             lines = self._old[alo:ahi]

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from owp_verify import __version__
-from owp_verify.reports import wording
+from owp_verify.reports import story, wording
 from owp_verify.reports.escaping import escape
 from owp_verify.reports.json_line import line_of
 from owp_verify.verdict import Finding, Report, worst
@@ -18,6 +18,7 @@ _SCHEMA = (
 
 
 def render(reports: Sequence[Report]) -> str:
+    """One SARIF log for all reports."""
     rules = {f.code: _rule(f) for report in reports for f in report.findings}
     verdict = worst(report.verdict for report in reports)
     run = {
@@ -25,7 +26,7 @@ def render(reports: Sequence[Report]) -> str:
             "driver": {"name": "owp-verify", "version": __version__, "rules": [*rules.values()]}
         },
         "invocations": [{"executionSuccessful": True, "exitCode": verdict.exit_code}],
-        # The schema wants these distinct, and an input can be named twice.
+        # The schema forbids repeated artifacts, but an input can be named twice.
         "artifacts": [*{_uri(report.input): _artifact(report) for report in reports}.values()],
         "results": [_result(f, report) for report in reports for f in report.findings],
         "properties": {"verdict": verdict},
@@ -37,7 +38,7 @@ def _rule(finding: Finding) -> dict[str, object]:
     return {
         "id": finding.code,
         "shortDescription": {"text": f"{finding.kind}: {finding.code}"},
-        "fullDescription": {"text": f"Makes the claims that it bears on {finding.kind.verdict}."},
+        "fullDescription": {"text": f"Makes the claims that it affects {finding.kind.verdict}."},
         "help": {"text": _message(finding.advice)},
         "properties": {"tags": [finding.kind]},
     }
@@ -49,6 +50,8 @@ def _artifact(report: Report) -> dict[str, object]:
         "roles": ["analysisTarget"],
         "properties": {
             "verdict": report.verdict,
+            "summary": wording.headline(report),
+            "work": [f"{label}: {text}" for label, text in story.properties(report)],
             "bundleId": report.bundle_id,
             "claims": report.claims,
             "required": report.required,
@@ -83,7 +86,7 @@ def _result(finding: Finding, report: Report) -> dict[str, object]:
 
 
 def _message(text: str) -> str:
-    """Braces would be placeholders (section 3.11.5), and brackets links (3.11.6)."""
+    """Escape braces and brackets, which SARIF reads as placeholders (3.11.5) and links (3.11.6)."""
     return re.sub(r"[][\\]", r"\\\g<0>", escape(text)).replace("{", "{{").replace("}", "}}")
 
 

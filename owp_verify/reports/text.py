@@ -1,95 +1,121 @@
-"""The report for a person at a terminal."""
+"""The text report: which rows it has, and how they look as plain text.
+
+`terminal` draws the same rows in colour. It is loaded only then, so a pipe never waits for rich.
+"""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from owp_verify.reports import wording
+from owp_verify.reports import index, story, wording
 from owp_verify.reports.escaping import escape
-from owp_verify.verdict import Claim, Party, Report, Verdict, worst
+from owp_verify.reports.rows import Row
+from owp_verify.verdict import Claim, Report, Verdict, worst
+lazy from owp_verify.reports import terminal
 
 WIDTH = 100
 
-_LABEL_WIDTH = 12
-_COLOURS = {Verdict.VERIFIED: "1;32", Verdict.UNKNOWN: "1;33", Verdict.REFUTED: "1;31"}
+_NARROWEST = 40
+_BLANK = Row("", "", indent=0)
 
 
 def render(report: Report, *, colour: bool = False, width: int = WIDTH) -> str:
-    page = _Page(colour, width)
-    page.lines.append(f"{page.verdict(report.verdict)}  {escape(report.input)}")
-    page.row("", wording.headline(report))
-    for label, text in wording.facts(report):
-        page.row(label, text)
-    for index, line in enumerate(_parties(report.parties)):
-        page.row("" if index else "Parties", line)
-    if any(c not in report.required or report.claims[c] is not report.verdict for c in Claim):
-        _claims(report, page)  # else the headline has them all
-    _findings(report, page)
-    if report.not_established:
-        page.lines += [""] * bool(report.findings) + ["Not established"]
-        for limit in report.not_established:
-            page.row("  -", limit, indent=4)
-    return "\n".join(page.lines) + "\n"
+    """The whole report for one input, wrapped to `width` columns."""
+    return _draw(_rows(report), colour, max(width, _NARROWEST))
 
 
 def one_line(report: Report, *, colour: bool = False) -> str:
-    verdict = _Page(colour).verdict(report.verdict, report.verdict.ljust(8))
-    return f"{verdict}  {escape(report.input)}  {escape(wording.gist(report))}\n"
+    """One input's line in a list of many."""
+    entry = index.entry_for(report)
+    details = [
+        entry.ordered and f"ordered {entry.ordered}",
+        entry.decision,
+        entry.commit and f"commit {entry.commit}",
+    ]
+    text = f"{report.input}  {entry.summary}"
+    if any(details):
+        text += f"  [{'; '.join(filter(None, details))}]"
+    row = Row(report.verdict, text, indent=10, label_style=report.verdict, wraps=False)
+    return _draw([row], colour, WIDTH)
 
 
 def summary(verdicts: Sequence[Verdict], *, colour: bool = False) -> str:
-    return f"\n{_Page(colour).verdict(worst(verdicts), wording.tally(verdicts))}\n"
+    """The last line after many inputs, which counts the verdicts."""
+    row = Row("", wording.tally(verdicts), indent=0, style=worst(verdicts), wraps=False)
+    return _draw([_BLANK, row], colour, WIDTH)
 
 
-class _Page:
-    def __init__(self, colour: bool, width: int = WIDTH) -> None:
-        self.lines: list[str] = []
-        self._colour = colour
-        self._width = max(width, 40)
-
-    def verdict(self, verdict: Verdict, text: str | None = None) -> str:
-        text = text or verdict.value
-        return f"\x1b[{_COLOURS[verdict]}m{text}\x1b[0m" if self._colour else text
-
-    def row(self, label: str, text: str, indent: int = _LABEL_WIDTH) -> None:
-        text = escape(text)
-        if " " not in text and len(label) < self._width - len(text) < indent:
-            indent = self._width - len(text)  # a digest is copied whole, so it moves to the left
-        self.lines += textwrap.wrap(
-            text,
-            self._width,
-            initial_indent=label.ljust(indent),
-            subsequent_indent=" " * indent,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+def _rows(report: Report) -> Iterator[Row]:
+    verdict = report.verdict
+    yield Row(verdict, report.input, indent=len(verdict) + 2, label_style=verdict, wraps=False)
+    yield Row("", wording.headline(report), indent=0, style="heading")
+    if disclaimer := wording.disclaimer(report):
+        yield Row("", disclaimer, indent=0)
+    for label, words in [*story.lines(report), *story.keys(report)]:
+        yield Row(label, story.fill(words), label_style="note" if label == story.NOTE else "label")
+    yield from _claims(report)
+    yield from _findings(report)
+    if report.not_established:
+        yield Row("", "Not established", indent=0, style="heading")
+        yield from (Row("  -", limit, indent=4) for limit in report.not_established)
+    for label, words in story.digests(report, with_base=False):
+        yield Row(label, story.fill(words), style="label")
 
 
-def _parties(parties: Sequence[Party]) -> Iterator[str]:
-    names = [p.role if p.name == p.role else f"{p.role} {p.name}" for p in parties]
-    width = min(max(map(len, names), default=0), 18)
-    for name, party in zip(names, parties, strict=True):
-        source = wording.key_source(party).removeprefix("key ")  # it stands beside the key
-        yield f"{name:<{width}}  signed {party.signed:<2,} {party.key_id[:20]}  {source}"
-
-
-def _claims(report: Report, page: _Page) -> None:
-    """Those that are not required get a line each, since they would not fit beside the others."""
-    words = {claim: f"{claim} {page.verdict(report.claims[claim])}" for claim in Claim}
+def _claims(report: Report) -> Iterator[Row]:
+    """The verdict on each claim, unless the headline already says it all."""
+    is_all_verified = report.verdict is Verdict.VERIFIED and len(report.required) == len(Claim)
+    if is_all_verified or wording.is_only_mismatch(report):
+        return
+    words = {claim: f"{claim} {report.claims[claim]}" for claim in Claim}
     required = "  ".join(words[claim] for claim in Claim if claim in report.required)
-    page.lines.append("Claims".ljust(_LABEL_WIDTH) + required)
+    yield Row("Claims", required, indent=8, style="verdicts")
     for claim in Claim:
         if claim not in report.required:
-            page.lines.append(f"{'':<{_LABEL_WIDTH}}{words[claim]} (not required)")
+            yield Row("", f"{words[claim]} (not required)", indent=8, style="verdicts")
 
 
-def _findings(report: Report, page: _Page) -> None:
+def _findings(report: Report) -> Iterator[Row]:
     for heading, party, findings in wording.by_party(report, report.findings):
-        page.lines += ["", escape(f"{heading} {party}").rstrip()]
-        for index, finding in enumerate(findings):
-            title = page.verdict(finding.kind.verdict, f"{finding.kind} {finding.code}")
-            page.lines += [""] * bool(index)
-            page.lines.append(f"  {title}, bears on {', '.join(finding.claims)}")
+        yield _BLANK
+        yield Row("", f"{heading} {party}".rstrip(), indent=0, style="heading")
+        for number, finding in enumerate(findings):
+            if number:
+                yield _BLANK
+            title = [f"{finding.kind} {finding.code}", wording.affected_claims(finding)]
+            yield Row("", ", ".join(filter(None, title)), indent=2, style=finding.kind.verdict)
             for label, text in wording.finding_lines(finding, report):
-                page.row(f"    {label}", text)
+                yield Row(f"    {label}", text)
     if omitted := report.findings_omitted:
-        page.lines += ["", f"{omitted} more findings of the same codes are left out."]
+        yield _BLANK
+        yield Row("", f"{omitted} more findings of the same codes are left out.", indent=0)
+    if report.findings:
+        yield _BLANK
+
+
+def _draw(rows: Iterable[Row], colour: bool, width: int) -> str:
+    safe = [_fit(row._replace(text=escape(row.text)), width) for row in rows]
+    if colour:
+        return terminal.draw(safe, width)
+    return "".join(f"{line}\n" for row in safe for line in _plain_lines(row, width))
+
+
+def _fit(row: Row, width: int) -> Row:
+    """Move a long single word to the left if it then fits, so that a digest can be copied whole."""
+    room = width - len(row.text)
+    if " " not in row.text and len(row.label) < room < row.indent:
+        return row._replace(indent=room)
+    return row
+
+
+def _plain_lines(row: Row, width: int) -> list[str]:
+    label = row.label.ljust(row.indent)
+    if not row.wraps or not row.text:
+        return [label + row.text]
+    return textwrap.wrap(
+        row.text,
+        width,
+        initial_indent=label,
+        subsequent_indent=" " * row.indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -201,6 +201,24 @@ def test_relations(other, relation, status, save, run_bundle):
     assert (done.stdout[: len(relation)], done.returncode) == (relation, status)
 
 
+def test_diff_says_when_validly_signed_decisions_differ(save, run_bundle):
+    def closed():
+        return OpenJob().start().check().close()
+
+    accepted = save(closed().decide())
+    for other, line in [
+        (closed().decide("rejected"), "B: rejected"),
+        (closed().decide().withdraw(), "B: accepted, then withdrawn"),
+        (closed().decide(by="agent"), "B: no decision with a valid signature"),
+        (closed().decide(reason="Other words."), "signed different records"),
+    ]:
+        shown = run_bundle("diff", accepted, save(other)).stdout
+        assert shown.startswith("SAME HISTORY: the same receipts, but THE DECISIONS DIFFER")
+        assert "A: accepted" in shown and line in shown
+    other_job = save(OpenJob(nonce="1" * 32).start().finish())
+    assert "decisions differ" not in run_bundle("diff", accepted, other_job).stdout.lower()
+
+
 def test_a_fork_shows_both_records(save, run_bundle):
     one, other = Job().accepted(), Job().start().patch().tests()
     shown = run_bundle("diff", save(one), "-", stdin=shapes.bundle(other)).stdout

@@ -150,18 +150,21 @@ def test_statement_is_about_the_bundle_and_the_candidate(render, save, key):
 
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])
 def test_findings_are_grouped_by_party_apart_from_damage(form, render, save, key):
-    job = OpenJob().start().delegate("helper")
-    job.call("Edit", writes=["setup.py"]).call("Bash", by="helper").call("Edit", writes=["x"])
+    job, logged = OpenJob(level="imported").start().delegate("helper"), {"level": "imported"}
+    job.call("Edit", writes=["setup.py"], **logged).call("Bash", by="helper", **logged)
+    job.call("Edit", writes=["x"], **logged)
     job.outcome(evidence=[job.file(b"lost")]).deliver(CANDIDATE | {"README.md": b""})
+    log = {"source": "session.jsonl", "format": "x", "sha256": "0" * 64, "size": 1, "evidence": []}
+    job.add("import", **log, records_read=7, records_skipped=0)
     job.check().close().decide("rejected").evidence.clear()
     document = render(save(job), "--key", key)[1][form].replace("`", "")
     position = 0
     for expected in [
         *("Rules broken by agent (developer", "writes setup.py", "writes x"),
         *("Rules broken by helper (developer", "the tool Bash"),
-        *("A negative end, signed by acceptor", "the Acceptor rejected"),
+        *("Negative result, signed by acceptor", "the Acceptor rejected"),
         *("unidentified party, as recorded by sidecar", "change-outside-roots"),
-        *("Missing or damaged, which anyone could have caused", "evidence-missing"),
+        *("Missing or damaged (nobody is blamed)", "evidence-missing"),
     ]:
         position = document.index(expected, position)
     assert "Rules broken by sidecar" not in document
@@ -186,7 +189,7 @@ def test_json_for_one_bundle_loads_no_other_format():
     loaded = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
     others = ["html", "markdown", "junit", "sarif", "in_toto"]
     assert loaded.isdisjoint(f"owp_verify.reports.{name}" for name in others)
-    assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer", "re2"])
+    assert loaded.isdisjoint(["rich", "xml", "html", "owp_verify.producer"])
 
 
 def test_a_good_text_report_fits_a_small_terminal():
@@ -195,4 +198,4 @@ def test_a_good_text_report_fits_a_small_terminal():
     report.input = "job.owp.tar"
     lines = text.render(report, width=80).splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 80
-    assert report.bundle_id in lines[2]
+    assert report.bundle_id in lines[-1]

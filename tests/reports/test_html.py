@@ -31,7 +31,7 @@ def long_job(calls):
 
 def test_page_shows_the_work(render, save, key):
     page = render(save(OpenJob().accepted()), "--key", key)[1]["html"]
-    assert "calls 0 spent, 10 handed on of 20" in section(page, "delegation")
+    assert "calls 0 spent, 10 delegated of 20" in section(page, "delegation")
     assert "edits 1 spent of 2" in section(page, "delegation")
     assert "Edit writes setup.py  ✕ CAPABILITY_DENIED 2" in section(page, "timeline")
     changes = section(page, "changes")
@@ -39,6 +39,17 @@ def test_page_shows_the_work(render, save, key):
     assert "src/old.pydeleted @@ -1,1 +0,0 @@ -pass" in changes
     assert "output.txtedited" in section(page, "evidence")
     assert key[:40] in section(page, "who-signed-what")
+
+
+def test_a_call_and_its_outcome_share_a_row(render, save, key):
+    job = OpenJob().start().call("Read", reads=["README.md"]).call("Edit", writes=["src/app.py"])
+    job.outcome(call=3, status="failed", reason="no such file").outcome(call=3)
+    _, written = render(save(job.finish()), "--key", key)
+    rows = dict(re.findall(r'<tr id="receipt-(\d+)"(.*?)</tr>', written["html"]))
+    assert "README.md" in rows["3"] and "failed: no such file" in rows["3"]
+    assert "5" not in rows and 'id="receipt-5"' in rows["3"]
+    assert "no outcome recorded" in rows["4"]
+    assert "⚑" in unescape(rows["6"])  # a second outcome is a fault, and is not hidden
 
 
 def test_protocol_01_shows_each_patch_and_which_one_stands(render, save):
@@ -97,9 +108,9 @@ def test_long_history_keeps_each_findings_receipt_and_its_cause(render, save, ke
     page, findings = written["html"], json.loads(written["json"])["findings"]
     assert findings[0]["receipt"] == 1203 and 'href="#receipt-1203">receipt 1203' in page
     timeline = section(page, "timeline")
-    assert "Edit writes setup.py  ⚑ outside-roots 2" in timeline
+    assert "Edit writes setup.py  succeededno. 1,204 ⚑ outside-roots 2" in timeline
     assert "tests: exit code 1" in timeline and "receipts not shown" in timeline
-    assert page.count('id="receipt-') < 100
+    assert page.count('<tr id="receipt-') < 100
 
 
 def test_receipt_after_a_break_is_named_but_not_quoted(render, save, key):

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from bundle_format.errors import UsageError
-from owp_verify.cli.file_options import (
-    LimitSettings,
-)
+from owp_verify.cli.file_options import LimitSettings
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.verbs.inspect import opened
 from owp_verify.inspection.diff import Relation, compare
@@ -29,8 +27,8 @@ def diff_command(
 ) -> None:
     """Say whether two bundles are the same, one extends the other, or they fork.
 
-    Also shows what differs in the work order, the documents read and the candidate. Exits 4 for
-    a fork, 3 where damage leaves the answer open, and otherwise 0.
+    Also shows what differs in the decisions, the work order, the documents read and the candidate.
+    Exits 4 for a fork, 3 if damage prevents an answer, and otherwise 0.
 
     \b
     Examples:

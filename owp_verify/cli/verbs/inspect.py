@@ -10,10 +10,7 @@ from typer import Argument, Option
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from owp_verify.cli.file_options import (
-    LimitSettings,
-    parse_limits,
-)
+from owp_verify.cli.file_options import LimitSettings, parse_limits
 from owp_verify.cli.inputs import source_of
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.program import print_message
@@ -46,24 +43,24 @@ def show_command(
     *,
     source: BundleArgument,
     receipt: Annotated[
-        int | None, Option(metavar="N", description="Print this receipt whole.")
+        int | None, Option(metavar="N", description="Print this receipt in full.")
     ] = None,
     receipts: Annotated[bool, Option("--receipts", description="List every receipt.")] = False,
     actor: Annotated[
-        list[str] | None, Option(metavar="NAME", description="List this party's or role's.")
+        list[str] | None, Option(metavar="NAME", description="Only this party or role.")
     ] = None,
     tool: Annotated[
         list[str] | None, Option(metavar="NAME", description="List the calls of this tool.")
     ] = None,
     path: Annotated[
         list[str] | None,
-        Option("--path", metavar="PATH", description="List those on this file or folder."),
+        Option("--path", metavar="PATH", description="Only receipts about this path."),
     ] = None,
     limit: LimitSettings = None,
 ) -> None:
     """Print what a bundle says, without verifying it.
 
-    Filters take * and ?, can be repeated, and have to match together.
+    Filters take * and ?, and can be repeated. A receipt must match each kind of filter given.
 
     \b
     Examples:
@@ -97,7 +94,7 @@ def extract_command(
 ) -> None:
     """Write out the evidence, the changed files and what the agent read.
 
-    Each file is hashed again, and kept only if it has its digest. Exits 3 if something is
+    Each file is hashed again, and kept only if the digest matches. Exits 3 if something is
     withheld and 4 if something is altered.
 
     \b

@@ -1,12 +1,12 @@
 """The report as one HTML file that loads nothing and runs nothing."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
 from owp_verify import __version__
-from owp_verify.reports import wording
+from owp_verify.reports import index, story, wording
 from owp_verify.reports.html.delegation import Delegation
 from owp_verify.reports.html.files import Files
 from owp_verify.reports.html.markup import Content, Html, joined, note, table, tag, text
@@ -30,6 +30,7 @@ _FINDING_BYTES = 400_000
 
 
 def page(reports: Sequence[Report], articles: Sequence[Html]) -> str:
+    """The whole page, from each input's report and `article`. Several inputs get an index."""
     style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
     style_digest = b64encode(sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{style_digest}'; base-uri 'none'"
@@ -40,7 +41,7 @@ def page(reports: Sequence[Report], articles: Sequence[Html]) -> str:
         tag("main", _index(reports) if len(reports) > 1 else None, articles),
         tag("footer.note", f"Written by owp-verify {__version__}. This page itself is not signed."),
     )
-    # All text is ASCII by now, so it is also right where standard output is not UTF-8.
+    # The page is all ASCII, so it also prints correctly where the encoding is not UTF-8.
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}; form-action \'none\'">\n'
@@ -51,25 +52,32 @@ def page(reports: Sequence[Report], articles: Sequence[Html]) -> str:
 
 
 def article(report: Report, seen: Observation, command: str, number: int, of: int) -> Html:
-    """One input's part of the page. `command` is the one that reproduces its verdict."""
+    """One input's part of the page. It is input `number` of `of`.
+
+    `command` is the command line that reproduces its verdict.
+    """
     prefix = f"{number}-" if of > 1 else ""
     timeline = Timeline(report, seen, prefix)
     files = Files(seen, timeline, max(_CONTENT_BYTES // of, 20_000))
-    sections: dict[str, Content] = {"Findings": _findings(report, timeline, prefix)}
-    if report.bundle_id:
-        sections |= {
-            "Who signed what": _parties(report),
-            "Delegation": Delegation(report, seen, timeline).render(),
-            "Timeline": timeline.render(),
-            "Changes": files.changes(),
-            "Evidence": files.evidence(),
-        }
+    sections: dict[str, Content] = {}
+    if report.findings:
+        sections["Findings"] = _findings(report, timeline, prefix)
     if report.not_established:
         sections["Not established"] = tag("ul", [tag("li", n) for n in report.not_established])
+    if report.bundle_id:
+        sections |= {
+            "Changes": files.changes(),
+            "Timeline": timeline.render(),
+            "Delegation": Delegation(report, seen, timeline).render(),
+            "Evidence": files.evidence(),
+            "Who signed what": _parties(report),
+        }
     sections["Reproduce"] = [
         tag("pre.command", tag("span", text(command, 100_000))),
         note(f"It exits with {report.verdict.exit_code}, given the same bundle and keys."),
     ]
+    if report.bundle_id:
+        sections["Digests"] = _labelled("digests", story.digests(report))
     ids = {title: prefix + title.lower().replace(" ", "-") for title in sections}
     return tag(
         "article",
@@ -88,50 +96,50 @@ def _verdict(verdict: Verdict, element: str = "b") -> Html:
 
 def _index(reports: Sequence[Report]) -> Html:
     verdicts = [report.verdict for report in reports]
+    numbered = sorted(enumerate(reports, 1), key=lambda each: index.natural_order(each[1].input))
     rows = [
         tag(
             "tr",
             tag("td", _verdict(report.verdict)),
             tag("td", tag("a", report.input, href=f"#input-{number}")),
-            tag("td", wording.gist(report)),
+            [tag("td", cell) for cell in index.entry_for(report)],
         )
-        for number, report in enumerate(reports, 1)
+        for number, report in numbered
     ]
     overall = worst(verdicts)
     return tag(
         "article",
         tag(f"header.{overall}", _verdict(overall, "h1"), tag("p", wording.tally(verdicts))),
-        table("index", ["Verdict", "Input", "Summary"], rows),
+        table("index", ["Verdict", "Input", *index.HEADINGS], rows),
     )
 
 
 def _summary(report: Report) -> Iterator[Content]:
-    about = tag("p", tag("code", report.input), tag("span", wording.headline(report)))
+    about = tag("p", tag("b", wording.headline(report)), tag("code", report.input))
     yield tag(f"header.{report.verdict}", _verdict(report.verdict, "h1"), about)
-    yield tag(
-        "ul.claims",
-        [
-            tag(
-                "li",
-                tag(
-                    "h2", claim, None if claim in report.required else tag("small", "not required")
-                ),
-                _verdict(report.claims[claim]),
-                note(wording.CLAIM_QUESTIONS[claim]),
-            )
-            for claim in Claim
-        ],
-    )
-    if report.bundle_id and report.claims[Claim.INTACT] is not Verdict.VERIFIED:
-        yield tag("p.caution", wording.NOT_VOUCHED_FOR)
-    facts = wording.facts(report, longest_objective=1900)
-    yield tag("dl", [[label and tag("dt", label), tag("dd", fact)] for label, fact in facts])
+    if disclaimer := wording.disclaimer(report):
+        yield tag("p.caution", disclaimer)
+    yield _labelled("story", story.lines(report, longest_text=1900))
+    if not wording.is_only_mismatch(report):
+        yield tag("ul.claims", [_claim(claim, report) for claim in Claim])
+
+
+def _claim(claim: Claim, report: Report) -> Html:
+    optional = None if claim in report.required else tag("small", "not required")
+    question = note(wording.CLAIM_QUESTIONS[claim])
+    return tag("li", tag("h2", claim, optional), _verdict(report.claims[claim]), question)
+
+
+def _labelled(name: str, lines: Iterable[story.Line]) -> Html:
+    """A description list with the class `name`. Each item's class is its label, for the CSS."""
+    items = []
+    for label, words in lines:
+        kind = "is-" + (label.lower().replace(" ", "-") or "continued")
+        items.append([label and tag(f"dt.{kind}", label), tag(f"dd.{kind}", story.fill(words))])
+    return tag(f"dl.{name}", items)
 
 
 def _findings(report: Report, timeline: Timeline, prefix: str) -> Iterator[Content]:
-    if not report.findings:
-        yield note("None.")
-        return
     numbers = {id(finding): number for number, finding in enumerate(report.findings, 1)}
     longest = min(max(_FINDING_BYTES // len(report.findings), 160), 4000)
     for heading, party, findings in wording.by_party(report, report.findings):
@@ -143,7 +151,7 @@ def _findings(report: Report, timeline: Timeline, prefix: str) -> Iterator[Conte
                     "h4",
                     f"{finding.kind} ",
                     tag("code", finding.code),
-                    tag("small", f"{finding.kind.verdict} for {', '.join(finding.claims)}"),
+                    tag("small", wording.affected_claims(finding)),
                 ),
                 tag("dl", _finding_lines(finding, report, timeline, longest)),
                 id=f"{prefix}finding-{numbers[id(finding)]}",

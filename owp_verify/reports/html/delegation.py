@@ -1,4 +1,4 @@
-"""The tree of grants, with what became of each quota."""
+"""The tree of grants on the HTML page, with how much of each quota was used."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from owp_verify.reports.html.events import grant_label
 from owp_verify.reports.html.markup import Content, Html, note, tag, text
 from owp_verify.reports.html.observation import Observation
 from owp_verify.reports.html.timeline import Timeline
-from owp_verify.reports.wording import counted
+from owp_verify.reports.wording import counted, name_of
 from owp_verify.verdict import Report
 
 _MOST_GRANTS = 100
@@ -19,17 +19,20 @@ _DEEPEST = 8  # below this, grants are listed without further indent
 
 
 class Delegation:
+    """Draws who granted what to whom."""
+
     def __init__(self, report: Report, seen: Observation, timeline: Timeline) -> None:
         self._seen, self._timeline = seen, timeline
-        self._names = {party.key_id: party.name for party in report.parties}
+        self._names = {party.key_id: name_of(party) for party in report.parties}
         # A parent is issued before its children, so the earliest grants form a tree.
         self._shown = dict(islice(seen.grants.items(), _MOST_GRANTS))
 
     def render(self) -> Iterator[Content]:
+        """The section's content: a legend and the tree."""
         if not self._shown:
             yield note("No grant was replayed.")
             return
-        legend = [("spent", "spent"), ("handed", "handed on"), ("left", "left")]
+        legend = [("spent", "spent"), ("handed", "delegated"), ("left", "left")]
         yield note(
             [tag("svg.key", tag(f"rect.{kind}", width="100%", height="100%")), f" {words} "]
             for kind, words in legend
@@ -75,7 +78,7 @@ class Delegation:
         quotas = list(grant.quotas.items())
         for name, limit in quotas[:_MOST_QUOTAS]:
             spent = self._seen.spent[grant.id][name]
-            words = f"{spent:,} spent" + (f", {handed[name]:,} handed on" if handed[name] else "")
+            words = f"{spent:,} spent" + (f", {handed[name]:,} delegated" if handed[name] else "")
             over = spent + handed[name] - limit
             excess = tag("b.flag", f" {over:,} too many") if over > 0 else None
             figures = tag("span", f"{words} of {limit:,}", excess)

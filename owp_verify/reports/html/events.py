@@ -1,4 +1,4 @@
-"""A receipt of either profile, in a few words."""
+"""Describes receipts for the timeline. This is the only HTML module that reads wire types."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,15 +13,18 @@ _ROUTINE_TOOLS = ("owp.repo_read",)
 
 
 def grant_label(grant_id: str) -> str:
-    """Protocol 0.1 names a grant by a digest."""
+    """Shorten a grant's id if it is a digest, as it is in OpenWorkProof 0.1."""
     return grant_id[:12] if len(grant_id) == 64 else grant_id
 
 
 def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
-    """What happened, the particulars, and whether it stands out from routine work."""
+    """Return what happened, its details, and whether it is a landmark.
+
+    A landmark is anything but a routine call, outcome or read. A shortened timeline keeps those.
+    """
     match receipt:
         case open_receipts.Called():
-            # For a call from a log, `what` has its line there.
+            # For an imported call, `what` also gives its line in the log.
             return action.what or action.tool or "", _paths(action), False
         case open_receipts.Finished():
             return receipt.status, _short(receipt.reason or ""), False
@@ -37,8 +40,18 @@ def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
     return what, _short(detail), action.tool not in _ROUTINE_TOOLS
 
 
+def awaits_outcome(receipt: Any) -> bool:
+    """Whether this is a call whose outcome comes in a later receipt."""
+    return isinstance(receipt, open_receipts.Called)
+
+
+def call_finished_by(receipt: Any) -> int | None:
+    """The number of the call that this receipt is the outcome of, if it is an outcome."""
+    return receipt.call if isinstance(receipt, open_receipts.Finished) else None
+
+
 def evidence_of(receipt: Any) -> Sequence[tuple[str, str, int, bool]]:
-    """The name, digest and size of each file that it cites, and whether that is an applied diff."""
+    """List the files that a receipt cites, as (name, digest, size, is an applied patch)."""
     if isinstance(receipt, open_receipts.Checked):
         receipt = receipt.result
     if files := getattr(receipt, "evidence", None):
@@ -84,5 +97,5 @@ def _paths(action: Action) -> str:
 
 
 def _short(detail: str) -> str:
-    """The page masks the few that it shows, so the others are spared a scan."""
+    """Cut a long detail. Short ones are masked later, and only if the page shows them."""
     return clipped(detail, _LONGEST_DETAIL) if len(detail) > _LONGEST_DETAIL else detail

@@ -1,4 +1,7 @@
-"""The changed files and the evidence. Content is looked up by a signed digest, never by name."""
+"""The changed files and the evidence on the HTML page.
+
+Content is looked up by a signed digest and never by name, so unsigned content is never shown.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -21,16 +24,19 @@ _NOT_HELD = "The bundle does not hold the content that was signed."
 
 
 class Files:
+    """Draws diffs and evidence. Together they may take `room` bytes of the page."""
+
     def __init__(self, seen: Observation, timeline: Timeline, room: int) -> None:
         self._seen, self._timeline = seen, timeline
         self._room = room  # bytes of the page that content may still take
         self._differ = Differ(_DIFF_STEPS)
 
     def changes(self) -> Iterator[Content]:
+        """The diff of each changed file, or the patches of an OpenWorkProof 0.1 history."""
         delivery = self._seen.delivery
         patches = [file for file in self._seen.evidence if file.is_patch]
         if delivery is None:
-            yield note("No whole, finished history names a candidate.")
+            yield note("The history is unfinished or incomplete, so it names no candidate.")
         elif delivery.files is None and not delivery.changed_paths:
             yield note("The bundle does not say which files changed.")
         elif not delivery.changed_paths:
@@ -47,11 +53,12 @@ class Files:
             yield self._patch(patch, is_latest=patch is patches[-1])
 
     def evidence(self) -> Iterator[Content]:
+        """A table of the files that receipts cite, with a preview of small text files."""
         cited = self._seen.evidence
         if not cited:
             yield note("No replayed receipt cites evidence.")
             return
-        # The last ones are the output of the checks.
+        # Keep both ends of the list, since the checks' output comes last.
         shown = cited[: MOST_EVIDENCE // 2] + cited[MOST_EVIDENCE // 2 :][-MOST_EVIDENCE // 2 :]
         rows = [self._evidence_row(file) for file in reversed(shown)][::-1]
         yield table("evidence", ["Receipt", "Name", "Bytes", "SHA-256", "In the bundle"], rows)

@@ -1,4 +1,4 @@
-"""Elements whose every plain string is masked and escaped, so that no caller can forget to."""
+"""Builds HTML. Every plain string is masked and escaped here, so no caller can forget to."""
 
 import re
 from collections.abc import Iterable
@@ -13,14 +13,14 @@ _LONGEST_REPEATED = 200
 
 
 class Html(str):
-    """Finished markup."""
+    """Markup that is safe already, and is not escaped again."""
 
 
 type Content = "str | Iterable[Content] | None"
 
 
 def text(plain: str, most_bytes: int = _LONGEST_TEXT) -> Html:
-    """Clipped after escaping, so that the limit holds for the file."""
+    """Mask and escape a string. It is cut after escaping, so `most_bytes` bounds the output."""
     escaped = escape(visible(masked(plain)[: most_bytes + 1]), quote=False)
     # The page may be printed into a CI log, where these start commands.
     escaped = escaped.replace("##", "#&#35;").replace("::", ":&#58;")
@@ -35,6 +35,7 @@ _repeated_text = lru_cache(maxsize=1024)(text)  # headings and labels, on every 
 
 
 def joined(content: Content) -> Html:
+    """Flatten nested content into markup, escaping each plain string."""
     if isinstance(content, Html):
         return content
     if isinstance(content, str):
@@ -43,7 +44,10 @@ def joined(content: Content) -> Html:
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Html:
-    """`name` may carry classes, as in `td.number`. An underscore in an attribute is a hyphen."""
+    """Build an element. `name` may carry classes, as in `td.number`.
+
+    An underscore in an attribute's name becomes a hyphen. Attributes that are None are left out.
+    """
     name, *classes = name.split(".")
     attributes["class"] = " ".join(filter(None, classes)) or None
     written = "".join(
@@ -55,9 +59,11 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Html:
 
 
 def table(name: str, headings: Iterable[str], rows: Content) -> Html:
+    """A table with the class `name`, which scrolls sideways on a narrow screen."""
     head = tag("tr", [tag("th", heading, scope="col") for heading in headings])
     return tag("div.wide", tag(f"table.{name}", tag("thead", head), tag("tbody", rows)))
 
 
 def note(*content: Content) -> Html:
+    """A paragraph of small print."""
     return tag("p.note", *content)

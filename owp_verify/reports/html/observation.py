@@ -1,5 +1,6 @@
-"""What the page shows beyond the report, gathered while the bundle is verified."""
+"""Collects what the HTML page shows beyond the report, while the bundle is being verified."""
 
+from array import array
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,10 +16,11 @@ from bundle_format.limits import MIB
 from owp_verify.replay.candidate import Delivery
 from owp_verify.replay.context import Context
 from owp_verify.replay.grants import Action, Grant, Ruling
-from owp_verify.reports.html.events import describe, evidence_of
+from owp_verify.reports.html.events import awaits_outcome, call_finished_by, describe, evidence_of
 
 MOST_EVIDENCE = 200
 _PAGE_STEPS = 1024
+_AWAITED = -1
 # By role: the largest part whose content is kept, and the most bytes of all of them.
 _KEPT = {"file": (MIB, 32 * MIB), "evidence": (MIB // 16, 4 * MIB)}
 
@@ -34,10 +36,11 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     detail: str
     denial: str | None
     parents: Sequence[int]
+    call: int | None  # for an outcome, the call in whose row it is shown
 
 
 class Cited(NamedTuple):
-    """A file that a replayed receipt signs for."""
+    """An evidence file that a replayed receipt cites."""
 
     receipt: int
     name: str
@@ -47,7 +50,7 @@ class Cited(NamedTuple):
 
 
 class Observation:
-    """Decides nothing, and changes nothing that verification sees."""
+    """Watches one verification. It only reads, so it cannot change the verdict."""
 
     def __init__(self) -> None:
         self.count = 0  # replay stops at a break, so these are the receipts 1 to `count`
@@ -58,19 +61,23 @@ class Observation:
         self.spent: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.evidence: list[Cited] = []
         self.evidence_count = 0
-        self.contents: dict[str, bytes] = {}  # by their own SHA-256, never by a name
+        self.contents: dict[str, bytes] = {}  # by the SHA-256 that we computed, not a stated name
         self._bundle: Bundle | None = None
         self._context: Context | None = None
         self._wanted: dict[str, int] = {}  # sizes, by digest
-        # Which receipts matter is known only at the end, so all are kept, packed.
+        # By receipt number: a call's outcome, or _AWAITED. It is 0 for any other receipt.
+        self._outcomes = array("i", [0])
+        # Which receipts the page shows is known only at the end, so keep all, packed as msgpack.
         self._pages: list[bytes] = []
         self._steps: list[Step] = []
 
     @property
     def delivery(self) -> Delivery | None:
+        """The candidate and its files, if a finished history names one."""
         return self._context.delivery if self._context else None
 
     def begin(self, bundle: Bundle, context: Context) -> None:
+        """Attach to a bundle and its replay. The pipeline calls this before it verifies."""
         self._bundle, self._context, context.watcher = bundle, context, self._see_receipt
         for role, (largest, room) in _KEPT.items():
             for part in bundle.parts(role):
@@ -80,6 +87,7 @@ class Observation:
         bundle.tap(self._see_member)
 
     def steps(self, sequences: set[int]) -> Mapping[int, Step]:
+        """Look up replayed receipts by number. Numbers that were not replayed are left out."""
         found = {}
         for page in {(sequence - 1) // _PAGE_STEPS for sequence in sequences}:
             steps = self._steps
@@ -88,8 +96,17 @@ class Observation:
             found.update({step.sequence: step for step in steps if step.sequence in sequences})
         return found
 
+    def outcome_of(self, call: int) -> int | None:
+        """The number of the receipt with a call's outcome, if one was replayed."""
+        outcome = self._outcomes[call]
+        return outcome if outcome > 0 else None
+
+    def lacks_outcome(self, sequence: int) -> bool:
+        """Whether a receipt is a call that went ahead and has no outcome."""
+        return self._outcomes[sequence] == _AWAITED
+
     def is_held(self, digest: str) -> bool | None:
-        """Whether the bundle has just this content; None if it has none for the digest."""
+        """Whether the bundle's content for a digest is unaltered, or None if it has none."""
         return self._bundle.is_sound(digest) if self._bundle else None
 
     def _see_member(self, member: Member) -> Member:
@@ -105,7 +122,7 @@ class Observation:
             self.contents[sha256(content).hexdigest()] = content
 
         if member.sha256 and member.rereadable:
-            # Its source has hashed it, so verification may never read it.
+            # Its digest is known already, so verification may never read it. Read it now.
             with suppress(FormatError):
                 deque(chunks(), maxlen=0)
             return member
@@ -114,6 +131,14 @@ class Observation:
     def _see_receipt(self, receipt: Any, action: Action, ruling: Ruling) -> None:
         self.count = sequence = receipt.sequence
         what, detail, is_landmark = describe(receipt, action)
+        call = call_finished_by(receipt)
+        if call and call < len(self._outcomes) and self.lacks_outcome(call):
+            self._outcomes[call] = sequence
+        else:
+            call = None  # an outcome that fits no call gets a row of its own
+        self._outcomes.extend([0] * (sequence + 1 - len(self._outcomes)))
+        if awaits_outcome(receipt) and not ruling.denial:
+            self._outcomes[sequence] = _AWAITED
         self._steps.append(
             Step(
                 sequence,
@@ -124,6 +149,7 @@ class Observation:
                 detail,
                 ruling.denial,
                 ruling.parents,
+                call,
             )
         )
         if len(self._steps) == _PAGE_STEPS:

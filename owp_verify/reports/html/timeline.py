@@ -1,11 +1,11 @@
-"""The history: an overview of all of it, and the receipts that matter one by one."""
+"""The timeline of the HTML page: a row for each receipt, with a call and its outcome in one."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from owp_verify.reports.html.markup import Content, Html, note, table, tag, text
 from owp_verify.reports.html.observation import Observation, Step
-from owp_verify.reports.wording import counted
+from owp_verify.reports.wording import counted, name_of
 from owp_verify.verdict import Finding, Report
 
 _ALL_UP_TO = 400
@@ -18,25 +18,28 @@ _COLUMNS = 100
 
 
 class Timeline:
+    """Chooses the receipts to show and draws them. `prefix` keeps ids unique on the page."""
+
     def __init__(self, report: Report, seen: Observation, prefix: str) -> None:
         self._seen, self._prefix = seen, prefix
-        self._names = {party.key_id: party.name for party in report.parties}
+        self._names = {party.key_id: name_of(party) for party in report.parties}
         self._findings: dict[int, list[tuple[int, Finding]]] = {}
         for number, finding in enumerate(report.findings, 1):
             if finding.receipt is not None:
                 self._findings.setdefault(finding.receipt, []).append((number, finding))
-        self._steps = seen.steps(self._chosen())
+        self._steps = seen.steps(self._with_partners(self._chosen()))
         self._shown = self._steps.keys() | self._findings.keys()
         self._unreplayed = report.history.receipts - seen.count
 
     def link(self, sequence: int, words: str | None = None) -> Html:
-        """To a receipt's row, if it has one."""
+        """Link to a receipt's row, or return plain text if the receipt is not shown."""
         words = words or f"{sequence:,}"
         if sequence not in self._shown:
             return text(words)
         return tag("a", words, href=f"#{self._prefix}receipt-{sequence}")
 
     def render(self) -> Iterator[Content]:
+        """The section's content. A long history gets an overview, and only selected rows."""
         count = self._seen.count
         if not self._shown:
             yield note("No receipt was replayed.")
@@ -50,7 +53,7 @@ class Timeline:
             )
         if self._unreplayed > 0:
             yield note(f"Replay stopped before {counted(self._unreplayed, 'later receipt')}.")
-        headings = ["", "No.", "Signer's time", "Actor", "Action", "Ruling", "Caused by"]
+        headings = ["", "No.", "Time (UTC)", "Actor", "Action", "Result", "Caused by"]
         yield table("timeline", headings, self._rows())
 
     def _chosen(self) -> set[int]:
@@ -67,6 +70,12 @@ class Timeline:
         causes = [parent for step in steps for parent in step.parents if parent not in chosen]
         return chosen.union(list(dict.fromkeys(causes))[:_MOST_CAUSES])
 
+    def _with_partners(self, chosen: set[int]) -> set[int]:
+        """Add the outcome of each call and the call of each outcome, since they share a row."""
+        steps = self._seen.steps(chosen).values()
+        partners = (step.call or self._seen.outcome_of(step.sequence) for step in steps)
+        return chosen.union(filter(None, partners))
+
     def _rows(self) -> Iterator[Html]:
         graph, previous, day = _Graph(self._steps), 0, ""
         longest = 300 if len(self._shown) < 1000 else 80
@@ -75,20 +84,27 @@ class Timeline:
                 gap = tag("td", f"⋮ {counted(skipped, 'receipt')} not shown", colspan=6)
                 yield tag("tr.gap", graph.cell(None), gap)
             previous, step = sequence, self._steps.get(sequence)
-            found = [
-                tag("a.flag", f"⚑ {finding.code}", href=f"#{self._prefix}finding-{number}")
-                for number, finding in self._findings.get(sequence, ())
-            ]
+            if step and step.call:
+                continue  # shown in its call's row
+            flags = self._flags(sequence)
             if step is None:
                 said = "Not replayed, so nothing that it says is shown. "
-                cells = [tag("td", f"{sequence:,}"), tag("td", said, found, colspan=5)]
+                cells = [tag("td", f"{sequence:,}"), tag("td", said, flags, colspan=5)]
             else:
+                flags += self._flags(self._seen.outcome_of(sequence))
                 at = step.at[11:19] if step.at[:10] == day else f"{step.at[:10]} {step.at[11:19]}"
-                day, cells = step.at[:10], self._cells(step, at, found, longest)
-            kind = "flagged" if found else "denied" if step and step.denial else ""
+                day, cells = step.at[:10], self._cells(step, at, flags, longest)
+            kind = "flagged" if flags else "denied" if step and step.denial else ""
             yield tag(f"tr.{kind}", graph.cell(step), cells, id=f"{self._prefix}receipt-{sequence}")
 
-    def _cells(self, step: Step, at: str, found: list[Html], longest: int) -> list[Html]:
+    def _flags(self, sequence: int | None) -> list[Html]:
+        """Links to the findings about a receipt."""
+        return [
+            tag("a.flag", f"⚑ {finding.code}", href=f"#{self._prefix}finding-{number}")
+            for number, finding in self._findings.get(sequence or 0, ())
+        ]
+
+    def _cells(self, step: Step, at: str, flags: list[Html], longest: int) -> list[Html]:
         causes = [[", " * bool(n), self.link(p)] for n, p in enumerate(step.parents[:8])]
         detail = tag("span.quiet", text(step.detail, longest)) if step.detail else None
         return [
@@ -96,9 +112,22 @@ class Timeline:
             tag("td", at),
             tag("td", text(self._names.get(step.actor, step.actor[:20]), 64)),
             tag("td", text(step.what, longest), " ", detail),
-            tag("td", step.denial and tag("b.denial", f"✕ {step.denial}"), found),
+            tag("td", self._result(step, longest), flags),
             tag("td", causes, " …" * (len(step.parents) > 8)),
         ]
+
+    def _result(self, step: Step, longest: int) -> Html | None:
+        """The denial or the outcome. Links to the outcome's own receipt lead here."""
+        if step.denial:
+            return tag("b.denial", f"✕ {step.denial}")
+        if self._seen.lacks_outcome(step.sequence):
+            return tag("span.quiet", "no outcome recorded")
+        if (number := self._seen.outcome_of(step.sequence)) is None:
+            return None
+        outcome = self._steps[number]
+        reason = [": ", text(outcome.detail, longest)] if outcome.detail else None
+        where = tag("small", f"no. {number:,}")
+        return tag("span", outcome.what, reason, where, id=f"{self._prefix}receipt-{number}")
 
     def _overview(self) -> Html:
         """Where in the history the denials and findings lie."""
@@ -140,23 +169,33 @@ class Timeline:
 
 
 class _Graph:
-    """Causal links as lanes beside the rows. A cause keeps its lane down to its last effect."""
+    """Draws lines from causes to their effects, in lanes beside the rows.
+
+    A cause occupies its lane down to the row of its last effect.
+    """
 
     def __init__(self, steps: Mapping[int, Step]) -> None:
+        self._row_of = {sequence: step.call or sequence for sequence, step in steps.items()}
         self._last_effect = {
-            parent: sequence
+            cause: sequence
             for sequence in sorted(steps)
-            for parent in steps[sequence].parents
-            if parent in steps and parent < sequence
+            if not steps[sequence].call
+            for cause in self._causes(steps[sequence])
         }
         self._lanes: dict[int, int] = {}  # x, by cause
 
+    def _causes(self, step: Step) -> list[int]:
+        """The earlier rows that hold a step's parents."""
+        rows = (self._row_of.get(parent) for parent in step.parents)
+        return [row for row in rows if row and row < step.sequence]
+
     def cell(self, step: Step | None) -> Html:
+        """Draw the next row's piece of the graph. Call it in order, with None for a gap."""
         dot, drawn = (_LANES + 1) * _LANE_WIDTH + 4, []
         strokes = [
             f"M{x} {_DOT_Y - 8}q0 8 8 8H{dot}"
-            for parent in (step.parents if step else ())
-            if (x := self._lanes.get(parent))
+            for cause in (self._causes(step) if step else ())
+            if (x := self._lanes.get(cause))
         ]
         for cause, x in list(self._lanes.items()):
             ends = step is not None and self._last_effect[cause] == step.sequence
@@ -166,8 +205,8 @@ class _Graph:
         if step:
             free = set(range(_LANE_WIDTH, dot - _LANE_WIDTH, _LANE_WIDTH)) - {*self._lanes.values()}
             if step.sequence in self._last_effect and free:
-                # A link to the next row takes the nearest lane, which leaves room for long ones.
-                is_short = self._last_effect[step.sequence] == step.sequence + 1
+                # A short link takes the nearest lane, which leaves room for long ones.
+                is_short = self._last_effect[step.sequence] <= step.sequence + 2
                 x = self._lanes[step.sequence] = max(free) if is_short else min(free)
                 strokes.append(f"M{dot} {_DOT_Y}q0 9 -6 9H{x + 4}q-4 0 -4 5V999")
             drawn.append(tag("circle", cx=dot, cy=_DOT_Y, r=4))
@@ -176,4 +215,5 @@ class _Graph:
 
 
 def _ends(sequences: Sequence[int], most: int) -> list[int]:
+    """The first and last items, `most` in all."""
     return [*sequences[: most // 2], *sequences[-most // 2 :]]

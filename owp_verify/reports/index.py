@@ -1,0 +1,42 @@
+"""The list that opens a report on many inputs: dates, people and commits, in natural order."""
+
+import re
+from typing import NamedTuple
+
+from owp_verify.reports import story, wording
+from owp_verify.verdict import Report
+
+HEADINGS = ("Summary", "Ordered", "Decision", "Commit")
+
+
+class Entry(NamedTuple):
+    """What the index says about one input, in the order of HEADINGS. Unknown cells are empty."""
+
+    summary: str
+    ordered: str
+    decision: str
+    commit: str
+
+
+def entry_for(report: Report) -> Entry:
+    """Summarize one report. The decision is the latest one."""
+    ordered = decided = ""
+    if order := report.work_order:
+        name = story.ordered_by(report)
+        ordered = order.issued_at[:10] + (f" by {name}" if name else "")
+    if report.decisions:
+        last = report.decisions[-1]
+        name = wording.short_name(report, last.signer)
+        decided = f"{last.decision} {last.decided_at[:10]} by {name}"
+    commit = report.candidate.commit if report.candidate else None
+    return Entry(wording.gist(report), ordered, decided, (commit or "")[:12])
+
+
+def natural_order(name: str) -> list[str | tuple[int, str]]:
+    """A sort key that compares runs of digits as numbers, so job-2 comes before job-10."""
+    pieces = re.split("([0-9]+)", name)
+    # The pieces at odd positions are digits. Comparing lengths first avoids int()'s size limit.
+    return [
+        (len(piece.lstrip("0")), piece.lstrip("0")) if position % 2 else piece
+        for position, piece in enumerate(pieces)
+    ]
