@@ -1,4 +1,4 @@
-"""What the HTML report of a long job costs beside plain verification."""
+"""Measures the time, memory and size of a long job's HTML report, against plain verification."""
 
 import argparse
 import tempfile
@@ -11,6 +11,7 @@ ROUNDS = 3
 
 
 def main(receipts):
+    """Generate a job of this many receipts, and print the best of several rounds."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         generate(folder, receipts)

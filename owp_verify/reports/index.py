@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from owp_verify.reports import story, wording
-from owp_verify.verdict import Report
+from owp_verify.verdict import Claim, Report, Verdict
 
 HEADINGS = ("Summary", "Ordered", "Decision", "Commit")
 
@@ -28,6 +28,8 @@ def entry_for(report: Report) -> Entry:
         last = report.decisions[-1]
         name = wording.short_name(report, last.signer)
         decided = f"{last.decision} {last.decided_at[:10]} by {name}"
+        if last.decision == "accepted" and report.claims[Claim.ACCEPTED] is not Verdict.VERIFIED:
+            decided += " (not established)"
     commit = report.candidate.commit if report.candidate else None
     return Entry(wording.gist(report), ordered, decided, (commit or "")[:12])
 

@@ -76,11 +76,12 @@ def cautions(report: Report) -> Iterator[Template]:
         ordered = _time(order.issued_at, with_seconds=True)
         yield t"The order came after the work, which began on {began}. It is dated {ordered}."
     if candidate and candidate.changed_paths and history.began_at and not history.calls:
-        yield t"Files changed with no call recorded, so who changed them is not shown."
+        yield t"Files changed with no call recorded, so nothing shows who did it."
     retried = [check for check in report.checks if check.passed and check.failed_attempts]
     for check in retried[:_MOST_LISTED]:
         failures = _count(check.failed_attempts, "failed attempt")
-        yield t"The check {clipped(check.name, 100)} passed only after {failures} on the same tree."
+        name = clipped(check.name, 100)
+        yield t'Check "{name}" passed only after {failures} on the same tree.'
     if candidate and (untracked := candidate.passed_over):
         names = _paths(untracked, _MOST_LISTED)
         yield t"Not compared: {_count(len(untracked), 'untracked file')} in your folder: {names}"
@@ -145,17 +146,17 @@ def _order(report: Report, longest_text: int) -> Iterator[Line]:
 def _work(report: Report) -> Iterator[Line]:
     order, history, candidate = report.work_order, report.history, report.candidate
     if history.began_at:
-        level = f"{history.level} " if history.calls and history.level else ""
-        calls = _count(history.calls, f"{level}tool call")
+        level = f" (level: {history.level})" if history.level else ""
+        calls = Template(f"{counted(history.calls, 'call')} made, {history.denied:,} denied{level}")
         ended = t"ended {_time(history.closed_at)}" if history.closed_at else t"not closed"
-        yield Line("Work", calls + Template(f", {history.denied:,} denied; ") + ended)
+        yield Line("Work", t"{calls}; {ended}")
     elif history.receipts:
         receipts = _count(history.receipts, "receipt")
         yield Line("Work", receipts + Template(f", {history.denied:,} denied"))
     if order:
         roots = t"{_paths(order.write_roots, 5)}" if order.write_roots else t"nothing"
         if candidate and candidate.changed_paths:
-            yield Line("Changed", t"{_paths(candidate.changed_paths, 5)} (may write {roots})")
+            yield Line("Changed", t"{_paths(candidate.changed_paths, 5)} (permitted: {roots})")
         else:
             yield Line("May write", roots)
 

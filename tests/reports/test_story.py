@@ -103,6 +103,12 @@ def test_index_has_dates_people_and_commits_in_natural_order(render, save, key):
         assert re.findall(r"job-(\d+)", words(written, form))[:3] == ["1", "2", "10"]
 
 
+def test_index_does_not_pass_off_an_untrusted_acceptance(render, save):
+    job = OpenJob().accepted()
+    shown = render(save(job), save(job), "--key", job.keys["agent"].id)[1]["text"]
+    assert shown.count("by acceptor (not established)") == 2
+
+
 def test_colour_changes_no_word_and_reads_no_markup(save, key):
     job = OpenJob(objective="[red]x[/red] :smile: \x1b[2J").start().check(1).close()
     report = verify(save(job), keys=[key])

@@ -13,6 +13,7 @@ from owp_verify.reports.html.timeline import Timeline
 from owp_verify.reports.line_diff import Differ
 from owp_verify.reports.wording import MASKED, counted
 
+_ORDINARY_FILE = "100644"  # git's mode
 _MOST_FILES = 300
 _MOST_LINES = 1000  # of one diff
 _PREVIEW_LINES = 40
@@ -68,8 +69,10 @@ class Files:
     def _change(self, path: str, old: Listed | None, new: Listed | None) -> Html:
         if old and new:
             how = "modified" if old.mode == new.mode else f"mode {old.mode} → {new.mode}"
+        elif new:
+            how = "added" if new.mode == _ORDINARY_FILE else f"added, mode {new.mode}"
         else:
-            how = f"added, mode {new.mode}" if new else "deleted"
+            how = "deleted"
         before, after = (self._content(file) for file in (old, new))
         if old and new and old.sha256 == new.sha256:
             body = None
