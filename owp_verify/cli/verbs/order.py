@@ -15,9 +15,10 @@ from owp_verify.cli.job_options import (
     amounts,
 )
 from owp_verify.git.repository import is_repository, open_repository
+from owp_verify.producer.job import Job
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
 from owp_verify.producer.orders.terms import absent_roots
-from owp_verify.producer.steps.start import start_job
+from owp_verify.producer.steps.start import relocate_job, start_job
 from owp_verify.reports.escaping import escape
 
 
@@ -69,6 +70,13 @@ def order_command(
         bool,
         Option("--record-content", description="Carry arguments and outputs, not just digests."),
     ] = False,
+    allow_secret: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY",
+            description="Let a false alarm of the secret scan stay, such as checks[1].command.",
+        ),
+    ] = None,
     output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "work-order.toml",
     force: Force = False,
 ) -> None:
@@ -91,6 +99,7 @@ def order_command(
         "base": base,
         "deadline": deadline,
         "record_content": record_content,
+        "allow_secrets": allow_secret,
     }
     members = {name: value for name, value in given.items() if value}
     draft = draft_order(workspace, keys, objective, check or (), **members)
@@ -99,7 +108,7 @@ def order_command(
     if control:
         draft.checks[0].control = ControlDraft(revert=control)
     if draft.base and not _has_commit(Path(draft.workspace), draft.base):
-        raise UsageError(f"--base {draft.base} is no commit in {workspace}")
+        raise UsageError(f"--base {draft.base} is not a commit in {workspace}")
     absent = absent_roots(Path(workspace), [*(write or ()), *(read or ()), *(control or ())])
     write_order_file(draft, output, overwrite=force)
     print(escape(f"Wrote {output}; `owp-bundle start` signs it."))
@@ -121,21 +130,33 @@ def _has_commit(root: Path, revision: str) -> bool:
 def start_command(
     *,
     work_order: Annotated[
-        str, Argument(metavar="WORK_ORDER", description="The TOML file that `order` wrote.")
-    ],
+        str | None, Argument(metavar="WORK_ORDER", description="The TOML file that `order` wrote.")
+    ] = None,
     job: JobFolder,
     keys: KeyFolder,
     grants: Annotated[
         bool,
         Option("--grants/--no-grants", description="Give each developer a grant named after it."),
     ] = True,
+    relocate: Annotated[
+        str | None,
+        Option(metavar="FOLDER", description="Start nothing; say where JOB's workspace is now."),
+    ] = None,
 ) -> None:
     """Sign a work order as its Maintainer, and start its job.
 
     \b
     Examples:
       owp-bundle start work-order.toml --job job --keys keys
+      owp-bundle start --relocate renamed-repo --job job --keys keys
     """
+    if relocate is not None and work_order is None:
+        with Job(job) as moved:
+            relocate_job(moved, relocate, keys)
+            print(escape(f"{job} now works in {moved.workspace}"))
+        return
+    if work_order is None or relocate is not None:
+        raise UsageError("name either a WORK_ORDER to start, or a folder with --relocate")
     with start_job(work_order, job, keys, grants=grants) as started:
         base = started.order.base.commit or "the files as they stand, which are no commit"
         print(escape(f"Started {job} in {started.workspace}"))

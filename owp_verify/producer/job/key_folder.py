@@ -23,6 +23,9 @@ lazy from owp_verify.producer.job.store import is_job
 
 TRUST_FILE = "trust.toml"
 _PARTY = re.compile(f"({'|'.join(ROLES)})(?:-[A-Za-z0-9._-]{{1,50}})?")
+_SPECIAL_SSH_TYPE = re.compile(
+    rb"(?:(?P<certificate>-cert-v01)|\bsk-[a-z0-9-]+?(?<!-cert-v01))@openssh\.com\s+AAAA"
+)
 # An empty file with this suffix marks a party from before its key is made until the trust file
 # lists it. After a crash or a full disk, the next run finishes the marked parties.
 _UNFINISHED = ".unfinished"
@@ -57,7 +60,12 @@ def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
     """Use an existing key for a party. A private key is linked to, and never copied."""
     folder, key_file = Path(folder), Path(key_file)
     with key_file.open("rb") as file:
-        is_private = b"PRIVATE KEY" in file.read(4096)
+        head = file.read(4096)
+    # Both hold an Ed25519 key, which would be taken without the terms that come with it.
+    if special := _SPECIAL_SSH_TYPE.search(head):
+        kind = "an SSH certificate" if special["certificate"] else "a FIDO security key"
+        raise UsageError(f"{key_file} is {kind}; only plain Ed25519 keys sign this evidence")
+    is_private = b"PRIVATE KEY" in head
     public_key = load_signer(key_file).public_key if is_private else public_key_in(key_file)
     if party in _finish_marked(folder, None) and public_keys(folder)[party] == public_key:
         return

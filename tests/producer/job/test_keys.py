@@ -1,3 +1,4 @@
+import base64
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from bundle_format.signatures.public_keys import resolve_key
 from owp_verify import UsageError
-from owp_verify.producer.recording import draft_order, load_signer, make_keys, start_job
+from owp_verify.producer.recording import adopt_key, draft_order, load_signer, make_keys, start_job
 from owp_verify.trust.trust_file import read_trust_file
 from tests.support.recording import new_job, new_repository, write
 
@@ -106,3 +107,32 @@ def test_keys_stay_out_of_the_workspace_and_the_job(tmp_path):
     for path in made.keys.glob("*.key"):
         seed = forms.load_pem_private_key(path.read_bytes(), None).private_bytes_raw()
         assert seed not in kept and path.read_bytes().splitlines()[1] not in kept
+
+
+def ssh_fields(*fields):
+    return b"".join(len(field).to_bytes(4) + field for field in fields)
+
+
+def test_other_kinds_of_ssh_key_are_refused_by_name(tmp_path):
+    def keygen(*arguments):
+        subprocess.run(["ssh-keygen", "-q", *arguments], cwd=tmp_path, check=True)
+
+    keygen("-t", "ed25519", "-f", "plain", "-N", "")
+    keygen("-s", "plain", "-I", "test", "plain.pub")
+    keygen("-t", "ed25519", "-f", "chacha", "-N", "words", "-Z", "chacha20-poly1305@openssh.com")
+    kind, key = b"sk-ssh-ed25519@openssh.com", load_signer(tmp_path / "plain").public_key
+    public = ssh_fields(kind, key, b"ssh:")
+    (tmp_path / "fido.pub").write_bytes(kind + b" " + base64.b64encode(public))
+    body = b"openssh-key-v1\0" + ssh_fields(b"none", b"none", b"") + (1).to_bytes(4)
+    frame = b"-----%b OPENSSH PRIVATE KEY-----\n"
+    armored = base64.encodebytes(body + ssh_fields(public))
+    (tmp_path / "fido").write_bytes(frame % b"BEGIN" + armored + frame % b"END")
+    for name, cause in {
+        "plain-cert.pub": "SSH certificate",
+        "fido.pub": "FIDO",
+        "fido": "FIDO",
+        "chacha": "chacha20-poly1305.*ssh-keygen -p",
+    }.items():
+        with pytest.raises(UsageError, match=cause):
+            adopt_key(tmp_path / "keys", "acceptor", tmp_path / name)
+    assert not (tmp_path / "keys").exists()
