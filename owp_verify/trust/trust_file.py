@@ -1,79 +1,144 @@
-"""The trust file: the caller's keys as TOML, with names, periods, revocations and time roots."""
+"""The trust file: the caller's keys and timestamp authorities, as TOML."""
 
-import tomllib
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 lazy from cryptography import x509
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.signatures.public_keys import resolve_key
+from bundle_format.toml_files import (
+    BadValue,
+    Mistake,
+    Mistakes,
+    TomlFormat,
+    key_of,
+    one_of,
+    read_toml,
+    with_format,
+)
 from owp_verify.trust.keys import ROLES, Authority, Trust, TrustedKey
 
-_DAY_END = time(23, 59, 59)
+DAY_END = time(23, 59, 59)
 _ROOT_FILE_BYTES = 1 << 20
 _TRUST_FILE_BYTES = 64 << 20
-_KEY_STARTS = (b"-----BEGIN", b"ssh-")
-_SHAPE = "a key is a [[keys]] with `role` and `key`, a time root an [[authorities]] with `root`"
+_DATE_FIX = "write it as 2027-01-31 or 2027-01-31T12:00:00Z"
+
+# A TOML date or time, or text that `parse_time` reads. A schema sees all of these as text.
+TypedTime = Annotated[Any, with_format("date-or-time", type="string")]
+TypedRole = Annotated[str, one_of(ROLES)]
+TypedKey = Annotated[str, with_format("public-key")]
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
-    key: str
-    role: str | None = None
+class KeyEntry(msgspec.Struct, forbid_unknown_fields=True):
+    """A key that is trusted in a role, or that is revoked."""
+
+    key: TypedKey
+    role: TypedRole | None = None
     name: str | None = None
-    valid_from: Any = None
-    valid_until: Any = None
-    revoked_at: Any = None
+    valid_from: TypedTime = None
+    valid_until: TypedTime = None
+    revoked_at: TypedTime = None
 
 
-class _AuthorityEntry(msgspec.Struct, forbid_unknown_fields=True):
-    root: str
+class AuthorityEntry(msgspec.Struct, forbid_unknown_fields=True):
+    """A timestamp authority that is trusted."""
+
+    root: Annotated[str, with_format("certificate")]
     name: str | None = None
+    valid_from: TypedTime = None
+    valid_until: TypedTime = None
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
-    keys: list[_Entry] = []
-    authorities: list[_AuthorityEntry] = []
-    at: Any = None
+class TrustFile(msgspec.Struct, forbid_unknown_fields=True):
+    """The keys and timestamp authorities that the person who verifies trusts."""
+
+    keys: list[KeyEntry] = []
+    authorities: list[AuthorityEntry] = []
+    at: TypedTime = None
 
 
-def read_trust_file(path: str | PathLike[str]) -> Trust:
-    path, raw = Path(path), b""
+TRUST_FILE_FORMAT = TomlFormat(
+    "trust-file",
+    TrustFile,
+    fixes={
+        "keys": "write each as a [[keys]] table with `role` and `key`",
+        "authorities": "write each as an [[authorities]] table with `root`",
+        "key": "give the public key, its id, or the path of its .pub file, in quotes",
+        "role": f"write one of {', '.join(ROLES)}",
+        "name": "give any text in quotes",
+        "root": "give the certificate in PEM, or the path of its file, in quotes",
+        **dict.fromkeys(("at", "valid_from", "valid_until", "revoked_at"), _DATE_FIX),
+    },
+    meanings={
+        "at": 'The present time, against which periods are checked. It can be "now".',
+        "role": "What the key is trusted for. Only a revoked key needs none.",
+        "name": "What reports call it.",
+        "valid_from": "The start of its period.",
+        "valid_until": "The end of its period. A date includes that whole day, in UTC.",
+        "revoked_at": "When the key was revoked.",
+    },
+)
+
+
+def read_trust_file(path: PathName) -> Trust:
+    """Read a trust file. Paths in it start at its own folder.
+
+    Raises UsageError with all of its mistakes.
+    """
+    path = Path(path)
+    table = read_toml(path, "trust file", _TRUST_FILE_BYTES)
     try:
-        with path.open("rb") as opened:
-            raw = opened.read(_TRUST_FILE_BYTES + 1)
-        if len(raw) > _TRUST_FILE_BYTES:
-            raise ValueError("it is too large for a trust file")
-        file = msgspec.convert(tomllib.loads(raw.decode("utf-8-sig")), _File)
-    except OSError as error:
-        raise UsageError(f"cannot read the trust file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        advice = "pass a key file with --key" if raw.startswith(_KEY_STARTS) else _SHAPE
-        raise UsageError(f"{path}: {error}; {advice}") from None
+        file = msgspec.convert(table, TrustFile)
+        trust = Trust(
+            tuple(_trusted_key(entry, path.parent) for entry in file.keys),
+            _time(file.at, DAY_END),
+            tuple(_authority(entry, path.parent) for entry in file.authorities),
+        )
+    except (msgspec.ValidationError, BadValue) as error:
+        checks = {
+            "date-or-time": _time,
+            "public-key": lambda given: read_key(str(given), path.parent),
+            "certificate": lambda given: _roots(str(given), path.parent),
+        }
+        found = [*TRUST_FILE_FORMAT.mistakes(table, checks), *_conflicts(table)]
+        raise Mistakes(path, found or [Mistake("it", "is not valid", str(error))]) from None
+    if conflicts := list(_conflicts(table)):
+        raise Mistakes(path, conflicts)
     if not (file.keys or file.authorities):
-        raise UsageError(f"{path} lists no key; {_SHAPE}")
-    keys = []
-    for number, entry in enumerate(file.keys, 1):
-        try:
-            keys.append(_trusted_key(entry, path.parent))
-        except UsageError as error:
-            raise UsageError(f"{path}, key {number}: {error}") from None
-    authorities = tuple(_authority(entry, path) for entry in file.authorities)
-    return Trust(tuple(keys), parse_present(file.at, f"{path}: at"), authorities)
+        raise UsageError(f"{path} lists no key; {TRUST_FILE_FORMAT.fixes['keys']}")
+    return trust
+
+
+def read_key(given: str, folder: Path) -> tuple[str, bytes | None]:
+    """Do as `resolve_key` does, for a key in a TOML file. Raises BadValue."""
+    try:
+        return resolve_key(given, folder)
+    except UsageError as error:
+        raise BadValue(f"is not a usable key ({error})") from None
 
 
 def parse_present(given: object, what: str) -> str | None:
-    """A bare date stands for its end, which is the reading that trusts least."""
-    return parse_time(given, what, day_time=_DAY_END)
+    """Read the caller's present time. A date stands for its end, which trusts the fewest keys."""
+    return parse_time(given, what, day_time=DAY_END)
 
 
 def parse_time(given: object, what: str, day_time: time = time.min) -> str | None:
-    """A TOML date, a time with a zone, ISO text of either, or "now". A date is a day in UTC."""
+    """Read a TOML date, a time with a zone, ISO text of either, or "now", as a record states it.
+
+    A date stands for `day_time` on that day in UTC. `what` names the value in a message.
+    """
+    try:
+        return _time(given, day_time)
+    except BadValue as error:
+        raise BadValue(f"{what} {error.problem}".strip(), error.fix) from None
+
+
+def _time(given: object, day_time: time = time.min) -> str | None:
     if given is None:
         return None
     if isinstance(given, str):
@@ -85,49 +150,70 @@ def parse_time(given: object, what: str, day_time: time = time.min) -> str | Non
             pass
     if isinstance(given, datetime):
         if given.tzinfo is None:
-            raise UsageError(f"{what} has no time zone; end it with Z or an offset")
+            raise BadValue("has no time zone", "end it with Z or an offset")
     elif isinstance(given, date):
         given = datetime.combine(given, day_time, UTC)
     else:
-        raise UsageError(f"{what} is not a date; write it as 2027-01-31 or 2027-01-31T12:00:00Z")
+        raise BadValue("is not a date", _DATE_FIX)
     try:
         return given.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
     except OverflowError:
-        raise UsageError(f"{what} is out of range") from None
+        raise BadValue("is out of range") from None
 
 
-def _trusted_key(entry: _Entry, folder: Path) -> TrustedKey:
-    role = None if entry.role is None else entry.role.strip().lower()
-    if role not in ROLES and not (role is None and entry.revoked_at):
-        raise UsageError(f"`role` must be one of {', '.join(ROLES)}")
-    key_id, public_key = resolve_key(entry.key, folder)
-    key = TrustedKey(
-        role=role,
+def _conflicts(table: dict[str, Any]) -> Iterator[Mistake]:
+    """Yield the mistakes that involve two keys of one entry. The file may have others too."""
+    for kind in ("keys", "authorities"):
+        entries = table.get(kind)
+        for number, entry in enumerate(entries if isinstance(entries, list) else ()):
+            if not isinstance(entry, dict):
+                continue
+            if kind == "keys" and not entry.keys() & {"role", "revoked_at"}:
+                yield TRUST_FILE_FORMAT.mistake(key_of([kind, number, "role"]), "is missing")
+            try:
+                start, end = (
+                    _time(entry.get("valid_from")),
+                    _time(entry.get("valid_until"), DAY_END),
+                )
+            except BadValue:
+                continue  # the schema's check reports it
+            if start and end and start > end:
+                key = key_of([kind, number, "valid_from"])
+                yield Mistake(key, "is after valid_until", "correct one of the two")
+
+
+def _trusted_key(entry: KeyEntry, folder: Path) -> TrustedKey:
+    key_id, public_key = read_key(entry.key, folder)
+    return TrustedKey(
+        role=entry.role and entry.role.strip().lower(),
         key_id=key_id,
         public_key=public_key,
         name=entry.name,
-        valid_from=parse_time(entry.valid_from, "valid_from"),
-        valid_until=parse_time(entry.valid_until, "valid_until", day_time=_DAY_END),
-        revoked_at=parse_time(entry.revoked_at, "revoked_at"),
+        valid_from=_time(entry.valid_from),
+        valid_until=_time(entry.valid_until, DAY_END),
+        revoked_at=_time(entry.revoked_at),
     )
-    if key.valid_from and key.valid_until and key.valid_from > key.valid_until:
-        raise UsageError("valid_from is after valid_until")
-    return key
 
 
-def _authority(entry: _AuthorityEntry, trust_file: Path) -> Authority:
+def _authority(entry: AuthorityEntry, folder: Path) -> Authority:
+    roots, subject = _roots(entry.root, folder)
+    return Authority(
+        entry.name or subject, roots, _time(entry.valid_from), _time(entry.valid_until, DAY_END)
+    )
 
-    where = f"{trust_file}, authority {entry.name or entry.root[:80].strip()}"
+
+def _roots(given: str, folder: Path) -> tuple[bytes, str]:
+    """Return the PEM certificates that `given` spells out or names, and the first one's subject."""
     try:
-        if "-----BEGIN" in entry.root:
-            roots = entry.root.encode()
+        if "-----BEGIN" in given:
+            roots = given.encode()
         else:
-            with (trust_file.parent / entry.root).expanduser().open("rb") as file:
+            with (folder / given).expanduser().open("rb") as file:
                 roots = file.read(_ROOT_FILE_BYTES)
-        subject = x509.load_pem_x509_certificates(roots)[0].subject.rfc4514_string()
+        return roots, x509.load_pem_x509_certificates(roots)[0].subject.rfc4514_string()
     except OSError as error:
-        raise UsageError(f"{where}: cannot read {error.filename}: {error.strerror}") from None
+        raise BadValue(f"is not usable (cannot read {error.filename}: {error.strerror})") from None
     except ValueError, RuntimeError, x509.InvalidVersion:
-        advice = "`openssl x509 -in FILE` writes one"
-        raise UsageError(f"{where}: `root` is no certificate in PEM; {advice}") from None
-    return Authority(entry.name or subject, roots)
+        raise BadValue(
+            "holds no certificate in PEM", "`openssl x509 -in FILE` writes one"
+        ) from None

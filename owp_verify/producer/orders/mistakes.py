@@ -1,14 +1,10 @@
-"""A mistake in a work order, told by its key and its fix."""
+"""What each key of a work order means, and how to fix a mistake in it."""
 
-import re
-from difflib import get_close_matches
-
-import msgspec
-
-from bundle_format.errors import UsageError
-from owp_verify.producer.orders import draft
+from bundle_format.toml_files import Mistakes, TomlFormat
+from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.trust.keys import ROLES
 
+TABLES = ("parties", "quotas", "checks", "documents", "slots")
 _ROOTS = 'list folders or files, as in ["src", "README.md"]; "." is the whole tree'
 _TOOLS = 'list names, each with at most one * at its end, as in ["Read", "mcp__github__*"]'
 _NUMBER = "write a whole number, without quotes"
@@ -31,6 +27,8 @@ _FIXES = {
     "content": "give the file's text in quotes, up to 65,536 characters",
     "sha256": "give the 64 hexadecimal digits of the document's SHA-256",
     "extensions": 'list them, as in [".md", ".txt"]',
+    "allow_secrets": 'list keys, as in ["checks[1].command"]',
+    **{name: f"write each as a [[{name}]] table, up to 256 of them" for name in TABLES},
     **dict.fromkeys(("read_roots", "write_roots", "roots", "revert"), _ROOTS),
     **dict.fromkeys(("--read", "--write", "--withhold"), "name a folder or file, as in src"),
     **dict.fromkeys(("tools", "approval_tools"), _TOOLS),
@@ -38,45 +36,31 @@ _FIXES = {
     **dict.fromkeys(("verifiers", "max_items"), f"{_NUMBER}, from 1 up"),
     **dict.fromkeys(("record_content", "fresh", "text"), _SWITCH),
 }
-_TABLES: dict[str, type[msgspec.Struct]] = {
-    "": draft.OrderDraft,
-    "parties": draft.PartyDraft,
-    "quotas": draft.QuotaDraft,
-    "checks": draft.CheckDraft,
-    "control": draft.ControlDraft,
-    "replace": draft.ReplacementDraft,
-    "documents": draft.DocumentDraft,
-    "slots": draft.SlotDraft,
+# In the order in which `order` writes the keys, each under its comment.
+_MEANINGS = {
+    "objective": "What is to be done.",
+    "workspace": "The git repository or plain folder in which it is done, from this file's folder.",
+    "repository": "A label for reports.",
+    "base": "The revision to start from. By default, the files as they are at the start.",
+    "deadline": "No call is allowed after this.",
+    "level": 'The weakest record of a call that counts: "signed" by the agent, "observed" by the\n'
+    'Sidecar, or "imported" from a log.',
+    "record_content": "Whether the bundle carries arguments and outputs, or only salted digests.",
+    "tools": "The tools that may be called. A * at the end of a name stands for any rest.",
+    "approval_tools": "Each call of these waits for the Maintainer's `owp-bundle approve`.",
+    "read_roots": 'What may be read: folders or files, "." for the whole tree, or absolute paths.',
+    "write_roots": "What may be written. A candidate that differs anywhere else is refuted.",
+    "allow_secrets": 'Where a false alarm of the secret scan may stay, as in "checks[1].command".',
+    "parties": "Who holds which role. Developers and verifiers may be several.",
+    "quotas": "Each allowed call of a matching tool costs one. The developers get equal shares.",
+    "checks": "What must pass, before how many distinct Verifiers. Under its control,\n"
+    "which takes roots back to the base or replaces files, the check must fail.",
+    "documents": "What the agent reads: fresh for each use, no older than an age, or pinned.",
+    "slots": "What may be handed to a worker. `max_bytes` is for each item; `text` demands UTF-8.",
 }
+ORDER_FORMAT = TomlFormat("work-order-file", OrderDraft, _FIXES, _MEANINGS)
 
 
-def mistake(source: str, key: str, problem: str, fix: str | None = None) -> UsageError:
-    """`key` counts from 0, as in `checks[0].name`; people count from 1."""
-    name = _last_name(key)
-    fix = fix or _FIXES.get(name) or f"write each as a [[{name}]] table, up to 256 of them"
-    shown = re.sub(r"\[(\d+)\]", lambda index: f"[{int(index[1]) + 1}]", key)
-    return UsageError(f"{source}: {shown} {problem}; {fix}")
-
-
-def explained(source: str, error: msgspec.ValidationError) -> UsageError:
-    said, _, place = str(error).partition(" - at `$.")
-    key = place.removesuffix("`")
-    if member := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", said):
-        whole = f"{key}.{member[2]}".lstrip(".")
-        if member[1] == "missing required":
-            return mistake(source, whole, "is missing")
-        return mistake(source, whole, "is no key here", _instead_of(member[2], _last_name(key)))
-    return mistake(source, key, "is not valid")
-
-
-def _instead_of(unknown: str, table: str) -> str:
-    known = _TABLES[table].__struct_fields__
-    if table and unknown in draft.OrderDraft.__struct_fields__:
-        return "move it above the first [[table]]"
-    if close := get_close_matches(unknown.lower(), known, 1):
-        return f"did you mean {close[0]}?"
-    return f"the keys are {', '.join(known)}"
-
-
-def _last_name(key: str) -> str:
-    return key.rpartition(".")[2].partition("[")[0]
+def mistake(source: str, key: str, problem: str, fix: str | None = None) -> Mistakes:
+    """Make the error for one mistake. The fix is by default the usual one for `key`."""
+    return Mistakes(source, [ORDER_FORMAT.mistake(key, problem, fix)])

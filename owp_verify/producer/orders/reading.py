@@ -1,42 +1,45 @@
 """Reading a work order's TOML file."""
 
 import os
-import tomllib
 from pathlib import Path
 
 import msgspec
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName
 from bundle_format.limits import DEFAULT_LIMITS
+from bundle_format.toml_files import BadValue, Mistake, Mistakes, read_toml
 from bundle_format.values import to_base64url
-from owp_verify.options import PathName
-from owp_verify.producer.job.key_folder import public_key_in
 from owp_verify.producer.orders.draft import OrderDraft
-from owp_verify.producer.orders.mistakes import explained, mistake
+from owp_verify.producer.orders.terms import mistakes_in
+from owp_verify.trust.trust_file import read_key
 
 
 def read_order_file(path: PathName) -> OrderDraft:
-    """Paths of the workspace and of keys are taken from the file's own folder."""
+    """Read a work order as a draft. The paths of its workspace and keys start at its own folder.
+
+    If it cannot be read as one, raises UsageError with all of its mistakes.
+    """
     path = Path(path)
     try:
-        with path.open("rb") as file:
-            raw = file.read(DEFAULT_LIMITS.record_bytes + 1)
-        DEFAULT_LIMITS.enforce("record_bytes", len(raw), str(path))
-        draft = msgspec.convert(tomllib.loads(raw.decode("utf-8-sig")), OrderDraft)
-    except OSError as error:
-        problem = f"cannot read the work order {path}: {error.strerror}"
-        raise UsageError(f"{problem}; `owp-bundle order` writes one") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8; TOML has to be saved as UTF-8") from None
-    except msgspec.ValidationError as error:
-        raise explained(str(path), error) from None
-    except (ValueError, RecursionError) as error:
-        fix = "text goes in straight quotes, with any backslash doubled"
-        raise UsageError(f"{path} is not valid TOML: {error}; {fix}") from None
-    draft.workspace = str(path.parent / os.path.expanduser(draft.workspace))
-    for number, party in enumerate(draft.parties):
-        try:
-            party.key = to_base64url(public_key_in(party.key, path.parent))
-        except UsageError as error:
-            raise mistake(str(path), f"parties[{number}].key", f"is no key ({error})") from None
+        table = read_toml(path, "work order", DEFAULT_LIMITS.record_bytes)
+    except UsageError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            raise UsageError(f"{error}; `owp-bundle order` writes one") from None
+        raise
+    if isinstance(workspace := table.get("workspace"), str):
+        table["workspace"] = str(path.parent / os.path.expanduser(workspace))
+
+    def public_key(given: object) -> str:
+        if (key := read_key(str(given), path.parent)[1]) is None:
+            raise BadValue("is only a key id")
+        return to_base64url(key)
+
+    try:
+        draft = msgspec.convert(table, OrderDraft)
+        for party in draft.parties:
+            party.key = public_key(party.key)
+    except (msgspec.ValidationError, BadValue) as error:
+        found = mistakes_in(table, {"public-key": public_key})
+        raise Mistakes(path, found or [Mistake("it", "is not valid", str(error))]) from None
     return draft

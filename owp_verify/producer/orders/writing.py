@@ -1,42 +1,27 @@
 """Writing a draft as a TOML file that explains itself."""
 
-import json
 import os
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
+lazy import tomlkit
 
-from owp_verify.options import PathName
+import bundle_format
+from bundle_format.files import PathName
 from owp_verify.producer.job.files import new_file
 from owp_verify.producer.orders.draft import OrderDraft
+from owp_verify.producer.orders.mistakes import ORDER_FORMAT, TABLES
 from owp_verify.producer.orders.terms import unsigned_order
 
-_HEADER = """\
+_SCHEMA = Path(bundle_format.__file__).absolute().with_name("schemas") / "work-order-file.json"
+_HEADER = f"""\
+#:schema {_SCHEMA.as_uri()}
 # A work order. Edit it, then sign it and begin: owp-bundle start FILE --job JOB --keys KEYS
 # All of it but `workspace` goes into every bundle, and none of it can change after the start.
 """
-_COMMENTS = {
-    "objective": "What is to be done.",
-    "workspace": "The git repository or plain folder in which it is done, from this file's folder.",
-    "repository": "A label for reports.",
-    "base": "The revision to start from. By default, the files as they are at the start.",
-    "deadline": "No call is allowed after this.",
-    "level": 'The weakest record of a call that counts: "signed" by the agent, "observed" by the\n'
-    'Sidecar, or "imported" from a log.',
-    "record_content": "Whether the bundle carries arguments and outputs, or only salted digests.",
-    "tools": "The tools that may be called. A * at the end of a name stands for any rest.",
-    "approval_tools": "Each call of these waits for the Maintainer's `owp-bundle approve`.",
-    "read_roots": 'What may be read: folders or files, "." for the whole tree, or absolute paths.',
-    "write_roots": "What may be written. A candidate that differs anywhere else is refuted.",
-    "parties": "Who holds which role. Developers and verifiers may be several.",
-    "quotas": "Each allowed call of a matching tool costs one. The developers get equal shares.",
-    "checks": "What must pass, before how many distinct Verifiers. Under its control,\n"
-    "which takes roots back to the base or replaces files, the check must fail.",
-    "documents": "What the agent reads: fresh for each use, no older than an age, or pinned.",
-    "slots": "What may be handed to a worker. `max_bytes` is for each item; `text` demands UTF-8.",
-}
 _EXAMPLES: dict[str, Any] = {
     "repository": "example/project",
     "base": "main",
@@ -53,26 +38,25 @@ _EXAMPLES: dict[str, Any] = {
         "text": True,
     },
 }
-_TABLES = ("parties", "quotas", "checks", "documents", "slots")
 
 
 def write_order_file(draft: OrderDraft, path: PathName, *, overwrite: bool = False) -> None:
-    """Refuses a draft that could not be signed as it is."""
+    """Write a draft as commented TOML. A draft that could not be signed as it is is refused."""
     order = unsigned_order(draft)
     members = msgspec.to_builtins(draft) | {
         "workspace": os.path.relpath(Path(draft.workspace).resolve(), Path(path).resolve().parent),
-        "deadline": order.deadline,
+        "deadline": datetime.fromisoformat(order.deadline),
         "read_roots": order.read_roots,
         "write_roots": order.write_roots,
     }
-    sections = ["\n".join(_section(name, members[name])) + "\n" for name in _COMMENTS]
+    sections = ["\n".join(_section(name, members[name])) + "\n" for name in ORDER_FORMAT.meanings]
     with new_file(Path(path), overwrite=overwrite) as file:
         file.write("\n".join([_HEADER, *sections]).encode(errors="backslashreplace"))
 
 
 def _section(name: str, value: Any) -> Iterator[str]:
-    yield from (f"# {line}" for line in _COMMENTS[name].splitlines())
-    if name not in _TABLES:
+    yield from (f"# {line}" for line in ORDER_FORMAT.meanings[name].splitlines())
+    if name not in TABLES:
         yield _line(name, value)
     elif value:
         yield "\n\n".join("\n".join(_table(name, table)) for table in value)
@@ -88,13 +72,17 @@ def _table(name: str, table: dict[str, Any]) -> Iterator[str]:
 def _line(name: str, value: Any) -> str:
     if value is None:
         return f"# {_line(name, _EXAMPLES[name])}"
-    return f"{name} = {value if name == 'deadline' else _value(value)}"
+    return f"{name} = {tomlkit.item(_inline(value)).as_string()}"
 
 
-def _value(value: Any) -> str:
+def _inline(value: Any) -> Any:
+    """Make tomlkit write a table on one line, since a [header] would capture the keys after it."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{name} = {_value(item)}" for name, item in value.items()) + " }"
+        table = tomlkit.inline_table()
+        table.update({name: _inline(item) for name, item in value.items()})
+        return table
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    # JSON spells these scalars as TOML does, but for DEL, which TOML wants escaped.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return value

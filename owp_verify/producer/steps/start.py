@@ -77,7 +77,7 @@ def start_job(
                 if workspace.git and not draft.base:
                     job.store.set(UNNAMED_BASE_SETTING, b"yes")
                 if draft.allow_secrets:
-                    allowances.remember(job, ["work-order.json"])
+                    _allow_false_alarms(job, draft)
                 if manager:
                     _grant_shares(job, manager)
             publish_ledger(unfinished, folder)
@@ -152,6 +152,15 @@ def _keep_base(job: Job, workspace: Workspace, base: Snapshot, not_in_git: list[
     for entry in map(base.entries.__getitem__, not_in_git):
         if entry.mode != SUBMODULE_MODE and covers(job.order.write_roots, entry.path):
             job.add_part(Contents(KEPT_ROLE, entry.path, content_on_disk(workspace.root, entry)))
+
+
+def _allow_false_alarms(job: Job, draft: OrderDraft) -> None:
+    """Let the parts that hold the work order's allowed text into the job's bundles."""
+    parts = ["work-order.json"]
+    if any(key.strip().startswith("checks") for key in draft.allow_secrets):
+        # A result repeats its check's command. All other text in a receipt was masked or refused.
+        parts.append("receipts/*")
+    allowances.remember(job, parts)
 
 
 def _grant_shares(job: Job, manager: Signer) -> None:
