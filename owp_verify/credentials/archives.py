@@ -1,29 +1,43 @@
-"""Content as it stands, and then whatever is compressed inside it."""
+"""Opening compressed content and archives for the scan, within the limits."""
 
 import lzma
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from compression import zstd
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
 from typing import IO, Any
 
 from bundle_format.archive import compression
+from bundle_format.archive.containers import Stream, open_zip
+from bundle_format.archive.tar_header import starts_a_tar
 from bundle_format.errors import FormatError
 from bundle_format.limits import CHUNK_BYTES, Limits
 
-Layer = tuple[tuple[str, ...], Iterable[bytes]]
+type Layer = tuple[tuple[str, ...], Iterable[bytes]]
 # A name, a function that reads the content, and whether the archive holds that uncompressed.
-_Member = tuple[str, Callable[[int], bytes], bool]
+type _Member = tuple[str, Callable[[int], bytes], bool]
 
-_HEAD_BYTES = 512
 _READ_BYTES = 64 * 1024
 _EXPANSION = 200  # unpacked bytes for each packed one, beyond the limit buffer_bytes
 _ZIP_MAGIC = b"PK\x03\x04"
-_SMALLEST_ZIP_ENTRY = 46  # bytes of the index
+# `zipfile` would unpack these with no bound on memory.
+_ZIP_METHODS = {zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_ZSTANDARD: "zstd"}
+# 7z, RAR, LZ4, lzip, compress, and git's packs and bundles, none of which the scan can open.
+_UNSUPPORTED = (
+    b"7z\xbc\xaf\x27\x1c",
+    b"Rar!\x1a\x07",
+    b"\x04\x22\x4d\x18",
+    b"LZIP\x01",
+    b"\x1f\x9d\x90",
+    b"PACK\0\0\0",
+    b"# v2 git bundle\n",
+    b"# v3 git bundle\n",
+)
 _DAMAGED_OR_ENCRYPTED = (
     EOFError,
     OSError,
@@ -33,19 +47,25 @@ _DAMAGED_OR_ENCRYPTED = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
+    zstd.ZstdError,
 )
 
 
 class Unscannable(Exception):
-    """Packed content that cannot be opened within the limits."""
+    """Packed content that is past the limits, or in a form that the scan cannot open."""
 
 
 def layers(chunks: Iterable[bytes], limits: Limits) -> Iterator[Layer]:
-    """Each layer with the names that lead to it. Read one to its end before asking for the next."""
+    """Yield the content as it is, and then everything packed inside it, with the members' names.
+
+    Read each layer to its end before asking for the next.
+    """
     return _Unpacking(limits).layers((), chunks)
 
 
 class _Unpacking:
+    """Counts the bytes and members of one input, over all its layers."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._bytes_left = limits.buffer_bytes
@@ -54,11 +74,11 @@ class _Unpacking:
     def layers(
         self, inside: tuple[str, ...], chunks: Iterable[bytes], *, scanned: bool = False
     ) -> Iterator[Layer]:
-        head, rest = b"", iter(chunks)
-        while len(head) < _HEAD_BYTES and (more := next(rest, None)) is not None:
-            head += more
-        content = chain([head], rest)
-        if not head.startswith((_ZIP_MAGIC, *compression.MAGIC)) and head[257:262] != b"ustar":
+        stream = Stream.of_chunks(filter(None, chunks))
+        head, content = stream.head, iter(partial(stream.read, CHUNK_BYTES), b"")
+        if head.startswith(_UNSUPPORTED):
+            raise Unscannable
+        if not (head.startswith((_ZIP_MAGIC, *compression.MAGIC)) or starts_a_tar(head)):
             if not scanned:
                 yield inside, content
             return
@@ -76,7 +96,7 @@ class _Unpacking:
         self._members_left -= 1
         if self._members_left < 0:
             raise Unscannable
-        with _as_far_as_it_goes():
+        with _until_damage():
             while chunk := read(_READ_BYTES):
                 self._bytes_left -= len(chunk)
                 if self._bytes_left < 0:
@@ -91,8 +111,8 @@ def _copied(chunks: Iterable[bytes], copy: IO[bytes]) -> Iterator[bytes]:
 
 
 @contextmanager
-def _as_far_as_it_goes() -> Iterator[None]:
-    """Damage ends the scan where it would stop any reader. A limit must not do so quietly."""
+def _until_damage() -> Iterator[None]:
+    """Stop quietly at damage, which stops any other reader too. Report a limit as Unscannable."""
     try:
         yield
     except (FormatError, RecursionError) as error:
@@ -107,24 +127,24 @@ def _members(head: bytes, file: IO[bytes], limits: Limits) -> Iterator[_Member]:
             stream = compression.Decompressor(kind, file.read, limits)
             yield f"the {kind} stream", stream.read, False
             return
-    with _as_far_as_it_goes():
+    with _until_damage():
         yield from (_zip_members if head.startswith(_ZIP_MAGIC) else _tar_members)(file, limits)
 
 
 def _zip_members(file: IO[bytes], limits: Limits) -> Iterator[_Member]:
-    archive = zipfile.ZipFile(_short_reads(file, _SMALLEST_ZIP_ENTRY * limits.members))
+    # Other tools can read a zip that has lost its index, so that too ends as Unscannable.
+    archive = open_zip(file, limits)
     for info in archive.infolist():
         method = info.compress_type
-        if method == zipfile.ZIP_BZIP2:
-            # `zipfile` would unpack it with no bound on memory, so it is taken out as it stands.
+        if method in _ZIP_METHODS:  # read it as if it were stored, and decompress it below
             info.compress_type, info.file_size = zipfile.ZIP_STORED, info.compress_size
             del info.CRC
         elif method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise Unscannable
-        with _as_far_as_it_goes(), archive.open(info) as content:
+        with _until_damage(), archive.open(info) as content:
             read = content.read1  # type: ignore[attr-defined]
-            if method == zipfile.ZIP_BZIP2:
-                read = compression.Decompressor("bzip2", read, limits).read
+            if method in _ZIP_METHODS:
+                read = compression.Decompressor(_ZIP_METHODS[method], read, limits).read
             yield info.filename, read, method == zipfile.ZIP_STORED
 
 
@@ -137,7 +157,7 @@ def _tar_members(file: IO[bytes], limits: Limits) -> Iterator[_Member]:
 
 
 def _short_reads(file: IO[bytes], most: int) -> Any:
-    """The libraries read a zip's index or a tar's header at once, whatever size it claims."""
+    """A file that refuses long reads. `tarfile` reads a header at once, whatever its size."""
 
     def read(size: int = -1) -> bytes:
         if size > max(most, _READ_BYTES):

@@ -1,6 +1,11 @@
-"""One pass over a stream tells which rules may match; only those are then run."""
+"""Running the rules over a stream in constant memory.
+
+A single automaton, the sieve, tells which rules may match in a few lines. Only those rules then
+run there. UTF-16 and text with colour codes are also scanned in their plain form.
+"""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,17 +19,29 @@ BLOCK_BYTES = 512 * 1024
 _AHEAD_BYTES = 32 * 1024  # the longest credential that is found whole across a block's end
 _BEHIND_BYTES = 512
 _STRETCH_BYTES = 8 * 1024
-_NEXT_LINE_BYTES = 256  # the few rules that can match a line feed go no further past it
+_NEXT_LINE_BYTES = 256  # the most white space that is followed from a name to its value
 _UTF16_TEXT = r"(?:[ -~]\x00){6}"
-_UTF16 = len(RULES)
+# A terminal's codes for colour and for erasing, with ESC as a byte or spelled as an escape.
+_COLOUR_CODE = r"(?:\[[0-9;:]*[mK]|\(B)"
+_SPELLED_ESC = "(?:u001[bB]|x1[bB]|033|e)"
+_UTF16, _COLOUR, _SPELLED_COLOUR = range(len(RULES), len(RULES) + 3)  # their numbers in the sieve
+# These are for Python's engine, since re2's wrapper takes microseconds for each match. A run of
+# backslashes is tried once, from its start, so the time stays linear.
+_COLOUR_PATTERNS = {
+    _COLOUR: rf"\x1b{_COLOUR_CODE}",
+    _SPELLED_COLOUR: rf"\\(?<!\\\\)\\*+{_SPELLED_ESC}{_COLOUR_CODE}",
+}
 
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
 _OPTIONS.dot_nl = True
 _OPTIONS.log_errors = False
+_OPTIONS.max_mem = 64 << 20  # at most; with the default, varied source code overflows the automaton
 
 
 class Span(NamedTuple):
+    """A range of bytes to mask."""
+
     start: int
     end: int
     kind: str
@@ -32,6 +49,7 @@ class Span(NamedTuple):
     utf16: bool = False  # from the first character's ASCII byte to the last one's
 
     def marker(self) -> bytes:
+        """The bytes that replace the span."""
         marker = f"[masked:{self.kind}]"
         return ("\0".join(marker) if self.utf16 else marker).encode()
 
@@ -47,6 +65,7 @@ class Block(NamedTuple):
 
     @property
     def masked_to(self) -> int:
+        """Where the last span ends."""
         return self.spans[-1].end if self.spans else 0
 
 
@@ -60,10 +79,12 @@ class _Suspect(NamedTuple):
 
 
 def is_plainly_clean(content: bytes) -> bool:
+    """Quick check that no rule can match. If it returns False, run the full scan."""
     return not _sieve().Match(content)
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
+    """Split a stream into blocks, each with its spans in order and without overlap."""
     done = 0
     carried: list[Span] = []  # in offsets of the stream: later lines of a key that began earlier
     for window, offset, start, end in _windows(chunks):
@@ -88,7 +109,7 @@ def _moved(span: Span, by: int) -> Span:
 
 
 def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
-    """Blocks at fixed offsets, each with what stands before and after it."""
+    """Yield (window, offset, start, end): blocks at fixed offsets, with context around them."""
     held = bytearray()
     offset = start = 0
     for chunk in chunks:
@@ -105,7 +126,12 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
 def _spans_in(window: bytes, start: int, end: int) -> list[Span]:
     """The credentials whose match begins between `start` and `end`."""
     suspects = list(_suspects(window, start, end))
-    spans = list(_matches(window, suspects))
+    spans: list[Span] = []
+    for suspect in suspects:
+        if patterns := [_COLOUR_PATTERNS[n] for n in suspect.rules if n in _COLOUR_PATTERNS]:
+            spans += _spans_without_colour(window, suspect, re.compile("|".join(patterns).encode()))
+        else:
+            spans += _matches(window, [suspect])
     if any(_UTF16 in suspect.rules for suspect in suspects):
         # Every other byte of UTF-16 is the ASCII text, whichever the byte order.
         for parity in (0, 1):
@@ -118,11 +144,35 @@ def _spans_in(window: bytes, start: int, end: int) -> list[Span]:
     return spans
 
 
+def _spans_without_colour(
+    window: bytes, suspect: _Suspect, colour: re.Pattern[bytes]
+) -> Iterator[Span]:
+    """Scan some lines without their colour codes, which can split a name or a credential."""
+    origin = max(0, suspect.start - _BEHIND_BYTES)
+    coloured = window[origin : suspect.reach]
+    plain = colour.sub(b"", coloured)
+    start = len(colour.sub(b"", window[origin : suspect.start]))
+    end = len(plain) - len(colour.sub(b"", window[suspect.end : suspect.reach]))
+    in_plain = _Suspect(_sieve().Match(plain) or [], start, end, len(plain))
+    if not (found := list(_matches(plain, [in_plain]))):
+        return
+    places, removed = [0], [0]  # where in `plain` each code stood, and the bytes removed so far
+    for code in colour.finditer(coloured):
+        places.append(code.start() - removed[-1])
+        removed.append(removed[-1] + len(code[0]))
+
+    def in_window(at: int) -> int:
+        return origin + at + removed[bisect_right(places, at) - 1]
+
+    for span in found:
+        yield span._replace(start=in_window(span.start), end=in_window(span.end - 1) + 1)
+
+
 def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
-    """Sieving a few lines at a time keeps one near miss from costing a pass over the block."""
+    """Sieve a few lines at a time, so that one near miss does not cost a pass over the block."""
     while start < end:
         stop = text.find(b"\n", min(start + _STRETCH_BYTES, end)) + 1 or len(text)
-        reach = stop + _NEXT_LINE_BYTES
+        reach = text.find(b"\n", stop + _NEXT_LINE_BYTES) + 1 or len(text)
         if rules := _sieve().Match(text[start:reach]):
             yield _Suspect(rules, start, min(stop, end), reach)
         start = stop
@@ -130,13 +180,14 @@ def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
 
 def _matches(text: bytes, suspects: Iterable[_Suspect]) -> Iterator[Span]:
     for suspect in suspects:
-        for index in sorted(set(suspect.rules) - {_UTF16}):
+        for index in sorted(index for index in suspect.rules if index < len(RULES)):
             rule, pattern = RULES[index], _exact(index)
             group = pattern.groups
             for match in pattern.finditer(text, suspect.start, suspect.reach):
                 if match.start() >= suspect.end:
                     break
-                for number, (first, last) in enumerate(extents(rule, text, *match.span(group))):
+                found = extents(rule, text, match.start(), *match.span(group))
+                for number, (first, last) in enumerate(found):
                     yield Span(first, last, rule.kind, continues=number > 0)
 
 
@@ -147,10 +198,11 @@ def _exact(index: int) -> Any:
 
 @cache
 def _sieve() -> Any:
-    """All rules as one automaton. Long counts are left out, so that it compiles in no time."""
+    """All rules as one automaton. Counts of 10 or more are loosened, so it compiles quickly."""
     sieve = re2.Set.SearchSet(_OPTIONS)
-    loose = re.sub(r"\{\d\d+(?:,\d*)?\}", "{3,}", "\n".join(rule.pattern for rule in RULES))
-    for pattern in [*loose.split("\n"), _UTF16_TEXT]:
+    loose = re.sub(r"\{\d\d+(?:,\d*)?\}", "{5,}", "\n".join(rule.pattern for rule in RULES))
+    colours = [_COLOUR_PATTERNS[_COLOUR], rf"\\{_SPELLED_ESC}{_COLOUR_CODE}"]
+    for pattern in [*loose.split("\n"), _UTF16_TEXT, *colours]:
         sieve.Add(pattern.encode())
     sieve.Compile()
     return sieve

@@ -25,7 +25,7 @@ class Secret(NamedTuple):
     def __str__(self) -> str:
         inside = "".join(f" in {name}" for name in reversed(self.inside))
         if self.kind == UNSCANNED:
-            return f"packed content{inside} that the scan cannot open within its limits"
+            return f"packed content{inside} that the scan cannot open"
         return f"what looks like a credential ({self.kind}) at line {self.line}{inside}"
 
 

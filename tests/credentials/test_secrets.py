@@ -9,6 +9,7 @@ import tracemalloc
 import zipfile
 import zlib
 from base64 import b64encode
+from compression import zstd
 from itertools import pairwise
 
 import pytest
@@ -235,7 +236,7 @@ def test_the_projects_own_code_and_fixtures_are_clean():
     assert {path.name for path in paths if kinds(path.read_bytes())} <= {"rules.py"}
 
 
-@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, zstd])
 def test_compressed_content_is_scanned(module):
     *_, secret = find([module.compress(f"{'a' * 999}\n{TOKEN}\n".encode())])
     assert (secret.kind, secret.line, len(secret.inside)) == ("github-token", 2, 1)
@@ -254,7 +255,8 @@ def test_nested_archives_name_the_way_to_the_credential():
 def test_a_damaged_archive_is_scanned_as_far_as_it_goes():
     whole = gzip.compress(f"{'a' * 999} {TOKEN} {some(9999)}".encode())
     assert kinds(whole[:2000]) == ["github-token"]
-    assert kinds(b"PK\3\4 " + TOKEN.encode()) == ["github-token"]
+    assert kinds(b"PK\3\4 " + TOKEN.encode()) == ["github-token", UNSCANNED]
+    assert kinds(zstd.compress(b"clean" * 99)[:6] + bytes(range(99))) == []
 
 
 def test_what_unpacks_past_the_limits_is_a_finding():
@@ -268,11 +270,14 @@ def test_what_unpacks_past_the_limits_is_a_finding():
 def test_zip_members_of_every_method_are_scanned_or_refused():
     files = {"a": f"{'a' * 999} {TOKEN}"}
     assert kinds(zipped(files, zipfile.ZIP_BZIP2)) == ["github-token"]
+    assert kinds(zipped(files, zipfile.ZIP_ZSTANDARD))[-1] == "github-token"
     assert kinds(zipped(files, zipfile.ZIP_LZMA)) == [UNSCANNED]
+    assert kinds(zipped(files)[:-30]) == kinds(b"7z\xbc\xaf\x27\x1c\0\4") == [UNSCANNED]
 
 
-def test_a_bzip2_member_is_unpacked_in_little_memory():
-    bomb = zipped({"a": bytes(24 << 20)}, zipfile.ZIP_BZIP2)
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_ZSTANDARD])
+def test_a_zip_member_is_unpacked_in_little_memory(method):
+    bomb = zipped({"a": bytes(24 << 20)}, method)
     tracemalloc.start()
     found = kinds(bomb, limits=Limits(buffer_bytes=1 << 20))
     peak = tracemalloc.get_traced_memory()[1]
@@ -287,10 +292,19 @@ def test_an_xz_stream_gets_no_more_memory_than_the_limit():
     assert kinds(bytes(packed)) == [UNSCANNED]
 
 
+def test_a_zstd_stream_gets_no_more_memory_than_the_limit():
+    asks_for_a_gibibyte = b"\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00"
+    assert kinds(asks_for_a_gibibyte) == [UNSCANNED]
+
+
 def test_an_index_or_header_past_the_limits_is_a_finding():
     many = zipped(dict.fromkeys((f"{number:099}" for number in range(500)), ""))
     assert kinds(many) == []
-    assert kinds(many, limits=Limits(members=600)) == [UNSCANNED]
+    assert (
+        kinds(many, limits=Limits(members=400))
+        == kinds(many, limits=Limits(index_bytes=9999))
+        == [UNSCANNED]
+    )
     long_name = tarfile.TarInfo("a" * 200_000).tobuf()
     assert kinds(long_name + bytes(1024)) == [UNSCANNED]
 
