@@ -15,7 +15,10 @@ from owp_verify.cli.job_options import (
     JobFolder,
     KeyFolder,
 )
+from owp_verify.cli.printing import print_lines
+from owp_verify.credentials.masking import clipped
 from owp_verify.producer.job import Job
+from owp_verify.producer.packing.changed_files import describe_left_out
 from owp_verify.producer.steps.close import close_job
 from owp_verify.producer.steps.status import Status, job_status
 from owp_verify.profiles.open.order import Terms
@@ -39,6 +42,14 @@ def close_command(
         bool,
         Option("--files/--no-files", description="Carry the changed files, which --replay needs."),
     ] = True,
+    commit: Annotated[
+        bool,
+        Option(
+            "--commit/--no-commit",
+            description="Name the candidate's git commit. The bundle then carries its author, "
+            "e-mail addresses and message, even with --no-files.",
+        ),
+    ] = True,
     withhold: Annotated[
         list[str] | None, Option(metavar="ROOT", description="Carry no file under this.")
     ] = None,
@@ -50,11 +61,17 @@ def close_command(
             opened,
             anyway=anyway,
             files=files,
+            commit=commit,
             withhold=withhold or (),
             allow_secrets=allow_secret or (),
         )
     print(escape(f"Closed {job} with {len(closing.changed_paths)} changed file(s)"))
-    print(f"Candidate {_candidate(closing.candidate)}")
+    print(
+        f"Candidate {_candidate(closing.candidate) if commit else f'tree {closing.candidate.tree}'}"
+    )
+    if closing.candidate.commit and (withhold or not files):
+        print("The bundle still has the commit's author and message, which prove its id.")
+    print_lines(describe_left_out(closing.left_out))
     if closing.untracked_paths:
         untracked = some_of(closing.untracked_paths)
         print(escape(f"It has files that git does not track yet, so `git add` them: {untracked}"))
@@ -89,7 +106,7 @@ def _candidate(candidate: TreeRef) -> str:
 
 def _status_rows(found: Status, terms: Terms) -> Iterable[tuple[str, str]]:
     yield "Job", f"{found.stage}, {found.receipts} receipts, deadline {found.deadline}"
-    yield "Objective", found.objective[:200]
+    yield "Objective", clipped(found.objective, 200)
     for grant in found.grants:
         left = [f"{name} {n} of {grant.quotas[name]} left" for name, n in grant.remaining.items()]
         facts = [f"held by {terms.name_of[grant.holder]}", f"used {grant.uses} time(s)"]

@@ -83,3 +83,15 @@ def test_a_credential_in_a_file_name_stops_the_close_until_it_is_allowed(tmp_pat
             close_job(job)
         close_job(job, allow_secrets=["manifest.json", "*.tree.json"])
     assert pack(made.job, tmp_path / "out").withheld == []
+
+
+def test_the_commands_tell_once_and_need_an_allowance_once(tmp_path, run_bundle):
+    made, out = new_job(tmp_path, BASE), tmp_path / "out"
+    commit(made.repo, WORK)
+    closing = ["close", "--allow-secret", "candidate/src/a.py", "--withhold", "src/cleaned.py"]
+    steps = [["check"], closing, ["accept", "-o", out]]
+    _, closed, accepted = (run_bundle(*step, *made.options).stdout for step in steps)
+    assert "Added by this work:\n  candidate/src/z.py: line 2 (github-token)\n" in closed
+    assert "the commit's author and message" in closed
+    assert "src/" not in accepted and made.verify(out).verdict == "VERIFIED"
+    assert TOKEN.encode() in out.read_bytes() and NEW_TOKEN.encode() not in out.read_bytes()
