@@ -3,6 +3,7 @@
 import argparse
 import json
 import random
+import re
 import tempfile
 from functools import partial
 from hashlib import sha256
@@ -42,6 +43,12 @@ def log_chunks(size, chance):
         yield chunk
 
 
+def coloured_chunks(size, chance):
+    """The same log as a terminal shows it, with colour codes on two lines in five."""
+    for chunk in log_chunks(size, chance):
+        yield re.sub(rb"INFO|PASSED", b"\x1b[32m\\g<0>\x1b[0m", chunk)
+
+
 def write_job(folder, chunks):
     keys = generate.new_keys()
     with generate.start_job(folder, keys, 10) as job:
@@ -78,6 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("--megabytes", type=int, default=40, metavar="N")
     size = parser.parse_args().megabytes * 10**6
     measure("text log", log_chunks, size)
+    measure("coloured log", coloured_chunks, size)
     measure("binary evidence", generate.random_chunks, size)
     call = json.dumps({"command": "pytest -q tests/test_orders.py", "cwd": "/src/shop" * 25})
     each = seconds_of(partial(small_calls, call.encode(), 100_000)) * 10

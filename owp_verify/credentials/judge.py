@@ -139,6 +139,7 @@ def _is_password(shape: str, before: bytes, value: bytes, after: bytes) -> bool:
 
 def _name_at(text: bytes, at: int) -> bytes:
     """The whole name in which a match begins, without an escape such as `\\n` before it."""
+    at += 2 * text.startswith(b"\\", at)
     left = text[max(0, at - _NEARBY) : at]
     stem = left.rstrip(_URL64 + b".")
     right = text[at : at + _NEARBY]

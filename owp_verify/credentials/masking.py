@@ -21,11 +21,20 @@ def clipped(text: str, most: int) -> str:
 def masked_label(text: str) -> str:
     """Mask the place or the message of a fault, which may have been cut at LABEL_LENGTH.
 
-    Half a credential does not look like one, so a label of that length loses its last word.
+    A stored manifest can have a label that was cut inside a word. Half a credential does not look
+    like one, so a label of that length loses its last word.
     """
     if len(text) >= LABEL_LENGTH:
         text = f"{text[: text.rfind(' ') + 1]}..."
     return mask_text(text)
+
+
+def masked_command(command: list[str]) -> list[str]:
+    """Mask each argument, and then the whole line, since `--password X` is two arguments."""
+    arguments = _each(command)
+    line = " ".join(arguments)
+    masked_line = mask_text(line)
+    return arguments if masked_line == line else masked_line.split(" ")
 
 
 def masked_report(report: Report) -> Report:
@@ -52,7 +61,17 @@ def masked_report(report: Report) -> Report:
             write_roots=_each(order.write_roots),
         ),
         parties=[replace(party, name=mask_text(party.name)) for party in report.parties],
-        candidate=candidate and replace(candidate, changed_paths=_each(candidate.changed_paths)),
+        candidate=candidate
+        and replace(
+            candidate,
+            changed_paths=_each(candidate.changed_paths),
+            passed_over=_each(candidate.passed_over),
+        ),
+        checks=[
+            replace(check, name=mask_text(check.name), command=masked_command(check.command))
+            for check in report.checks
+        ],
+        decisions=[replace(each, reason=mask_text(each.reason)) for each in report.decisions],
         against=[
             replace(other, taken=_each(other.taken), left=_each(other.left))
             for other in report.against

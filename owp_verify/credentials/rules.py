@@ -168,7 +168,8 @@ def _character(but: str) -> str:
 _IN_QUOTES = _character("'")
 _OPENING = _character(r" ',:}\]")  # otherwise the quote before it may be the end of a JSON string
 _BARE = _character(" '`;&,")
-_QUOTED_PASSWORD = f"({_OPENING}{_IN_QUOTES}{{5,}}){_QUOTE}"
+_CUT = r"\xe2\x80\xa6 \(\d"  # the note that ends a shortened text, which may lack its last quote
+_QUOTED_PASSWORD = f"({_OPENING}{_IN_QUOTES}{{5,}})(?:{_QUOTE}|{_CUT})"
 _REST_OF_COMMAND = r"""(?:[^\n"|;&]|\\")*?"""
 
 RULES = (
@@ -261,6 +262,7 @@ RULES = (
         rf"(?:{_QUOTED_PASSWORD_NAME}{_TO_LITERAL}"
         rf"|(?:{_PASSWORD_NAME}(?: +|\()|(?i:identified by|ConvertTo-SecureString) ){_QUOTE}"
         rf"|{_ACCESSOR}(?:{_PASSWORD_NAME}|SECRET(?:_KEY)?){_ARGUMENT}"
+        rf"|--password{_QUOTE}, ?{_QUOTE}"
         # The second of a pair such as auth=("user", "password").
         rf"|(?i:auth|credentials?|login)(?: ?= ?)?\({_QUOTE}[\w.@+-]+{_QUOTE}, ?{_QUOTE})"
         + _QUOTED_PASSWORD,

@@ -6,7 +6,7 @@ run there. UTF-16 and text with colour codes are also scanned in their plain for
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,19 +18,18 @@ lazy from owp_verify.credentials.judge import extents
 BLOCK_BYTES = 512 * 1024
 _AHEAD_BYTES = 32 * 1024  # the longest credential that is found whole across a block's end
 _BEHIND_BYTES = 512
+_CODE_BYTES = 64  # longer than any usual colour code
 _STRETCH_BYTES = 8 * 1024
 _NEXT_LINE_BYTES = 256  # the most white space that is followed from a name to its value
 _UTF16_TEXT = r"(?:[ -~]\x00){6}"
 # A terminal's codes for colour and for erasing, with ESC as a byte or spelled as an escape.
 _COLOUR_CODE = r"(?:\[[0-9;:]*[mK]|\(B)"
 _SPELLED_ESC = "(?:u001[bB]|x1[bB]|033|e)"
-_UTF16, _COLOUR, _SPELLED_COLOUR = range(len(RULES), len(RULES) + 3)  # their numbers in the sieve
+_UTF16, _SPELLED = len(RULES), len(RULES) + 1  # their numbers in the sieve
 # These are for Python's engine, since re2's wrapper takes microseconds for each match. A run of
 # backslashes is tried once, from its start, so the time stays linear.
-_COLOUR_PATTERNS = {
-    _COLOUR: rf"\x1b{_COLOUR_CODE}",
-    _SPELLED_COLOUR: rf"\\(?<!\\\\)\\*+{_SPELLED_ESC}{_COLOUR_CODE}",
-}
+_COLOUR = re.compile(rf"\x1b{_COLOUR_CODE}".encode())
+_SPELLED_COLOUR = re.compile(rf"\\(?<!\\\\)\\*+{_SPELLED_ESC}{_COLOUR_CODE}".encode())
 
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
@@ -80,7 +79,7 @@ class _Suspect(NamedTuple):
 
 def is_plainly_clean(content: bytes) -> bool:
     """Quick check that no rule can match. If it returns False, run the full scan."""
-    return not _sieve().Match(content)
+    return not (b"\x1b" in content or _sieve().Match(content))
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
@@ -125,47 +124,59 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, int, int, int]]:
 
 def _spans_in(window: bytes, start: int, end: int) -> list[Span]:
     """The credentials whose match begins between `start` and `end`."""
+    return _without_colour(_COLOUR, window, start, end, _spans_in_any_encoding)
+
+
+def _spans_in_any_encoding(window: bytes, start: int, end: int) -> list[Span]:
     suspects = list(_suspects(window, start, end))
-    spans: list[Span] = []
-    for suspect in suspects:
-        if patterns := [_COLOUR_PATTERNS[n] for n in suspect.rules if n in _COLOUR_PATTERNS]:
-            spans += _spans_without_colour(window, suspect, re.compile("|".join(patterns).encode()))
-        else:
-            spans += _matches(window, [suspect])
+    if any(_SPELLED in suspect.rules for suspect in suspects):
+        spans = _without_colour(_SPELLED_COLOUR, window, start, end, _plain_spans)
+    else:
+        spans = list(_matches(window, suspects))
     if any(_UTF16 in suspect.rules for suspect in suspects):
         # Every other byte of UTF-16 is the ASCII text, whichever the byte order.
         for parity in (0, 1):
             text = window[parity::2]
             bounds = (start + 1 - parity) // 2, (end + 1 - parity) // 2
-            for span in _matches(text, _suspects(text, *bounds)):
+            for span in _plain_spans(text, *bounds):
                 first, last = 2 * span.start + parity, 2 * span.end + parity - 1
                 if 0 in window[first + 1 : last : 2]:
                     spans.append(span._replace(start=first, end=last, utf16=True))
     return spans
 
 
-def _spans_without_colour(
-    window: bytes, suspect: _Suspect, colour: re.Pattern[bytes]
-) -> Iterator[Span]:
-    """Scan some lines without their colour codes, which can split a name or a credential."""
-    origin = max(0, suspect.start - _BEHIND_BYTES)
-    coloured = window[origin : suspect.reach]
-    plain = colour.sub(b"", coloured)
-    start = len(colour.sub(b"", window[origin : suspect.start]))
-    end = len(plain) - len(colour.sub(b"", window[suspect.end : suspect.reach]))
-    in_plain = _Suspect(_sieve().Match(plain) or [], start, end, len(plain))
-    if not (found := list(_matches(plain, [in_plain]))):
-        return
+def _plain_spans(text: bytes, start: int, end: int) -> list[Span]:
+    return list(_matches(text, _suspects(text, start, end)))
+
+
+def _without_colour(
+    colour: re.Pattern[bytes],
+    window: bytes,
+    start: int,
+    end: int,
+    scan: Callable[[bytes, int, int], list[Span]],
+) -> list[Span]:
+    """Scan the window without its colour codes, which can split a name or a credential."""
+    plain = colour.sub(b"", window)
+    if len(plain) == len(window):
+        return scan(window, start, end)
+    # A code across a block's border may shift the bounds a little, so neighbours overlap.
+    first = max(0, len(colour.sub(b"", window[:start])) - _CODE_BYTES)
+    last = len(plain) - len(colour.sub(b"", window[end:])) + _CODE_BYTES
+    if not (found := scan(plain, first, min(last, len(plain)))):
+        return []
     places, removed = [0], [0]  # where in `plain` each code stood, and the bytes removed so far
-    for code in colour.finditer(coloured):
+    for code in colour.finditer(window):
         places.append(code.start() - removed[-1])
         removed.append(removed[-1] + len(code[0]))
 
     def in_window(at: int) -> int:
-        return origin + at + removed[bisect_right(places, at) - 1]
+        return at + removed[bisect_right(places, at) - 1]
 
-    for span in found:
-        yield span._replace(start=in_window(span.start), end=in_window(span.end - 1) + 1)
+    return [
+        span._replace(start=in_window(span.start), end=in_window(span.end - 1) + 1)
+        for span in found
+    ]
 
 
 def _suspects(text: bytes, start: int, end: int) -> Iterator[_Suspect]:
@@ -201,8 +212,7 @@ def _sieve() -> Any:
     """All rules as one automaton. Counts of 10 or more are loosened, so it compiles quickly."""
     sieve = re2.Set.SearchSet(_OPTIONS)
     loose = re.sub(r"\{\d\d+(?:,\d*)?\}", "{5,}", "\n".join(rule.pattern for rule in RULES))
-    colours = [_COLOUR_PATTERNS[_COLOUR], rf"\\{_SPELLED_ESC}{_COLOUR_CODE}"]
-    for pattern in [*loose.split("\n"), _UTF16_TEXT, *colours]:
+    for pattern in [*loose.split("\n"), _UTF16_TEXT, rf"\\{_SPELLED_ESC}{_COLOUR_CODE}"]:
         sieve.Add(pattern.encode())
     sieve.Compile()
     return sieve

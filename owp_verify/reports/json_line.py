@@ -5,7 +5,6 @@ import re
 import msgspec
 
 from owp_verify.credentials.masking import masked_report
-from owp_verify.reports.masking import masked_summaries
 from owp_verify.verdict import Report
 
 # Everything but printable ASCII, and the `##` of a CI command. Both occur only inside strings.
@@ -14,7 +13,7 @@ _ESCAPED = re.compile("[^ -~]+|(?<=#)#")
 
 def render(report: Report) -> str:
     """The report as a line of JSON, with credentials masked."""
-    return line_of(masked_summaries(masked_report(report)))
+    return line_of(masked_report(report))
 
 
 def line_of(value: object) -> str:

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from string.templatelib import Template
 from typing import NamedTuple
 
-from owp_verify.credentials.masking import clipped
+from owp_verify.credentials.masking import clipped, masked_command
 from owp_verify.replay.candidate import some_of
-from owp_verify.reports.masking import masked_command
 from owp_verify.reports.wording import counted, listed, name_of, short_name
 from owp_verify.verdict import CheckSummary, Party, Report
 

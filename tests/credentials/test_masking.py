@@ -1,16 +1,21 @@
 """No report, `show` or `diff` repeats a credential from an input that was never scanned."""
 
 import json
+import tarfile
 from base64 import b64decode
 
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from bundle_format.errors import shortened
+from bundle_format.limits import LABEL_LENGTH
 from fixtures.builder import shapes
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import CANDIDATE, OpenJob
 from fixtures.builder.repository import SOURCE
-from tests.support.fake_secrets import TOKEN, private_keys, some
+from owp_verify.credentials import mask_text
+from owp_verify.credentials.masking import masked_label
+from tests.support.fake_secrets import EVERY, TOKEN, private_keys, some
 
 PEM = private_keys(Encoding.PEM)[2]
 PASSWORD = some(12)
@@ -99,3 +104,28 @@ def test_an_error_message_masks(run_verify):
 def test_cutting_a_finding_short_bares_no_credential(render, save, key):
     job = OpenJob().start().check().close().decide("rejected", reason="x " * 2018 + TOKEN)
     check("".join(render(save(job), "--key", key)[1].values()))
+
+
+def test_no_place_of_a_cut_bares_the_start_of_a_credential():
+    for _, around, secret in EVERY:
+        text = f"the value is not known here: {around % secret} and so on, for many more words"
+        for most in range(30, len(text)):
+            assert secret[:7] not in mask_text(shortened(text, most)) or secret[:7] in around
+        cut_inside_a_word = "x " * LABEL_LENGTH + around.split("%s")[0]
+        assert secret[:7] not in masked_label((cut_inside_a_word + secret[:7])[-LABEL_LENGTH:])
+
+
+def test_cutting_a_members_name_bares_no_credential(render, save, key, run_bundle, tmp_path):
+    link = tarfile.TarInfo("a" * 4070 + f"/{TOKEN}")
+    link.type = tarfile.SYMTYPE
+    path = save(shapes.tar(OpenJob().accepted().members()))
+    with tarfile.open(path, "a") as archive:
+        archive.addfile(link)
+    check("".join(render(path, "--key", key)[1].values()))
+    for verb, *rest in (
+        ["show"],
+        ["extract", "-o", tmp_path / "a"],
+        ["pack", "-o", tmp_path / "b"],
+    ):
+        done = run_bundle(verb, path, *rest)
+        check(done.stdout + done.stderr)

@@ -88,7 +88,7 @@ def test_colour_codes_anywhere_hide_nothing():
         line = "".join(letters).encode()
         plain = mask(line).replace(b"\x1b[01;31m\x1b[K", b"")
         assert plain == b"see [masked:github-token] here"
-    for shift in (1, 9, 30):
+    for shift in range(1, 80, 7):
         lead = b"\n" * (BLOCK_BYTES - shift)
         assert b"".join(mask_stream([lead, line, lead])) == lead + mask(line) + lead
 

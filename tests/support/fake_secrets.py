@@ -149,6 +149,7 @@ IN_CONTEXT = [
     ("password", "\nspring.datasource.password=%s\n", "swordfish"),
     ("password", "db:\n  password: %s\n", "swordfish"),
     ("password", "{ user: 'me', pass: '%s' }", "letmein"),
+    ("password", '["psql", "--password", "%s"]', "letmein"),
     ("password", "JWT_SECRET=%s", "letmein"),
 ]
 EVERY = [(kind, "%s", token) for kind, token in TOKENS] + IN_CONTEXT

@@ -66,9 +66,8 @@ def close_command(
             allow_secrets=allow_secret or (),
         )
     print(escape(f"Closed {job} with {len(closing.changed_paths)} changed file(s)"))
-    print(
-        f"Candidate {_candidate(closing.candidate) if commit else f'tree {closing.candidate.tree}'}"
-    )
+    named = _candidate(closing.candidate) if commit else f"tree {closing.candidate.tree}"
+    print(f"Candidate {named}")
     if closing.candidate.commit and (withhold or not files):
         print("The bundle still has the commit's author and message, which prove its id.")
     print_lines(describe_left_out(closing.left_out))

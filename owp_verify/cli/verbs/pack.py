@@ -17,6 +17,7 @@ from owp_verify.cli.file_options import (
 )
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
+from owp_verify.credentials.masking import masked_label
 from owp_verify.producer.packing.pack import Packed, pack
 
 
@@ -111,5 +112,6 @@ def print_packed(packed: Packed, output: str) -> None:
     named = {part.name for part, _ in packed.withheld}
     for finding in packed.findings:
         if finding.code != "part-missing" or finding.where not in named:
-            lines.append(f"  {finding.kind} {finding.code}: {finding.where}: {finding.message}")
+            where, message = masked_label(finding.where), masked_label(finding.message)
+            lines.append(f"  {finding.kind} {finding.code}: {where}: {message}")
     print_lines(lines)

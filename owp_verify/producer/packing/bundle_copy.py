@@ -10,6 +10,7 @@ from bundle_format.errors import FormatError
 from bundle_format.manifest import BLOB_FOLDER, MANIFEST_NAME, Part
 from bundle_format.strict_json import encode
 from owp_verify.credentials import Secret, mask_text
+from owp_verify.credentials.masking import masked_label
 from owp_verify.producer.packing.screen import Screen
 
 Progress = Callable[[int, int], object]  # bytes done, and bytes in all
@@ -107,9 +108,9 @@ def refuse_damaged_source(name: str, copy: Bundle, *, may_be_cut: bool = False) 
 def _refuse(name: str, fault: FormatError, may_be_cut: bool) -> None:
     if fault.code == "part-missing" or (may_be_cut and fault.code == "archive-truncated"):
         return
-    where = mask_text(f"{name}: {fault.where}" if name else fault.where)
+    where = mask_text(f"{name}: " if name else "") + masked_label(fault.where)
     advice = "; hand this copy over as it is, since a fresh one would hide that"
-    problem = mask_text(fault.message) + advice * (fault.code != "limit-exceeded")
+    problem = masked_label(fault.message) + advice * (fault.code != "limit-exceeded")
     raise FormatError(fault.code, where, problem)
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import structs
 
 from bundle_format.errors import UsageError
-from bundle_format.limits import LABEL_LENGTH, Limits
+from bundle_format.limits import Limits
 from bundle_format.manifest import MANIFEST_NAME, Manifest, Part
 from bundle_format.strict_json import encode
 from bundle_format.wire import readproof
@@ -66,13 +66,6 @@ class Screen:
         """Raise UsageError for a credential in the manifest, which cannot be withheld."""
         if MANIFEST_NAME in self._allowed.whole:
             return
-        for damage in self._manifest.damage:
-            if LABEL_LENGTH in (len(damage.where), len(damage.message)):
-                raise UsageError(
-                    f"the manifest records a fault whose text was cut at {LABEL_LENGTH} "
-                    "characters, which may have left part of a credential; nothing was written. "
-                    f"If the source holds none, pass --allow-secret {MANIFEST_NAME}"
-                )
         raw = encode(self._manifest)
         if mask(raw) is raw:
             return
