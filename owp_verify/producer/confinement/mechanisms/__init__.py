@@ -1,0 +1,1 @@
+"""The confinement mechanisms of the operating system, each set up from one `Access`."""
