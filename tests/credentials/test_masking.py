@@ -107,10 +107,11 @@ def test_cutting_a_finding_short_bares_no_credential(render, save, key):
 
 
 def test_no_place_of_a_cut_bares_the_start_of_a_credential():
-    for _, around, secret in EVERY:
+    for kind, around, secret in EVERY:
         text = f"the value is not known here: {around % secret} and so on, for many more words"
         for most in range(30, len(text)):
-            assert secret[:7] not in mask_text(shortened(text, most)) or secret[:7] in around
+            shown = mask_text(shortened(text, most)).replace(f"[masked:{kind}]", "")
+            assert secret[:7] not in shown or secret[:7] in around
         cut_inside_a_word = "x " * LABEL_LENGTH + around.split("%s")[0]
         assert secret[:7] not in masked_label((cut_inside_a_word + secret[:7])[-LABEL_LENGTH:])
 
