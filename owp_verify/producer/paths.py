@@ -1,4 +1,4 @@
-"""From a path as a tool was given it to the form that receipts have.
+"""Converting a path, as a tool was given it, to the form that receipts have.
 
 That form is relative inside the workspace, `.` for its root, and absolute outside it.
 """
@@ -21,12 +21,12 @@ StrPath = PathName
 
 
 def resolved_path(given: str, cwd: PathName, workspace: PathName) -> str:
-    """Where `given` leads on this machine, through `~`, `..` and links, dangling ones too."""
+    """Return where `given` leads on this machine, through `~`, `..` and links, even dangling."""
     return _real(os.path.join(cwd, _expanded(given)), workspace)
 
 
 def resolved_paths(given: str, cwd: PathName, workspace: PathName) -> list[str]:
-    """Every place that a tool could take `given` for, the first being `resolved_path`.
+    """Return every place that a tool could take `given` for. The first is `resolved_path`.
 
     Tools differ: some drop `link/..` before they open a path, and some do not expand `~`.
     """
@@ -38,7 +38,7 @@ def resolved_paths(given: str, cwd: PathName, workspace: PathName) -> list[str]:
 
 
 def logged_path(given: str, cwd: str | None, workspace: str | None) -> str:
-    """The same for a log from another machine, by spelling alone.
+    """Convert a path from another machine's log, by its spelling alone.
 
     `cwd` and `workspace` are that machine's, and each defaults to the other. Outside the
     workspace, `C:\\a` becomes `/C:/a`, and `~/a` becomes `/~/a` since the home is not known.

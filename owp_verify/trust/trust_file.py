@@ -13,6 +13,7 @@ from bundle_format.files import PathName
 from bundle_format.signatures.public_keys import resolve_key
 from bundle_format.toml_files import (
     BadValue,
+    Checks,
     Mistake,
     Mistakes,
     TomlFormat,
@@ -100,7 +101,7 @@ def read_trust_file(path: PathName) -> Trust:
             tuple(_authority(entry, path.parent) for entry in file.authorities),
         )
     except (msgspec.ValidationError, BadValue) as error:
-        checks = {
+        checks: Checks = {
             "date-or-time": _time,
             "public-key": lambda given: read_key(str(given), path.parent),
             "certificate": lambda given: _roots(str(given), path.parent),

@@ -222,7 +222,8 @@ class Journal:
             self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
         self._is_spoiled, tip = was_spoiled, self.tip
         tip.sequence, tip.digest = receipt.sequence, receipt.digest
-        tip.occurred_at = receipt.occurred_at
+        if tip.occurred_at != receipt.occurred_at:  # so at most once a second
+            tip.occurred_at, tip.boot = receipt.occurred_at, current_boot()
         reason = ruling.reason
         if (
             ruling.denial
@@ -301,7 +302,6 @@ class Journal:
             self._use(msgspec.structs.replace(self.tip, has_rows=True))
         self._store.save()
         self._rows.save()
-        self.tip.boot = current_boot()
         rest = msgspec.structs.replace(self.tip, state=self._rows.detach(self.tip.state))
         self._stored_tip = msgspec.json.encode(rest)
         self._store.set("tip", self._stored_tip)

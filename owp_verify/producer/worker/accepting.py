@@ -1,22 +1,23 @@
-"""Taking a worker's one result. Nothing that it says of a file is believed."""
+"""Recording a worker's result. Each file is hashed here, whatever the worker says of it."""
 
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName, chunks_of
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_receipts import Usage
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.job_folder import Content
-from owp_verify.producer.paths import StrPath, resolved_path
+from owp_verify.producer.paths import resolved_path
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect, inspect_task
 from owp_verify.replay.grants import covers
 
 
-def accept(job: Job, folder: StrPath) -> Handover:
+def accept(job: Job, folder: PathName) -> Handover:
     """Record the result in `folder`. An invalid one raises UsageError, and can be put right.
 
     A valid result that admits to more than the grant allows is recorded as it is, since leaving
@@ -56,9 +57,12 @@ def _evidence(folder: Path, result: layout.Result) -> dict[str, Content]:
 
 
 def _checked_chunks(folder: Path, name: str, stated: str | None) -> Iterator[bytes]:
-    """The file is read once, so what is checked is what is stored. A fault undoes the outcome."""
+    """Read an evidence file once, so that what is checked is what is stored.
+
+    A fault raises UsageError, which rolls the outcome back.
+    """
     hasher, size, most = sha256(), 0, DEFAULT_LIMITS.part_bytes
-    for chunk in layout.chunks_of(layout.open_inside(folder, name)):
+    for chunk in chunks_of(layout.open_inside(folder, name)):
         hasher.update(chunk)
         size += len(chunk)
         if size > most:
@@ -69,7 +73,7 @@ def _checked_chunks(folder: Path, name: str, stated: str | None) -> Iterator[byt
 
 
 def _usage(job: Job, folder: Path, work: Handover, used: layout.Used) -> Usage:
-    """The worker's account in the job's terms. Its own task and output need no permission."""
+    """Translate the worker's paths into the job's. Its own task and output need no permission."""
     sources = {item.path: item.source for item in work.context}
     workspace = job.required_workspace()
     reads: list[str] = []

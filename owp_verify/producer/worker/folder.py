@@ -3,7 +3,6 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO, get_args
 
@@ -12,11 +11,11 @@ from msgspec import Meta
 
 from bundle_format import strict_json
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS
+from bundle_format.files import open_regular
+from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.values import Positive, Wire
 from bundle_format.wire.open_order import Items, Label, Text
 from bundle_format.wire.open_receipts import Status
-from owp_verify.producer.live.admission import open_regular
 
 TOOL = "worker"
 TASK, CONTEXT, OUTPUT = "task.json", "context", "output"
@@ -27,6 +26,8 @@ _Paths = Annotated[list[Label], Meta(max_length=4096)]
 
 
 class Item(Wire):
+    """One file of the context, as the task lists it."""
+
     slot: str
     path: str
     sha256: str
@@ -34,6 +35,8 @@ class Item(Wire):
 
 
 class Task(Wire):
+    """The content of task.json: what the worker is to do, and with which files and tools."""
+
     id: str
     call: Positive
     goal: str
@@ -44,17 +47,23 @@ class Task(Wire):
 
 
 class Exhibit(Wire):
+    """One evidence file, as a result lists it."""
+
     path: Label
     sha256: str | None = None
 
 
 class Used(Wire):
+    """The tools and paths that a worker says it used."""
+
     tools: Items[Label] = []
     reads: _Paths = []
     writes: _Paths = []
 
 
 class Result(Wire, kw_only=True):
+    """The content of output/result.json, which the worker writes."""
+
     task: str
     status: Status
     reason: Text | None = None
@@ -64,34 +73,33 @@ class Result(Wire, kw_only=True):
 
 
 def context_name(slot: str, number: int, source: str) -> str:
-    """It tells the worker the kind of file, and nothing of where it came from."""
+    """Name the copy of a file. The name keeps the extension, and hides where the file came from."""
     extension = re.search(r"(?<=[^/])\.[A-Za-z0-9]{1,12}\Z", source)
     return f"{CONTEXT}/{slot}/{number}{extension[0].lower() if extension else ''}"
 
 
 def own_path(given: str) -> str:
-    """A path in a result, in one spelling."""
+    """Normalise a path that a result names."""
     return posixpath.normpath(given.strip().replace("\\", "/"))
 
 
 def open_inside(folder: Path, name: str) -> BinaryIO:
-    """A worker must not make the Sidecar read another file for it, so no link is followed."""
+    """Open a file in a worker's folder, following no link on the way.
+
+    Otherwise a worker could make the Sidecar read any other file for it.
+    """
     path = folder / name
     if not name.isprintable():
-        raise UsageError(f"{name!r} is no usable file name")
+        raise UsageError(f"{name!r} is not a usable file name")
     if any(folder.joinpath(step).is_symlink() for step in (Path(name), *Path(name).parents[:-1])):
         raise UsageError(f"{path} is a link, or lies behind one")
     if (file := open_regular(path)) is None:
-        raise UsageError(f"{path} is missing, or is no regular file")
+        raise UsageError(f"{path} is missing, or is not a regular file")
     return file
 
 
-def chunks_of(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
 def read_small(folder: Path, name: str) -> bytes:
+    """Read a whole file in a worker's folder, of at most the size of a record."""
     with open_inside(folder, name) as file:
         raw = file.read(DEFAULT_LIMITS.record_bytes + 1)
     if len(raw) > DEFAULT_LIMITS.record_bytes:
@@ -100,6 +108,7 @@ def read_small(folder: Path, name: str) -> bytes:
 
 
 def read_result(folder: Path) -> Result:
+    """Read a worker's result. Raises UsageError with what the worker has to correct."""
     raw, where = read_small(folder, RESULT), str(folder / RESULT)
     try:
         value = json.loads(raw)
@@ -119,7 +128,7 @@ def read_result(folder: Path) -> Result:
     except FormatError as error:
         raise UsageError(str(error)) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise UsageError(f"{where} is no valid result: {error}") from None
+        raise UsageError(f"{where} is not a valid result: {error}") from None
     if result.status != "succeeded" and not (result.reason or "").strip():
         raise UsageError(f"{where} says {result.status}, so it has to give a `reason`")
     return result

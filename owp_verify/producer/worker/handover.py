@@ -9,15 +9,17 @@ from pathlib import Path
 import msgspec
 
 from bundle_format.errors import UsageError
-from bundle_format.strict_json import encode
+from bundle_format.files import PathName, chunks_of
+from bundle_format.strict_json import encode, try_decode
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer import secrets
 from owp_verify.producer.job import Job
-from owp_verify.producer.paths import StrPath
 from owp_verify.producer.worker import folder as layout
 
 
 class Source(msgspec.Struct):
+    """One file that was handed over, and where it came from."""
+
     slot: str
     path: str  # in the worker's folder
     source: str
@@ -25,6 +27,8 @@ class Source(msgspec.Struct):
 
 
 class Handover(msgspec.Struct):
+    """One piece of work that was handed to a worker, as the ledger has it."""
+
     call: int
     grant: str
     state: str = "prepared"  # then succeeded, failed or blocked
@@ -38,7 +42,7 @@ class Handover(msgspec.Struct):
 
 
 def handovers(job: Job, first: int = 1) -> Iterator[Handover]:
-    """Every piece of work from receipt `first` on, the finished ones first."""
+    """Yield every piece of work from receipt `first` on, the finished ones first."""
     unfinished: dict[int, tuple[Handover, Counter[str]]] = {}
     for receipt in job.receipts(first):
         if isinstance(receipt, wire.Called):
@@ -56,18 +60,17 @@ def handovers(job: Job, first: int = 1) -> Iterator[Handover]:
     yield from (work for work, _ in unfinished.values())
 
 
-def inspect(job: Job, folder: StrPath) -> Handover:
-    """What the ledger says of the work in `folder`, with every file there hashed again."""
+def inspect(job: Job, folder: PathName) -> Handover:
+    """Return what the ledger says of the work in `folder`, and how the folder differs from it."""
     return inspect_task(job, Path(folder))[0]
 
 
 def inspect_task(job: Job, folder: Path) -> tuple[Handover, layout.Task]:
+    """Do as `inspect` does, and also return the task, which must be the recorded one."""
     raw = layout.read_small(folder, layout.TASK)
-    foreign = UsageError(f"{folder / layout.TASK} was changed, or is no task of this job")
-    try:
-        task = msgspec.json.decode(raw, type=layout.Task)
-    except msgspec.DecodeError, UnicodeDecodeError:
-        raise foreign from None
+    foreign = UsageError(f"{folder / layout.TASK} was changed, or is not a task of this job")
+    if (task := try_decode(raw, layout.Task)) is None:
+        raise foreign
     work = next((found for found in handovers(job, task.call) if found.call == task.call), None)
     if work is None or work.task_sha256 != sha256(raw).hexdigest():
         raise foreign
@@ -104,7 +107,7 @@ def _digest_as_recorded(folder: Path, path: str) -> str:
     if path == layout.RESULT:
         chunks = iter([encode(layout.read_result(folder))])
     else:
-        chunks = layout.chunks_of(layout.open_inside(folder, path))
+        chunks = chunks_of(layout.open_inside(folder, path))
     hasher = sha256()
     for chunk in chunks if path.startswith(layout.CONTEXT) else secrets.mask_stream(chunks):
         hasher.update(chunk)

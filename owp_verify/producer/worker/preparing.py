@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
@@ -12,16 +11,18 @@ from typing import NamedTuple
 import msgspec
 
 from bundle_format.errors import UsageError
+from bundle_format.files import PathName, chunks_of, open_regular
 from bundle_format.wire.open_order import Slot
-from owp_verify.producer.live.admission import Gate, open_regular, refusal_text
+from owp_verify.producer.job.files import draft_beside
+from owp_verify.producer.live.admission import Gate, refusal_text
 from owp_verify.producer.live.tool_paths import ToolPaths
-from owp_verify.producer.paths import StrPath, resolved_path
+from owp_verify.producer.paths import resolved_path
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect
 
 
 class Denied(UsageError):
-    """The job recorded why the work may not be handed over."""
+    """The grant or a slot does not allow the hand-over. The job has recorded the denial."""
 
 
 class _Copy(NamedTuple):
@@ -30,32 +31,31 @@ class _Copy(NamedTuple):
 
 
 def prepare(
-    gate: Gate, folder: StrPath, goal: str, context: Mapping[str, Sequence[StrPath]]
+    gate: Gate, folder: PathName, goal: str, context: Mapping[str, Sequence[PathName]]
 ) -> Handover:
     """Make `folder`, with the task and a copy of the files that `context` names for each slot."""
     target = Path(folder).absolute()
     if not goal.strip() or not goal.replace("\n", "").replace("\t", "").isprintable():
         raise UsageError("the goal is empty, or holds control characters")
     if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
-        raise UsageError(f"{folder} exists and is no empty folder; choose another")
+        raise UsageError(f"{folder} exists and is not an empty folder; choose another")
     if refusal := gate.trespass(gate.resolve(ToolPaths([], [str(target)]), ".")):
         raise UsageError(refusal)
     target = target.resolve()
-    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
-    (draft / layout.OUTPUT).mkdir(parents=True)
-    try:
+    with draft_beside(target) as draft:
+        (draft / layout.OUTPUT).mkdir(parents=True)
         copies = _copy_context(gate, draft, context)
         with gate.job.batch():
             refusal = _record(gate, draft, goal, copies)
         if refusal:
             raise Denied(refusal)
         os.replace(draft, target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return inspect(gate.job, target)
 
 
-def _copy_context(gate: Gate, draft: Path, context: Mapping[str, Sequence[StrPath]]) -> list[_Copy]:
+def _copy_context(
+    gate: Gate, draft: Path, context: Mapping[str, Sequence[PathName]]
+) -> list[_Copy]:
     slots, copies, counts = gate.job.terms.slots, [], Counter[str]()
     for name, sources in context.items():
         if name not in slots:
@@ -72,7 +72,7 @@ def _copy_context(gate: Gate, draft: Path, context: Mapping[str, Sequence[StrPat
     return copies
 
 
-def _source_path(gate: Gate, given: StrPath) -> str:
+def _source_path(gate: Gate, given: PathName) -> str:
     source = resolved_path(os.fspath(given), os.getcwd(), gate.workspace)
     path = Path(given).expanduser().absolute()
     for step in (path, *path.parents):
@@ -86,14 +86,17 @@ def _source_path(gate: Gate, given: StrPath) -> str:
 
 
 def _copy(source: str, copy: Path, slot: Slot) -> tuple[str, int]:
-    """The digest is of the very bytes copied. What is too large for the slot is only hashed."""
+    """Copy a file, and return the digest and size of the bytes that were read.
+
+    What is too large for the slot is only hashed, since it will be denied.
+    """
     if (file := open_regular(source)) is None:
-        raise UsageError(f"{source} is missing, or is no regular file")
+        raise UsageError(f"{source} is missing, or is not a regular file")
     hasher, size, text = sha256(), 0, codecs.getincrementaldecoder("utf-8")()
     copy.parent.mkdir(parents=True, exist_ok=True)
     try:
         with copy.open("xb") as output:
-            for chunk in layout.chunks_of(file):
+            for chunk in chunks_of(file):
                 hasher.update(chunk)
                 size += len(chunk)
                 if slot.text:
@@ -108,6 +111,7 @@ def _copy(source: str, copy: Path, slot: Slot) -> tuple[str, int]:
 
 
 def _record(gate: Gate, draft: Path, goal: str, copies: list[_Copy]) -> str | None:
+    """Write the task, and record the call and each file. Return the reason for any denial."""
     job, items = gate.job, [copy.item for copy in copies]
     arguments = {"goal": goal, "context": msgspec.to_builtins(items)}
     call, refusal = gate.admit(layout.TOOL, arguments, ToolPaths([], []), ".")

@@ -95,7 +95,7 @@ def test_from_prepare_to_a_verified_bundle(made, run_bundle, tmp_path):
         ({"specs": ["docs/cut.md"]}, "not UTF-8", False),
         ({"specs": ["docs/link.md"]}, "is a link", False),
         ({"specs": ["linked/guide.md"]}, "is a link", False),
-        ({"raw": ["pipe"]}, "no regular file", False),
+        ({"raw": ["pipe"]}, "not a regular file", False),
         ({"raw": ["../keys/sidecar.key"]}, "the key folder", False),
         ({"other": ["docs/guide.md"]}, "no slot other", False),
     ],
@@ -149,7 +149,7 @@ def test_an_invalid_result_records_nothing_and_can_be_put_right(task, made, job,
     [
         ("context/specs/2.md", "2.md was changed"),
         ("context/specs/3.md", "3.md was not handed over"),
-        ("task.json", "was changed, or is no task"),
+        ("task.json", "was changed, or is not a task"),
     ],
 )
 def test_accept_hashes_the_context_and_the_task_again(task, job, name, cause):
