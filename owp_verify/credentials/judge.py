@@ -100,6 +100,8 @@ def _is_value(rule: Rule, text: bytes, match: int, start: int, end: int) -> bool
     before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
     if rule.kind == "secret-value" and (after.startswith(b"(") or value.endswith(b"PrivateKey")):
         return False  # a function or a type
+    if _name_at(text, match).endswith(b"-allow-secret"):
+        return False  # our own option, whose value is a part's name
     match rule.shape:
         case "named":
             return _is_secret_by_name(_name_at(text, match), value)
@@ -156,8 +158,8 @@ def _is_secret_by_name(name: bytes, value: bytes) -> bool:
         return False
     if _HEX_DIGEST.fullmatch(value) and any(map(_DIGEST_NAME.fullmatch, words)):
         return False
-    if _PUBLIC_KEY.fullmatch(value) and any(map(_ROLE.fullmatch, words)):
-        return False
+    if _PUBLIC_KEY.fullmatch(value) and (words == [b"key"] or any(map(_ROLE.fullmatch, words))):
+        return False  # as work orders and trust files have them
     return name.isupper() or not any(map(_DATA_KEY.fullmatch, words))  # capitals mean a setting
 
 

@@ -130,7 +130,7 @@ _MEMBER_NAME = "(?:[a-bd-z0-9]|[a-hj-z]c|[a-km-z]ic)(?:[_.-]key|Key)"
 _NO_HEX_ID = rf"{_HEX}{{0,9}}[g-zG-Z+/]{_KEY_TEXT}{{8}}{_KEY_TEXT}{{8,}}"
 
 # What can stand between a name and its value.
-_NAME_END = rf"(?:{_QUOTE}[\])]?)?"  # as in "name", config["name"] and getenv("name")
+_NAME_END = rf"(?:{_QUOTE}\)?)?\]?"  # as in "name", config[:name] and getenv("name")
 _ASSIGN = rf"{_BLANKS}(?::|:*=|=>|[?+]=|\\+u003[dD]){_BLANKS}"
 _TYPE = (
     r"(?:[?!]?: ?[\w&\[](?:[\w&<>\[\]|?!.,* ]|'static)*"  # Python, TypeScript, Rust, Kotlin, Swift

@@ -46,6 +46,7 @@ NOTATIONS = [
     "'NAME' => 'VALUE',",
     "define('NAME', 'VALUE');",
     '@NAME ||= "VALUE"',
+    "config[:NAME] = 'VALUE'",
     'NAME <- "VALUE"',
     "NAME ?= VALUE",
     "${NAME:-VALUE}",
@@ -106,6 +107,8 @@ def test_colour_codes_anywhere_hide_nothing():
         "interface Login {\n  password: string\n}\nf(\n  password=new_password\n)",
         'first_pass = "forward"; password_field = "user_pw"; token_type = "access_token"',
         "def load(private_key: MLDSA44Ed25519PrivateKey): mkdir -p build && mysql -p shop",
+        f'role = "acceptor"\nkey = "{some(42)}A"',
+        "pass --allow-secret candidate/src/a.py when you write the bundle",
         'Authorization: Digest username="me"',
     ],
 )

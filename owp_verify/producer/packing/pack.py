@@ -119,12 +119,12 @@ def write_copies(
     """Scan, write and verify one bundle. Every bundle file is written here, so all are scanned."""
     name, bundle = next(iter(copies.items()))
     parts = [part.name for part in bundle.manifest.parts]
-    if isinstance(bundle, JobBundle):
+    if job := bundle.job if isinstance(bundle, JobBundle) else None:
         if allow_secrets:
-            allow(bundle.job, allow_secrets, parts)
-            limits, bundle = bundle.limits, JobBundle.of(bundle.job)  # it may have gained files
+            allow(job, allow_secrets, parts)
+            limits, bundle = bundle.limits, JobBundle.of(job)  # it may have gained files
             bundle.limits, copies = limits, {name: bundle}
-        allow_secrets = remembered(bundle.job)
+        allow_secrets = remembered(job)
     else:
         refuse_unmatched(allow_secrets, [MANIFEST_NAME, *parts])
     screen = Screen(bundle.manifest, allow_secrets, bundle.limits)
