@@ -32,8 +32,9 @@ def allow(job: JobFolder, given: Sequence[str], parts: Sequence[str]) -> None:
     with job.batch():
         left_out = allowances.remembered(job, allowances.LEFT_OUT_SETTING)
         refuse_unmatched(given, [MANIFEST_NAME, *parts, *left_out])
+        # One that the job has already was applied then, and needs no workspace now.
+        named = FalseAlarms(set(given) - set(allowances.remembered(job)), left_out).named()
         allowances.remember(job, given)
-        named = FalseAlarms(given, left_out).named()
         if not (paths := sorted({name.partition("/")[2] for name in named})):
             return
         with open_change(job) as change:  # type: ignore[arg-type]
