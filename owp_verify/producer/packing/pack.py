@@ -149,7 +149,7 @@ def _open_source(
 ) -> Iterator[Bundle]:
     if is_job(source):
         with Job(source) as job:
-            bundle = JobBundle.of(job)
+            bundle: Bundle = job.bundle()
             bundle.limits = limits
             yield bundle
     elif is_signed_ledger(source, query=query, ledger_format=ledger_format):
