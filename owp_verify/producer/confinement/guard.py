@@ -24,6 +24,8 @@ _CLIENT_SETTINGS = """
     .claude/settings.json .claude/settings.local.json .claude/hooks .mcp.json
     .codex/config.toml .codex/hooks.json .codex/rules .gemini/settings.json .gemini/.env
 """.split()  # noqa: SIM905
+# These matter where the user's home links to a repository of such files.
+_SHELL_FILES = ".bash_profile .bashrc .config/fish .profile .zprofile .zshenv .zshrc"
 # An active virtual environment puts a folder of the workspace first on PATH.
 _OUR_PROGRAMS = ("owp-bundle", "owp-verify", "git", "ssh", "ssh-add", "ssh-keygen", "gpg", "bwrap")
 COULD_RUN = "could run a command outside the confinement"
@@ -41,7 +43,7 @@ class Guard(Struct):
     def survey(cls, workspace: Path, settings: Sequence[Setting], more: Iterable[Path]) -> Self:
         """Note the guarded paths, which include `more` and every repository's `.git`."""
         paths = [*map(Path, _CLIENT_SETTINGS), *more, *_installation(workspace)]
-        paths += _used_by_git(settings)
+        paths += [*_used_by_git(settings), *(Path.home() / name for name in _SHELL_FILES.split())]
         paths += [folder / name for folder in _on_path(workspace) for name in _OUR_PROGRAMS]
         for name in repositories_in(workspace):
             paths += _parts_of_repository(workspace / name)
@@ -72,7 +74,9 @@ class Guard(Struct):
     def protect(self, access: Access) -> None:
         """Make the workspace writable in `access`, apart from the guarded paths that exist."""
         workspace = Path(self.workspace)
-        paths = [workspace / name for name in self.present]
+        present = {workspace / name for name in self.present}
+        # Listing `.git/config` too would show the real one inside a throw-away git directory.
+        paths = [path for path in present if present.isdisjoint(path.parents)]
         access.read_only += paths
         # A folder that is listed cannot be renamed, which would make room for a replacement.
         fixed = [*paths, *(path for path in access.hidden if os.path.exists(path))]

@@ -46,7 +46,7 @@ class PrivateHome:
     def create(self, hidden: Sequence[Path]) -> list[Path]:
         """Fill the folder, and return the real paths that have to be writable.
 
-        Those are the entries of the client's folders, apart from its settings. The program gets
+        Those are the folders within the client's, apart from its settings. The program gets
         copies of the settings files, so it may change them without any lasting effect.
         """
         self.folder.mkdir()
@@ -57,11 +57,12 @@ class PrivateHome:
         kept_apart = [*caches, *self._writable, *self._settings]
         entries = [each for folder in self._writable for each in self._entries(folder)]
         installed = [self._real / ".cache" / name for name in _INSTALLED.split()]
+        fixed = [path.resolve() for path in self._settings]
         for path in (*_around(self._real, kept_apart), *entries, *installed, *self._settings):
             if os.path.exists(path) and not is_within(path.resolve(), hidden):
-                self._add(path)
-        fixed = [path.resolve() for path in self._settings]
-        real = [path.resolve() for path in entries if not path.is_symlink()]
+                is_state = path in entries and not is_within(path.resolve(), fixed)
+                self._add(path, is_state=is_state)
+        real = [path.resolve() for path in entries if path.is_dir(follow_symlinks=False)]
         return [part for path in real for part in all_except(path, fixed)]
 
     def environment(self, outer: Mapping[str, str], temporary: Path) -> dict[str, str]:
@@ -85,7 +86,10 @@ class PrivateHome:
                 path = folder / name
                 if not entry.is_file(follow_symlinks=False) or _is_database(path):
                     continue
-                if not is_within(path, self._settings) and not path.is_symlink():
+                if is_within(path, self._settings) or path.is_symlink() or path.is_dir():
+                    continue
+                # Another session may have renewed the login meanwhile, so the newer file wins.
+                if not path.exists() or entry.stat().st_mtime_ns > path.stat().st_mtime_ns:
                     with suppress(NotADirectoryError):
                         replace_file(Path(entry.path), folder, name)
 
@@ -97,13 +101,20 @@ class PrivateHome:
             return self.folder / path.relative_to(self._real)
         return self.folder / ".elsewhere" / path.relative_to(path.anchor)
 
-    def _add(self, path: Path) -> None:
+    def _add(self, path: Path, *, is_state: bool) -> None:
         link = self._stand_in(path)
         if os.path.lexists(link) or not link.parent.resolve().is_relative_to(self.folder):
             return
         link.parent.mkdir(parents=True, exist_ok=True)
         if path in self._settings and path.is_file():
-            path.copy(link)
+            path.copy(link, preserve_metadata=True)
+        elif is_state and path.is_file(follow_symlinks=False):
+            # A client would resolve a symbolic link, and fail to put its lock file beside the
+            # target. Through a hard link, a renewed login still reaches other sessions at once.
+            try:
+                link.hardlink_to(path)
+            except OSError:
+                path.copy(link, preserve_metadata=True)
         else:
             link.symlink_to(path)
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir, mkdtemp
 from typing import IO, Self
@@ -81,7 +81,8 @@ class Sandbox:
         environment = self.environment | {"PWD": str(self.folder)} | dict(env or {})
         python = [os.path.realpath(sys.executable), "-I", "-S"]
         mentioned = [*command, *environment.values(), python[0], str(_HERE), str(Path.home())]
-        restrictions = self.mechanism.restrictions(self.access, mentioned)
+        access = replace(self.access, outputs=[_descriptor(stdout, 1), _descriptor(stderr, 2)])
+        restrictions = self.mechanism.restrictions(access, mentioned)
         with ExitStack() as stack:
             # The launcher is passed open, since a mount may put the candidate's files at its path.
             unused = [launcher := os.open(_HERE / "launcher.py", os.O_RDONLY)]
@@ -118,6 +119,12 @@ class Sandbox:
                 f"{self.mechanism} could not confine {command[0]} (exit code {process.wait()})"
             )
         return process
+
+
+def _descriptor(stream: Stream, inherited: int) -> int:
+    if stream is None:
+        return inherited
+    return stream if isinstance(stream, int) else stream.fileno()
 
 
 @contextmanager

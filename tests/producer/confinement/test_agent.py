@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from bundle_format.errors import UsageError
-from owp_verify.producer.confinement import ClientState, confine_agent, recover
+from owp_verify.producer.confinement import ClientState, confine_agent, confine_server, recover
 from tests.producer.confinement.world import (
     MECHANISMS,
     in_own_world,
@@ -39,7 +39,7 @@ def test_commits_index_and_files_come_back(name):
     before, evidence = sh(STATE, repo), sh("git rev-parse owp/evidence", repo)
     with confine_agent(mechanism_named(name), repo) as sandbox:
         same(succeed(sandbox, STATE), before)
-        left = succeed(sandbox, f"{WORK}; git branch -f owp/evidence; {STATE}")
+        left = succeed(sandbox, f"{WORK}; git branch -f owp/evidence; git config a.b c; {STATE}")
         same(sh("git rev-parse HEAD", repo), evidence)
     same(sh(STATE, repo), left)
     assert 'A "B" Person second' in left
@@ -62,6 +62,7 @@ def test_nothing_is_left_that_runs_later(name):
         git worktree add -q ../other""", repo)  # fmt: skip
     settings = [write(home / ".client/settings.json", "{}"), write(home / ".client.json", "{}")]
     settings += [home / ".client/hooks"]
+    (home / ".bashrc").symlink_to(write(repo / "bashrc"))
     write(home / ".client/sessions/old")
     write(home / ".client/login", "old")
     os.environ["PATH"] = f"{repo}/.venv/bin:{os.environ['PATH']}"
@@ -74,18 +75,20 @@ def test_nothing_is_left_that_runs_later(name):
         mv .husky .old; mkdir .husky; echo planted >> .husky/pre-commit
         echo '# planted' >> shared.gitconfig; echo planted > .claude/settings.local.json
         echo planted > conf/mcp.json; rm .mcp.json; echo planted > .mcp.json
-        echo planted > .venv/bin/ssh-keygen
+        echo planted > .venv/bin/ssh-keygen; echo planted > bashrc
         cd; echo planted > .client/settings.json; echo planted > .client.json
         mkdir .client/hooks; echo planted > .client/hooks/start
-        echo kept > .client/sessions/new; echo new > .client/next; mv .client/next .client/login"""
+        mkdir "$(realpath .client/login).lock"; echo kept > .client/sessions/new
+        echo new > .client/next; mv .client/next .client/login"""
     client = ClientState([home / ".client"], settings)
     with confine_agent(mechanism_named(name), repo, client) as sandbox:
-        output_of(sandbox, "sh", "-c", script)
+        _, output = output_of(sandbox, "sh", "-c", script)
     planted = [repo / each for each in (".git/config", ".husky/pre-commit", "shared.gitconfig")]
     planted += [
         repo / each for each in (".claude/settings.local.json", "conf/mcp.json", ".mcp.json")
     ]
     planted += [repo / ".venv/bin/ssh-keygen", *settings[:2], settings[2] / "start"]
+    planted += [home / ".bashrc"]
     found = {str(path): path.exists() and "planted" in path.read_text() for path in planted}
     for path in (
         repo / "nested/.git",
@@ -95,7 +98,7 @@ def test_nothing_is_left_that_runs_later(name):
         found[str(path)] = path.exists()
     same(found, dict.fromkeys(found, name == "unconfined"))
     same(sh("cat .client/sessions/new .client/login", home), "kept\nnew")
-    same(list(ran.iterdir()), [])
+    same((list(ran.iterdir()), "login.lock" in output), ([], False))
     if name != "unconfined":
         same((repo / ".mcp.json").read_text(), "{}")
         assert any("settings.local.json" in note for note in sandbox.notes), sandbox.notes
@@ -139,6 +142,31 @@ def test_neither_the_users_nor_the_agents_commits_are_lost(name):
         succeed(sandbox, malformed)
     same(sh("git log -1 --format=%s; cat src/a; git fsck --no-dangling", repo), "user\nwork")
     assert "git refuses" in sandbox.notes[0]
+
+
+@each_mechanism
+@in_own_world
+def test_unusual_repositories(name):
+    mechanism = mechanism_named(name)
+    sh("git commit -q --allow-empty -m second", repository())
+    sh("""git config --global user.name n; git config --global user.email n@example.invalid
+        git config --global commit.gpgsign true; git init -q --object-format=sha256 unborn
+        git clone -q --depth 1 file://$PWD/repo shallow; git -C repo update-index --split-index
+        git clone -q repo sparse; git -C sparse sparse-checkout set none""")
+    for folder in map(Path, ("unborn", "shallow", "repo", "sparse")):
+        with confine_agent(mechanism, folder) as sandbox:
+            left = succeed(sandbox, f"echo > new; git add new; git commit -qm new; {STATE}")
+        same((sh(STATE, folder), sandbox.notes), (left, []))
+
+
+@each_mechanism
+@in_own_world
+def test_a_server_writes_files_but_no_repository(name):
+    repo = repository()
+    with confine_server(mechanism_named(name), repo) as sandbox:
+        succeed(sandbox, "echo 2 > src/a; git init -q src/nested; ! git config alias.a status")
+        same(sh("cat src/a", repo), "2")
+    assert not (repo / "src/nested/.git").exists()
 
 
 def recorder(name, script):

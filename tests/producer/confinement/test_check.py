@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -91,6 +92,9 @@ def test_exit_codes_and_the_end_of_all_processes(name):
         same(output_of(sandbox, "sh", "-c", "(setsid sleep 900 &); exit 3"), (3, ""))
         same(output_of(sandbox, "sh", "-c", "kill -TERM $$")[0], 143)
         same(output_of(sandbox, "missing")[0], 127)
+        with tempfile.TemporaryFile() as log:
+            same(sandbox.start(["sh", "-c", "echo a > /dev/stderr"], stderr=log).wait(), 0)
+            same(log.read(), b"a\n")
         if landlock.abi_version() >= landlock.SOCKETS_ABI:  # this needs a Unix socket of its own
             pool = "import multiprocessing as m; print(m.Pool(1).map(abs, [-1]))"
             same(output_of(sandbox, sys.executable, "-c", pool), (0, "[1]"))

@@ -19,6 +19,7 @@ class Access:
     writable_mounts: dict[Path, Path] = field(default_factory=dict)
     read_only_mounts: dict[Path, Path] = field(default_factory=dict)
     overlays: list[Path] = field(default_factory=list)  # writable, but the changes are discarded
+    outputs: list[int] = field(default_factory=list)  # our descriptors for its output and errors
     shares_terminal: bool = False
     keeps_login: bool = False  # on macOS, a login is stored in the keychain
     nests_sandbox: bool = False  # the program makes mounts for a sandbox of its own

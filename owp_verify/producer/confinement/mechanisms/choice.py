@@ -51,7 +51,7 @@ def choose_mechanism(*, unconfined: bool = False) -> Mechanism:
         "darwin": [Mechanism.SEATBELT],
     }.get(sys.platform, [])
     if not candidates:
-        raise UsageError("confinement needs Linux or macOS; install WSL 2, or pass --unconfined")
+        raise UsageError("confinement needs Linux or macOS; on Windows, install WSL 2")
     if wanted := os.environ.get(_VARIABLE):
         if wanted not in candidates:
             raise UsageError(f"{_VARIABLE} must be {' or '.join(candidates)}, not {wanted!r}")

@@ -42,6 +42,9 @@ def restrictions(access: Access) -> Restrictions:
         for path in (*access.writable, *devices):
             for part in all_except(path, [*access.hidden, *access.read_only]):
                 _allow(ruleset, part, write)
+        # Scripts open /dev/stdout and /dev/stderr again, which Landlock sees as opening the log.
+        for output in filter(os.path.isfile, (f"/proc/self/fd/{n}" for n in access.outputs)):
+            ruleset.allow_path(output, AccessFS.WRITE_FILE | AccessFS.TRUNCATE)
         syscall_filter = compile_filter(unix_sockets=abi >= SOCKETS_ABI, group_signals=True)
         return Restrictions([], os.dup(ruleset.fileno()), syscall_filter)
 
