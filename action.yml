@@ -43,9 +43,9 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v6
+      uses: actions/setup-python@v7
       with:
-        python-version: "3.13"
+        python-version: "3.15"
         update-environment: false
 
     # With -I and outside the workspace, no file of the pull request can be imported.

@@ -1,10 +1,11 @@
-"""One hook call against a bare start, `owp-bundle hook --help`, at receipt 10 and at 10,000.
+"""One hook call against a start that only imports the hook, at receipt 10 and at 10,000.
 
 The call is the costliest usual one: a signed Read, whose file is also recorded as a document.
 """
 
 import json
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def main(folder):
             fill(job, load(folder, "developer"), receipts)
         runs = [
             (
-                process_cost(command("owp-bundle"), "hook", "--help").seconds,
+                process_cost(sys.executable, "-c", "import owp_verify.cli.hook_call").seconds,
                 seconds_of_hook(folder, "PreToolUse"),
                 seconds_of_hook(folder, "PostToolUse"),
             )

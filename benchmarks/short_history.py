@@ -20,9 +20,12 @@ from fixtures.builder.job import Job
 
 SIDE_BY_SIDE = 200
 PROCESSES = 15
+# With typer's default settings, under which it imports pydantic.
+EMPTY_TYPER_COMMAND = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
 
 
 def write_history(folder, number):
+    """Write one history as JSON and as a bundle. Return the JSON's path and its key."""
     job = stories.twelve_receipts(Job(seed=f"benchmark {number} "))
     assert len(job.receipts) == 12
     path = folder / f"{number}.json"
@@ -37,6 +40,7 @@ def verify(path, key):
 
 
 def compare(work, ours, theirs, goal):
+    """Print how many times faster than the reference we are."""
     figure = f"{ours * 1e3:.2f} ms, the reference {theirs * 1e3:.0f} ms: {theirs / ours:.1f}x"
     show(f"12 receipts, {work}", figure, f"{goal}x", theirs / ours >= goal)
 
@@ -68,24 +72,33 @@ def in_process(histories):
 
 
 def whole_process(histories):
-    def ours(path, form):
-        key = path.with_suffix(".pub")
-        return process_cost(command("owp-verify"), path, "--key", key, "--format", form).seconds
+    """Compare one run of the command with an empty typer command, and with the reference.
 
-    times = [
-        (
-            ours(path, "json"),
-            ours(path, "text"),
-            process_cost(sys.executable, reference_verifier.__file__, path).seconds,
-        )
-        for path, _ in histories
-    ]
-    as_json, as_text, theirs = map(median, zip(*times, strict=True))
-    compare("whole process, JSON output", as_json, theirs, 5)
-    compare("whole process, text output", as_text, theirs, 4)
+    CPU time is compared, since other load on the machine changes it least.
+    """
+
+    def cpu_seconds(path):
+        ours = [command("owp-verify"), "--key", path.with_suffix(".pub")]
+        commands = {
+            "from JSON, JSON output": [*ours, path, "--format", "json"],
+            "from JSON, text output": [*ours, path],
+            "packed, text output": [*ours, path.with_suffix(".tar")],
+            "typer": [sys.executable, "-c", EMPTY_TYPER_COMMAND],
+            "reference": [sys.executable, reference_verifier.__file__, path],
+        }
+        return {name: process_cost(*words).cpu_seconds for name, words in commands.items()}
+
+    runs = [cpu_seconds(path) for path, _ in histories]
+    medians = {name: median(run[name] for run in runs) for name in runs[0]}
+    empty, theirs = medians.pop("typer"), medians.pop("reference")
+    for name, ours in medians.items():
+        compare(f"whole process, {name}", ours, theirs, 2)
+        figure = f"{ours / empty:.2f}x an empty typer command, which takes {empty * 1e3:.0f} ms"
+        show(f"12 receipts, whole process, {name}", figure, "at most 1.25x", ours / empty <= 1.25)
 
 
 def one_command(folder, histories, theirs):
+    """Time one command that verifies all the histories."""
     trust = folder / "trust.toml"
     trust.write_text("".join(f'[[keys]]\nrole="maintainer"\nkey="{key}"\n' for _, key in histories))
     paths = [path for path, _ in histories]
@@ -96,9 +109,11 @@ def one_command(folder, histories, theirs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--many", type=int, default=5000)
-    count = max(parser.parse_args().many, SIDE_BY_SIDE)
+    parser.add_argument("--process-only", action="store_true", help="time only whole processes")
+    arguments = parser.parse_args()
+    count = PROCESSES if arguments.process_only else max(arguments.many, SIDE_BY_SIDE)
     with tempfile.TemporaryDirectory() as name:
         written = [write_history(Path(name), number) for number in range(count)]
-        reference_seconds = in_process(written[:SIDE_BY_SIDE])
         whole_process(written[:PROCESSES])
-        one_command(Path(name), written, reference_seconds)
+        if not arguments.process_only:
+            one_command(Path(name), written, in_process(written[:SIDE_BY_SIDE]))

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NoReturn, Self
 
 import typer
 from typer import Option
-from typer.completion import completion_init, show_callback
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.completion import completion_init, show_callback  # type: ignore[attr-defined]
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 from typer.main import get_command
 
 from bundle_format.errors import UsageError
@@ -19,6 +19,16 @@ from owp_verify.cli import program
 
 class Command(TyperCommand):
     """A command that refuses two different values for an option that takes one."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for parameter in self.params:
+            _TextConverter.install(parameter)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Show each argument as its metavar says, without the braces that typer would add."""
+        arguments = [p for p in self.params if isinstance(p, TyperArgument)]
+        return ["[OPTIONS]", *(argument.metavar or str(argument.name) for argument in arguments)]
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Parse the arguments. Typer alone would silently keep the last value."""
@@ -38,6 +48,37 @@ class Command(TyperCommand):
             if len(set(values.get(option.name or "", ()))) > 1:
                 names = "/".join(option.opts + option.secondary_opts)
                 raise UsageError(f"{names} was given more than once, with different values")
+
+
+class _TextConverter:
+    """Passes on a value that needs no conversion, and gives any other to typer's own converter.
+
+    Typer converts every value with pydantic, even text. Importing pydantic takes longer than
+    verifying a short history, so only numbers, paths and mistakes should pay for it.
+    """
+
+    def __init__(self, typers_own: Callable[[], Any]) -> None:
+        self._typers_own = typers_own
+
+    @classmethod
+    def install(cls, parameter: Any) -> None:
+        """Make a parameter of typer use this converter."""
+        converter = cls(parameter.get_runtime_param)
+        parameter.get_runtime_param = lambda: converter
+
+    def coerce(self, value: Any, param: Any, ctx: Any) -> Any:
+        """Return the value as the command's function expects it."""
+        if value is None:
+            return None
+        declared, info = param.type_descriptor, param.type_descriptor.parameter_info
+        if not (info.parser or info.pattern or info.min_length or info.max_length):
+            if declared.validation_annotation is str and isinstance(value, str):
+                return value
+            if declared.validation_annotation == list[str] and isinstance(value, list | tuple):
+                return list(value)
+            if declared.is_choice and not declared.is_variadic and value in declared.choices:
+                return declared.choices[declared.choices.index(value)]
+        return self._typers_own().coerce(value, param=param, ctx=ctx)
 
 
 class Group(TyperGroup):
@@ -80,7 +121,9 @@ class App(typer.Typer):
         app.command()(function)
         return app
 
-    def command(self, name: str | None = None, **settings: Any) -> Any:
+    def command[F: Callable[..., Any]](
+        self, name: str | None = None, **settings: Any
+    ) -> Callable[[F], F]:
         """Return a decorator that adds a function as a `Command`."""
         return super().command(name, cls=Command, **settings)
 

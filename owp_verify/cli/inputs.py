@@ -13,11 +13,12 @@ STANDARD_INPUT = "-"
 
 
 def source_of(path: str) -> Input:
+    """Return what a path on the command line stands for: the path, or standard input."""
     return sys.stdin.buffer if path == STANDARD_INPUT else path
 
 
 def expand(paths: Iterable[str], options: Options) -> list[str]:
-    """Each folder of many gives what is in it. One with nothing in it stays, to be UNKNOWN."""
+    """Replace each folder of inputs with its contents. An empty one stays, and is UNKNOWN."""
     callers_keys = {_identity(path) for path in key_files(options)} - {None}
     inputs = []
     for path in paths:
@@ -52,7 +53,7 @@ def protect(inputs: Iterable[str], options: Options, outputs: Sequence[str | Non
 
 
 def _identity(path: str | int) -> tuple[int, int] | None:
-    """The same under every name and link. None for a terminal, a pipe or nothing at all."""
+    """Identify a file or folder under any name or link. Return None for anything else."""
     try:
         status = os.stat(path)
     except OSError, ValueError:

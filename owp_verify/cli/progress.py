@@ -15,9 +15,9 @@ _QUIET_SECONDS = 0.5
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Yields `show(done, total=None)`, which is cheap enough to call for every record.
+    """Yield `show(done, total=None)`, which is cheap enough to call for every record.
 
-    Nothing appears in a short run, or where standard error is no terminal.
+    Nothing appears in a short run, or where standard error is not a terminal.
     """
     due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
     update: Callable[[int, int | None], None] | None = None
@@ -37,7 +37,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
 
 @contextmanager
 def _bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
-
+    """Draw the bar until the block ends, and yield a function that updates it."""
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),

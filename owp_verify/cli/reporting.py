@@ -1,4 +1,4 @@
-"""One run over any number of inputs, written in any number of formats."""
+"""Verify any number of inputs, and write their reports in any number of formats."""
 
 import os
 import shlex
@@ -16,12 +16,13 @@ from bundle_format.limits import DEFAULT_LIMITS
 from owp_verify.cli.inputs import STANDARD_INPUT, expand, protect, source_of
 from owp_verify.cli.program import wants_colour
 from owp_verify.cli.progress import progress
-from owp_verify.credentials.masking import masked_report
+from owp_verify.cli.report_files import report_files
 from owp_verify.many import judge_each, requirements_for
 from owp_verify.options import Input, Options, Requirements, count_inputs
 from owp_verify.pipeline import verify_input, verify_listed
 from owp_verify.reports.documents import Document, Run
 from owp_verify.verdict import Report, Verdict, worst
+lazy from owp_verify.credentials.masking import masked_report
 lazy from owp_verify.reports import html
 lazy from owp_verify.reports.html import Observation
 lazy from owp_verify.reports.html.markup import Html
@@ -39,14 +40,15 @@ class Format(StrEnum):
     IN_TOTO = "in-toto"
 
 
-Target = tuple[Format, str | None]  # a file, or None for standard output
-Judged = tuple[Report, "Observation | None"]
-Shown = tuple[Report, "Html | None"]  # with its part of the HTML page
+type Target = tuple[Format, str | None]  # a file, or None for standard output
+type Judged = tuple[Report, Observation | None]
+type Shown = tuple[Report, Html | None]  # with its part of the HTML page
 
 _FLAGS = {"keys": "key", "bundle_id": "id", "work_order": "work-order"}
 
 
 def parse_targets(given: Iterable[str] | None) -> list[Target]:
+    """Parse the --also options."""
     targets: list[Target] = []
     for each in given or ():
         name, _, path = each.partition("=")
@@ -58,6 +60,7 @@ def parse_targets(given: Iterable[str] | None) -> list[Target]:
 
 
 def report_on(paths: list[str], options: Options, targets: list[Target], *, full: bool) -> Verdict:
+    """Verify each input, write the reports, and return the worst verdict."""
     count_inputs([source_of(path) for path in paths])
     inputs = expand(paths, options)
     protect(inputs, options, [path for _, path in targets])
@@ -86,13 +89,14 @@ def _judge_to_show(
     requirements: Requirements,
     name: str | None = None,
 ) -> Shown:
-    """Runs in a worker, since an input's part of a page takes as long as verifying it."""
+    """Verify one input and render its HTML. A worker does both, since they take equally long."""
     return to_show(
         judge(source, requirements, targets, is_alone=run.count == 1, name=name), run, number
     )
 
 
 def to_show(judged: Judged, run: Run, number: int) -> Shown:
+    """Pair a report with its part of the HTML page, if there is to be a page."""
     report, seen = judged
     if seen is None:
         return report, None
@@ -109,11 +113,13 @@ def judge(
     is_alone: bool = True,
     name: str | None = None,
 ) -> Judged:
+    """Verify one input, and collect the extra details that an HTML report needs."""
     seen, verify = observation_for(targets), verify_input if is_alone else verify_listed
     return verify(source, requirements, seen.begin if seen else None, name=name), seen
 
 
 def observation_for(targets: Sequence[Target]) -> Observation | None:
+    """Return a collector for the details of an HTML report, or None if no target is HTML."""
     if all(form is not Format.HTML for form, _ in targets):
         return None
 
@@ -123,6 +129,7 @@ def observation_for(targets: Sequence[Target]) -> Observation | None:
 def write(
     shown: Iterable[Shown], run: Run, requirements: Requirements, targets: Sequence[Target]
 ) -> Verdict:
+    """Write each report to every target as it arrives, and return the worst verdict."""
     verdicts: list[Verdict] = []
     with ExitStack() as stack:
         screen = sys.stdout
@@ -130,25 +137,22 @@ def write(
             # The lines wait for the progress bar to leave the terminal.
             screen = held = StringIO()
             stack.callback(lambda: sys.stdout.write(held.getvalue()))
-        # Appending first finds a file that cannot be written, before any is emptied.
-        for path in filter(None, (path for _, path in targets)):
-            stack.enter_context(open(path, "a"))
+        files = stack.enter_context(report_files([path for _, path in targets if path]))
         outputs = [
-            (
-                Document(form, run, requirements) if path else _for_screen(form, run, requirements),
-                stack.enter_context(open(path, "w", encoding="utf-8")) if path else screen,
-            )
+            (Document(form, run, requirements), files[path])
+            if path
+            else (_for_screen(form, run, requirements), screen.write)
             for form, path in targets
         ]
         with progress("Verifying", run.count) as show:
             for report, article in shown:
                 verdicts.append(report.verdict)
-                for document, file in outputs:
-                    file.write(document.add(report, article))
+                for document, add_text in outputs:
+                    add_text(document.add(report, article))
                 if len(verdicts) < run.count:
                     show(len(verdicts))
-        for document, file in outputs:
-            file.write(document.end())
+        for document, add_text in outputs:
+            add_text(document.end())
     return worst(verdicts)
 
 
@@ -160,11 +164,12 @@ def _for_screen(form: Format, run: Run, requirements: Requirements) -> Document:
 
 
 def as_argument(path: str) -> str:
+    """Spell a path so that a command does not take it for an option."""
     return f"./{path}" if path.startswith("-") and path != STANDARD_INPUT else path
 
 
 def words_of(options: Options) -> list[str]:
-    """The command-line options that a verdict depends on."""
+    """Return the command-line options that reproduce a verdict."""
     words = ["--replay"] if options.get("replay") else []
     for name, given in options.items():
         if name != "scheduler" and isinstance(given, str | list):
