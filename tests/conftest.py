@@ -1,4 +1,5 @@
 import itertools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,32 @@ from fixtures.builder import shapes
 from fixtures.builder.open_job import OpenJob
 from owp_verify.cli.reporting import Format
 from owp_verify.cli.verify import app
+from owp_verify.concurrency.forks import can_fork
 from tests.support.authority import Authority
 
 pytest.register_assert_rewrite("tests.support.owp_history_tables")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "forks: needs a process with one thread, which may fork")
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    """Run a test marked `forks` in a fresh process if this one has threads, as under xdist."""
+    if not pyfuncitem.get_closest_marker("forks") or can_fork():
+        return None
+    if sys.platform != "linux":
+        pytest.skip("workers are forked only on Linux")
+    assert "OWP_TEST_IS_FRESH" not in os.environ, "even a fresh process has a second thread"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-W", "error", "--no-header", pyfuncitem.nodeid],
+        cwd=pyfuncitem.config.rootpath,
+        env=os.environ | {"OWP_TEST_IS_FRESH": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return True
 
 
 def _command(name):

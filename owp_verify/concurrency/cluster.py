@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 15
 
 @contextmanager
 def connect(address: str) -> Iterator[tuple[Executor, int]]:
-    """The cluster, and how many batches it can run at once."""
+    """Connect to a Dask scheduler. Yield an executor, and how many batches it runs at once."""
     try:
         import distributed
     except ImportError:
@@ -40,7 +40,9 @@ def connect(address: str) -> Iterator[tuple[Executor, int]]:
 
 
 def _require_same_release(client: Any) -> None:
-    # A nested function travels whole, so it also runs on a worker that lacks this package.
+    # Dask sends a nested function's code, so it also runs on a worker that lacks this package.
+    """Refuse a cluster on which a worker has another release, whose verdicts could differ."""
+
     def release() -> str | None:
         from importlib import import_module, util
 
@@ -54,29 +56,31 @@ def _require_same_release(client: Any) -> None:
 
 
 class _Cluster(Executor):
-    """Dask runs a dead worker's task again elsewhere, and gives up after a few such deaths."""
+    """An executor on Dask, which retries a dead worker's task a few times and then gives up."""
 
-    def __init__(self, client: Any, given_up: type[Exception]) -> None:
+    def __init__(self, client: Any, killed_worker: type[Exception]) -> None:
         self._client = client
-        self._given_up = given_up
+        self._killed_worker = killed_worker
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
         if self._client.status != "running":
             raise CancelledError
         # Wrapped, so that Dask does not search the arguments for tasks of its own.
         task = self._client.submit(partial(function, *arguments, **named), pure=False)
-        return _Task(task, self._given_up)
+        return _Task(task, self._killed_worker)
 
 
 class _Task(Future[Any]):
-    def __init__(self, task: Any, given_up: type[Exception]) -> None:
+    """A Dask task as a Future. Raises BrokenExecutor if Dask gave up on it."""
+
+    def __init__(self, task: Any, killed_worker: type[Exception]) -> None:
         self._task = task
-        self._given_up = given_up
+        self._killed_worker = killed_worker
 
     def result(self, timeout: float | None = None) -> Any:
         try:
             return self._task.result(timeout)
-        except self._given_up as error:
+        except self._killed_worker as error:
             raise BrokenExecutor from error
 
     def cancel(self) -> bool:

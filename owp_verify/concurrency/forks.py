@@ -3,8 +3,8 @@
 A process pool would create files for its locks, and verifying must write nothing.
 """
 
+import os
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 lazy import fcntl
@@ -15,8 +15,17 @@ _PIPE_BYTES = 1 << 20  # room for several arguments, so that `submit` does not w
 
 
 def can_fork() -> bool:
-    """Whether forking is safe: a fork would inherit the locks of any other thread."""
-    return sys.platform == "linux" and threading.active_count() == 1
+    """Return whether forking is safe, which it is only on Linux and with a single thread.
+
+    A child inherits the locks of other threads, and nothing would release them. The kernel is
+    asked, since `threading` does not see threads that a C library or `_thread` started.
+    """
+    if sys.platform != "linux":
+        return False
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
 
 
 class Fork[A, R]:

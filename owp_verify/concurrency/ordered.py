@@ -19,8 +19,11 @@ _AHEAD_PER_WORKER = 4
 class Pending[R](Protocol):
     """The part of a Future that is needed here."""
 
-    def result(self) -> R: ...
-    def cancel(self) -> bool: ...
+    def result(self) -> R:
+        """Wait for the result, and return it."""
+
+    def cancel(self) -> bool:
+        """Drop the work if it has not started."""
 
 
 class Workers[A, R]:

@@ -11,7 +11,7 @@ from owp_verify.concurrency.forks import can_fork
 
 
 def process_pool(number: int) -> Executor:
-    """Processes that end with this one; or threads, where processes are not safe to start."""
+    """Return a pool of processes that end with this one, or of threads if forking is unsafe."""
     if sys.platform == "linux" and not can_fork():
         return ThreadPoolExecutor(number)  # spawning would run the caller's script again
     start = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -19,6 +19,7 @@ def process_pool(number: int) -> Executor:
 
 
 def _end_with_parent() -> None:
+    """Make this worker exit when its parent dies, and die quietly on Ctrl-C."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

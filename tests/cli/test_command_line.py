@@ -165,16 +165,38 @@ def test_fish_completes(typed, offered):
     assert [line.split("\t")[0] for line in shown.splitlines()] == [offered]
 
 
-def test_text_is_wrapped_to_a_narrow_terminal():
+def on_terminal(command):
+    """Run a command on a terminal of 80 columns, and return what it shows."""
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    subprocess.run(VERIFY, cwd=ACCEPTED, stdout=terminal, check=True)
-    os.close(terminal)
-    shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as file:
-        while chunk := file.read(4096):
-            shown += chunk
-    widths = [len(line) for line in shown.decode().splitlines() if "sha256:" not in line]
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+    env = {name: value for name, value in os.environ.items() if name != "COLUMNS"}
+    with subprocess.Popen(command, cwd=ACCEPTED, env=env, **streams) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError), open(screen, "rb", buffering=0) as file:
+            while chunk := file.read(4096):
+                shown += chunk
+    assert process.returncode == 0, shown
+    return re.sub(r"\x1b\[[\d;]*m", "", shown.decode())
+
+
+def test_help_is_drawn_in_panels_on_a_terminal():
+    shown = on_terminal([PROGRAMS / "owp-bundle", "--help"])
+    assert [title for title in re.findall("╭─ (.*?) ─", shown) if title != "Options"] == [*PANELS]
+    assert "[ROLE=]KEY" in on_terminal([PROGRAMS / "owp-verify", "--help"])
+
+
+def test_rows_are_wrapped_on_a_terminal_and_their_text_is_not_markup():
+    rows = [("Label", "[bold]word " * 12)]
+    script = f"from owp_verify.cli.printing import print_rows; print_rows({rows}, 8)"
+    first, second = on_terminal([sys.executable, "-c", script]).splitlines()
+    assert first.startswith("Label   [bold]word") and second.startswith(" " * 8 + "[bold]word")
+
+
+def test_text_is_wrapped_to_a_narrow_terminal():
+    shown = on_terminal(VERIFY)
+    widths = [len(line) for line in shown.splitlines() if "sha256:" not in line]
     assert 70 < max(widths) <= 80
 
 

@@ -17,8 +17,14 @@ def batches_of(truths):
         yield checks, checks
 
 
-@pytest.mark.parametrize("count", [0, 3, 4, 25])
-@pytest.mark.parametrize(("cores", "may_fork"), [(1, False), (3, False), (3, True)])
+@pytest.mark.parametrize(
+    ("cores", "may_fork", "count"),
+    [
+        *((cores, False, count) for cores in (1, 3) for count in (0, 3, 4, 25)),
+        *((3, True, count) for count in (0, 3)),
+        *(pytest.param(3, True, count, marks=pytest.mark.forks) for count in (4, 25)),
+    ],
+)
 def test_each_check_gets_its_own_answer_in_order(cores, may_fork, count):
     chance = random.Random(count)
     truths = [[chance.random() < 0.5 for _ in range(chance.randrange(12))] for _ in range(count)]
@@ -29,7 +35,7 @@ def test_each_check_gets_its_own_answer_in_order(cores, may_fork, count):
     assert answers == truths
 
 
-@pytest.mark.parametrize("may_fork", [False, True])
+@pytest.mark.parametrize("may_fork", [False, pytest.param(True, marks=pytest.mark.forks)])
 def test_stopping_early_reads_little_ahead_and_leaves_no_worker(may_fork):
     before = (threading.active_count(), set(multiprocessing.active_children()))
     batches = batches_of([[True]] * 100)

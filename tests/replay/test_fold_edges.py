@@ -1,5 +1,6 @@
 """The replay core: roots, patterns, refused receipts, and the workers that check signatures."""
 
+import _thread
 import multiprocessing
 import os
 import select
@@ -109,37 +110,40 @@ def forks(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("processes", [False, True])
-@pytest.mark.parametrize("forged", [None, 2, -1])
-def test_workers_check_each_signature_of_a_long_history(long_job, forged, processes, forks):
-    receipts, due = list(long_job.receipts), []
-    if forged is not None:
-        receipts[forged] = receipts[forged] | {"signature": receipts[0]["signature"]}
-        due = [receipts[forged]["sequence"]]
-    is_alone = threading.active_count() == 1
-    report = judge_open(with_receipts(long_job, receipts), jobs=2, processes=processes)
-    assert [finding.receipt for finding in report.findings] == due
-    assert report.history.receipts == len(receipts) - len(due)
-    assert (len(forks), multiprocessing.active_children()) == (2 * (processes and is_alone), [])
+@pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.forks)])
+def test_workers_check_each_signature_of_a_long_history(long_job, processes, forks):
+    for forged in (None, 2, -1):
+        receipts, expected = list(long_job.receipts), []
+        if forged is not None:
+            receipts[forged] = receipts[forged] | {"signature": receipts[0]["signature"]}
+            expected = [receipts[forged]["sequence"]]
+        forks.clear()
+        report = judge_open(with_receipts(long_job, receipts), jobs=2, processes=processes)
+        assert [finding.receipt for finding in report.findings] == expected
+        assert report.history.receipts == len(receipts) - len(expected)
+        assert (len(forks), multiprocessing.active_children()) == (2 * processes, [])
 
 
+@pytest.mark.forks
 def test_nothing_is_forked_for_one_job_or_a_short_history(long_job, forks):
     assert judge_open(long_job, jobs=1, processes=True).verdict == "VERIFIED"
     assert judge_open(started().finish(), jobs=2, processes=True).verdict == "VERIFIED"
     assert forks == []
 
 
-def test_nothing_is_forked_beside_another_thread(long_job, forks):
-    other = threading.Timer(60, print)
-    other.start()
+@pytest.mark.forks
+def test_nothing_is_forked_beside_a_thread_that_threading_does_not_know(long_job, forks):
+    (running := _thread.allocate_lock()).acquire()
+    _thread.start_new_thread(running.acquire, ())
     try:
+        assert threading.active_count() == 1
         assert judge_open(long_job, jobs=2, processes=True).verdict == "VERIFIED"
     finally:
-        other.cancel()
-        other.join()
+        running.release()
     assert forks == []
 
 
+@pytest.mark.forks
 def test_worker_ends_when_its_parent_dies():
     ended, held = os.pipe()
     if not (parent := os.fork()):
@@ -153,6 +157,7 @@ def test_worker_ends_when_its_parent_dies():
         assert select.select([pipe], [], [], 20)[0] == [pipe]
 
 
+@pytest.mark.forks
 def test_signatures_are_checked_even_if_no_worker_starts(long_job, monkeypatch):
     monkeypatch.setattr(os, "fork", Mock(side_effect=BlockingIOError))
     *genuine, last = long_job.receipts
