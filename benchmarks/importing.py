@@ -1,4 +1,4 @@
-"""Importing a log, against the time of making its signatures: two for each call."""
+"""Measures importing a log, against the time of making two signatures for each call."""
 
 import argparse
 import csv
@@ -59,7 +59,7 @@ WRITERS = {"claude-code": write_claude_code, "csv": write_csv, "otlp": write_otl
 
 
 def prepare(folder, log_format, count):
-    """Returns the arguments of the import."""
+    """Make a job and a log, and return the arguments of the import."""
     keys, job, log = folder / "keys", folder / "job", folder / "log"
     (folder / "tree").mkdir()
     recording.make_keys(keys)
@@ -73,7 +73,7 @@ def prepare(folder, log_format, count):
 
 
 def seconds_to_sign(folder, count):
-    """The bare Ed25519 operation, on the receipts that the import made."""
+    """Time the bare Ed25519 operation on the receipts that the import made."""
     signer = recording.load_signer(folder / "keys/sidecar.key")
     with recording.Job(folder / "job") as job:
         lines = list(job.store.lines(3, SIGNATURES_TIMED))

@@ -1,4 +1,4 @@
-"""Every reader of unsigned logs, up to the calls that would be signed."""
+"""Runs every reader of unsigned logs, up to the calls that would be signed."""
 
 import gzip
 import json
@@ -14,9 +14,21 @@ from owp_verify.producer.importing.staging import LogReading, staged
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.logs.times import TimeReader
 
-_FORMATS = (None, "claude-code", "codex", "otlp", "table")
+_FORMATS = (None, "claude-code", "codex", "otlp", "table", "gemini-cli")
 _AT = "2026-03-02T09:00:01Z"
 _PATCH = "*** Begin Patch\n*** Update File: src/a.py\n*** Move to: src/b.py\n*** End Patch\n"
+_JS = f"await tools.exec_command({{cmd: 'ls'}}); const p = `{_PATCH}`; await tools.apply_patch(p)"
+_GEMINI_CALL = {
+    "id": "1",
+    "name": "run_shell_command",
+    "args": {"command": 'cat <<E\na\nE\nfor a in $(ls); do sudo rm "$a"; done'},
+    "status": "success",
+    "result": [{"functionResponse": {"response": {"output": "Output: \nExit Code: 1"}}}],
+}
+_GEMINI = [
+    {"sessionId": "a", "projectHash": "b", "directories": ["/repo"]},
+    {"id": "m", "type": "gemini", "timestamp": _AT, "toolCalls": [_GEMINI_CALL]},
+]
 _CODEX = (
     ("session_meta", {"cwd": "/repo"}),
     (
@@ -27,6 +39,13 @@ _CODEX = (
     ("response_item", {"type": "custom_tool_call", "name": "apply_patch", "input": _PATCH}),
     ("event_msg", {"type": "patch_apply_end", "changes": {"a": {"move_path": "b"}}}),
     ("event_msg", {"type": "mcp_tool_call_end", "invocation": {"server": "s", "tool": "t"}}),
+    ("response_item", {"type": "custom_tool_call", "name": "exec", "call_id": "2", "input": _JS}),
+    ("event_msg", {"item": {"type": "CommandExecution", "command": ["ls"], "exit_code": 0}}),
+    (
+        "response_item",
+        {"type": "custom_tool_call_output", "call_id": "2", "output": "Script failed"},
+    ),
+    ("event_msg", {"item": {"type": "SubAgentActivity", "agent_thread_id": "b"}}),
 )
 _ARGUMENTS = [{"key": "paths", "value": {"arrayValue": {"values": [{"intValue": "1"}]}}}]
 _SPAN = {
@@ -39,6 +58,7 @@ _SPAN = {
         {"key": "gen_ai.tool.call.arguments", "value": {"kvlistValue": {"values": _ARGUMENTS}}},
     ],
 }
+_INNER_SPAN = {"name": "execute_tool Read", "spanId": "02", "parentSpanId": "01"}
 _ROW = {"time": _AT, "tool": "Edit", "arguments": {"file_path": "/repo/a"}, "writes": ["a", "b"]}
 _CSV = (
     "Calls\ntime,tool,arguments,status,writes,agent,id,output\n"
@@ -49,7 +69,7 @@ _CSV = (
 
 
 def run(data: bytes) -> None:
-    """The first byte chooses the format, or leaves it to be recognised."""
+    """Read one log. The first byte chooses the format, or leaves it to be recognised."""
     if not data:
         return
     source = Source(str(saved("log.jsonl", data[1:])), times=TimeReader("Europe/Berlin"))
@@ -62,15 +82,26 @@ def run(data: bytes) -> None:
 
 
 def seeds() -> Iterator[bytes]:
+    """Yield a small log of each format."""
     codex = [{"timestamp": _AT, "type": kind, "payload": payload} for kind, payload in _CODEX]
-    request = {"resourceSpans": [{"scopeSpans": [{"spans": [_SPAN]}]}]}
+    request = {"resourceSpans": [{"scopeSpans": [{"spans": [_SPAN, _INNER_SPAN]}]}]}
+    said = {"tool_name": "Write", "call_id": "1", "success": "true", "arguments": "{}"}
+    events = [
+        {
+            "eventName": name,
+            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in said.items()],
+        }
+        for name in ("claude_code.tool_result", "codex.tool_result", "gemini_cli.tool_call")
+    ]
     transcript = FIXTURES.parent / "examples/import-log/session/subagents/agent-a1.jsonl"
     table = _CSV.encode()
     for log_format, content in (
         ("claude-code", transcript.read_bytes()),
         ("claude-code", (transcript.parents[2] / "session.jsonl").read_bytes()),
         ("codex", _lines(codex)),
+        ("gemini-cli", _lines(_GEMINI)),
         ("otlp", _lines([request])),
+        ("otlp", _lines([{"resourceLogs": [{"scopeLogs": [{"logRecords": events}]}]}, request])),
         ("otlp", json.dumps(request, indent=1).encode()),
         ("table", _lines([_ROW])),
         ("table", json.dumps([_ROW, _ROW], indent=1).encode()),

@@ -4,6 +4,7 @@ import json
 
 from bundle_format.wire.open_receipts import Called, Finished
 from owp_verify.producer.importing import LogReading, import_log
+from owp_verify.producer.importing.staging import staged
 from owp_verify.producer.ledgers import Source
 from tests.support import recording
 
@@ -37,3 +38,31 @@ def calls_in(made):
         (call.origin.logged_at, call.tool, call.reads, call.writes, status.get(sequence))
         for sequence, call in calls.items()
     ]
+
+
+def staged_calls(path, root="/srv/shop", **source):
+    """What would be signed for a log: each call's tool, paths and outcome, and then the gaps.
+
+    The paths are None where the call may have touched others.
+    """
+    reading = LogReading(Source(str(path), **source), root=str(root))
+    with staged(reading, None, lambda done, total: None) as stage:
+        calls = [
+            (
+                call.tool,
+                None if call.may_hide_paths else call.reads + call.writes,
+                call.outcome and (call.outcome.status or "unknown"),
+            )
+            for call, _ in stage.calls()
+        ]
+        return calls, [gap for log in stage.logs for gap in log.end.gaps]
+
+
+def saved(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(json_lines(lines))
+    return path
+
+
+def at(second):
+    return f"2026-03-02T09:{second // 60:02}:{second % 60:02}Z"

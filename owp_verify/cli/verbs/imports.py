@@ -19,10 +19,10 @@ from owp_verify.cli.job_options import (
 )
 from owp_verify.cli.printing import print_lines
 from owp_verify.cli.progress import progress
+from owp_verify.producer.clients.tool_paths import parse_path_rule
 from owp_verify.producer.importing import Imported, LogReading, import_log
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.logs.times import TimeReader
-from owp_verify.producer.live.tool_paths import parse_path_rule
 lazy from owp_verify.producer.importing.drafting import draft_from_log
 lazy from owp_verify.producer.orders import write_order_file
 
@@ -81,7 +81,7 @@ def import_command(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Record the calls of an unsigned log: Claude Code, Codex, OpenTelemetry, or any table.
+    """Record the calls of an unsigned log: Claude Code, Codex, Gemini CLI, OTLP or a table.
 
     \b
     Examples:
@@ -133,10 +133,30 @@ def _summary(imported: Imported, dry_run: bool) -> list[str]:
     )
     if imported.undated:
         lines.append(f"{imported.undated} call(s) have no time, and count as made now.")
+    lines += _limits_of_log(imported)
     if imported.breaching_calls:
         count = imported.breaching_calls
         lines.append(f"{count} call(s) broke the work order, so verification will give REFUTED:")
         lines += [f"  {breach}" for breach in imported.breaches]
+    return lines
+
+
+def _limits_of_log(imported: Imported) -> list[str]:
+    """Say what the log leaves open, and what follows for the verdict."""
+    counted = {
+        "call(s) were blocked, and never ran.": imported.blocked,
+        "outcome(s) are unknown: the log does not say how those ended.": imported.unknown_outcomes,
+        "path(s) are the client's own files or a dependency's source, and are left out.": (
+            imported.housekeeping
+        ),
+        "call(s) may touch files that the log does not name, so `authorized` will be UNKNOWN.": (
+            imported.unknown_paths
+        ),
+    }
+    lines = [f"{count} {text}" for text, count in counted.items() if count]
+    if imported.gaps:
+        lines.append("The log is incomplete, so `authorized` will be UNKNOWN:")
+        lines += [f"  {gap}" for gap in imported.gaps]
     return lines
 
 

@@ -9,13 +9,16 @@ from collections.abc import Iterator, Sequence
 
 _MOST_PROGRAMS = 32
 _DEEPEST_NESTING = 8
+_WORDS_KEPT = 16
 _TOKEN = re.compile(
     r"""(?:[ \t\r]|\\\n)+ | \#[^\n]* | \(\([^()]*+\)\)
     | <<-?[ \t]*(?P<heredoc>[^\s<>;&|()]+)
     | (?P<redirect>[0-9]*+(?:<<<|&>>?|[<>][>&|]?)(?!\())
     | (?P<separator>;;&?|;&|&&|\|[|&]?|[;&\n()`]|[$<>]\((?!\())
     | (?P<word>(?:[^\s;&|()<>`'"\\$]++ | \\. | \$'(?:[^'\\]|\\.)*+'? | '[^']*+'?
-        | "(?:\$\(cat[ ]<<-?['"]?(?P<end>\w+).*?(?:\n\s*(?P=end)\n|\Z)|[^"\\]|\\.)*+"?
+        | "(?:\$\(cat[ ]<<-?['"]?(?P<end>\w+).*?(?:\n\s*(?P=end)\n|\Z)
+            | \$\((?:[^()"']++ | '[^']*+'? | "(?:[^"\\]|\\.)*+"? | \([^()]*+\)?)*+\)?
+            | [^"\\] | \\.)*+"?
         | \$\(\([^()]*+\)\) | \$\{[^}]*+\}? | \$(?!\() | (?<==)\([^()]*+\))++)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -86,12 +89,13 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
             words, is_case_pattern = [], mark != ")"
         elif mark:
             closes = bool(outer) and mark == outer[-1][0]
+            if mark == "(" and len(words) == 1 and script.startswith(")", position):
+                words, position = [], position + 1  # `name()` defines a function
+                continue
             if not closes and mark[-1] in "(`":
-                # `name()` defines a function. Otherwise the result is a word that we cannot know.
-                outer.append((")" if mark[-1] == "(" else "`", [*words[:16], "$"]))
+                # In the command around it, this stands for a word that we cannot know.
+                outer.append((")" if mark[-1] == "(" else "`", [*words[:_WORDS_KEPT], "$"]))
                 words = []
-                if mark == "(":
-                    outer[-1] = (")", [])
                 continue
             yield words
             words = outer.pop()[1] if closes else []

@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from bundle_format.errors import UsageError
 from owp_verify.producer.clients.claude_code import CLAUDE_CODE
 from owp_verify.producer.clients.client import NONE, READ, WRITE, Client, FileTool
-from owp_verify.producer.clients.codex import CODEX, PATCH_TOOL
+from owp_verify.producer.clients.codex import CODEX
 from owp_verify.producer.clients.gemini_cli import GEMINI_CLI
 from owp_verify.replay.grants import matches
 lazy from owp_verify.producer.clients.shell import programs
@@ -27,10 +27,12 @@ _SHELLS = {name.lower() for name in CLAUDE_CODE.shells | CODEX.shells | GEMINI_C
     "monitor"
 }
 _COMMAND_ARGUMENTS = ("command", "cmd")
-# The words in a tool's name that show it to work on files.
+# Names of tools that certainly take a path, and of those that probably do.
 _FILE_TOOL_NAME = re.compile(
-    r"(?<!pro)file|director|folder|patch(?<!dispatch)|editor|^(?:write|edit|replace|read|view)\Z"
+    r"(?:write|edit|create|delete|remove|move|copy|rename|append|save|update|read)(?:to|text)?"
+    r"(?:files?|dir|directory|folder)\Z|^(?:write|edit|(?:apply)?patch|file(?:write|edit|read))\Z"
 )
+_FILE_WORD = re.compile(r"(?<!pro)file|dir(?:ector|s?\Z)|folder|(?<!dis)patch|editor|^replace\Z")
 # Tools that only read: those of MCP's reference filesystem server, of agents, and the usual names.
 _READERS = {
     "read_file",
@@ -98,25 +100,26 @@ def parse_path_rule(text: str) -> PathRule:
 
 
 def summarize_call(
-    tool: str, arguments: object, rules: Sequence[PathRule] = (), client: Client | None = None
+    tool: str,
+    arguments: object,
+    rules: Sequence[PathRule] = (),
+    client: Client | None = None,
+    *,
+    is_missing: bool = False,
 ) -> CallSummary:
     """Find a call's paths and programs, and whether the paths could be read at all.
 
-    `arguments` is None where a log left them out. Then the paths are known only for a shell and
-    for a tool that is known to have none.
+    `is_missing` says that the call had arguments which a log left out or cut short. Then its paths
+    are known only if the tool never has any.
     """
     paths = tool_paths(tool, arguments, rules, client)
     if is_shell(tool, client):
         return CallSummary(paths, True, _programs(arguments))
-    if paths.reads or paths.writes or tool in (client or CLAUDE_CODE).pathless_tools:
-        return CallSummary(paths, True, [])
-    if is_file_tool(tool, client) or tool == PATCH_TOOL:
-        return CallSummary(paths, False, [])
-    if any(matches([rule.tool], tool) for rule in rules) and isinstance(arguments, dict):
-        return CallSummary(paths, True, [])
-    if isinstance(arguments, dict) and arguments:
-        return CallSummary(paths, True, [])
-    return CallSummary(paths, not _FILE_TOOL_NAME.search(_short_name(tool)), [])
+    has_paths = bool(paths.reads or paths.writes)
+    is_known = (has_paths and not is_missing) or _is_pathless(tool, rules, client)
+    if not (is_known or is_missing):
+        is_known = not _needs_path(tool, arguments, client)
+    return CallSummary(paths, is_known, [])
 
 
 def tool_paths(
@@ -131,7 +134,7 @@ def tool_paths(
         return _collected(_file_tool_paths(file_tool, arguments))
     if is_shell(tool, client):
         return ToolPaths([], _patched_by_command(arguments))
-    if tool in (client or CLAUDE_CODE).pathless_tools:
+    if _is_pathless(tool, rules, client):
         return ToolPaths([], [])
     return mcp_tool_paths(tool, arguments, rules)
 
@@ -177,6 +180,22 @@ def file_uri_path(text: str) -> str | None:
     """Return the path of a `file:` URI, or None for any other text."""
     uri = _FILE_URI.match(text)
     return unquote(uri[1], errors="surrogateescape") if uri else None
+
+
+def _is_pathless(tool: str, rules: Sequence[PathRule], client: Client | None) -> bool:
+    """The user can say so of any tool but a client's file tools, with `TOOL:*=none`."""
+    if tool in (client or CLAUDE_CODE).pathless_tools:
+        return True
+    is_stated = any(rule[1:] == ("*", NONE) and matches([rule.tool], tool) for rule in rules)
+    return is_stated and not is_file_tool(tool, client)
+
+
+def _needs_path(tool: str, arguments: object, client: Client | None) -> bool:
+    """Whether a call in which no path was found must have had one."""
+    name = _short_name(tool)
+    if is_file_tool(tool, client) or _FILE_TOOL_NAME.search(_plain(name)):
+        return True
+    return not isinstance(arguments, dict) and (name in _READERS or bool(_FILE_WORD.search(name)))
 
 
 def _short_name(tool: str) -> str:

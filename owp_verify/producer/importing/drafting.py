@@ -1,4 +1,4 @@
-"""A first draft of a work order, from what a log shows."""
+"""Drafts a work order from what a log shows."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +16,8 @@ _LEFT_OUT_LISTED = 20
 
 
 class Drafted(NamedTuple):
+    """A drafted work order, with what the user should be told about it."""
+
     order: OrderDraft
     calls: int
     left_out: list[str]  # the first few paths that only a person should allow
@@ -31,7 +33,7 @@ def draft_from_log(
     checks: Sequence[str] = (),
     show: Progress = lambda done, total: None,
 ) -> Drafted:
-    """It allows the log's tools, and the top folders in which they wrote."""
+    """Draft a work order that allows the log's tools, and the top folders in which they wrote."""
     if base is None and is_repository(Path(workspace)):
         raise UsageError("say with --base which revision the logged work started from")
     order = draft_order(workspace, keys, objective or "", checks, level="imported", base=base)
@@ -40,6 +42,8 @@ def draft_from_log(
     with staged(reading, order.workspace, show) as stage:
         for call, _ in stage.calls():
             calls += 1
+            if call.was_blocked:
+                continue
             tools.add(call.tool)
             roots.update(path.partition("/")[0] for path in filter(_is_below_top, call.writes))
             if len(left_out) < _LEFT_OUT_LISTED:

@@ -1,4 +1,4 @@
-"""Readproof evidence, recorded in a job as what the agent read."""
+"""Records Readproof evidence in a job, as the documents that the agent read."""
 
 import io
 import os
@@ -22,6 +22,8 @@ from owp_verify.verdict import Claim
 
 
 class Attached(NamedTuple):
+    """What was recorded from one file of evidence."""
+
     reads: int
     undated: list[str]  # documents whose age the work order limits and the evidence does not show
     breaches: list[str]
@@ -90,7 +92,7 @@ def _checked(raw: bytes, source: str, limits: Limits) -> readproof.Statement:
 
 
 def _lines(raw: bytes, entries: list[readproof.Entry]) -> Iterator[int]:
-    """The line of each entry's digest; 1 in a file that wraps or encodes them."""
+    """Yield the line of each entry's digest, or 1 if the file wraps or encodes its entries."""
     line, position = 1, 0
     for entry in entries:
         if position >= 0 and (found := raw.find(entry.content_hash.encode(), position)) >= 0:
@@ -101,9 +103,10 @@ def _lines(raw: bytes, entries: list[readproof.Entry]) -> Iterator[int]:
 
 
 def _proven_use(job: Job, entry: readproof.Entry, run: readproof.Predicate) -> str | None:
-    """A document was used at some time before its run was committed.
+    """Return a time of use that proves the document young enough, if the evidence gives one.
 
-    That bound can show it young enough. It can never show it too old, or fetched for this use.
+    The evidence shows only that it was used before its run was committed. That can prove it young
+    enough. It cannot prove it too old, or fetched for this use.
     """
     rules = job.terms.rules_for(entry.uri)
     ages = [rule.max_age_seconds for rule in rules if rule.max_age_seconds is not None]
@@ -114,7 +117,10 @@ def _proven_use(job: Job, entry: readproof.Entry, run: readproof.Predicate) -> s
 
 
 def _logged_at(entry: readproof.Entry, run: readproof.Predicate, expires_at: str) -> str:
-    """The bound on the read's time that settles whether its grant still held."""
+    """Return the earliest or the latest time of the read, whichever decides about the grant.
+
+    If the grant ended between the two, the evidence cannot decide, and that is an error.
+    """
     earliest = readproof.whole_second(entry.observed_at)
     latest = readproof.whole_second(run.manifest_created_at)
     if latest and latest <= expires_at:

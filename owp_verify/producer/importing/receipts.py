@@ -1,4 +1,4 @@
-"""Recording a staged log in a job, whole or not at all."""
+"""Records a staged log in a job, either all of it or nothing."""
 
 from collections import Counter
 from contextlib import suppress
@@ -22,6 +22,7 @@ from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING
 
 # The job keeps the digests of its logs, and under each the keys of the calls taken from it.
 _LOGS_SETTING = "imported"
+_FOLLOWED_SETTING = "imported-with-another"  # the digests of sub-agents' logs
 _BREACHES_LISTED = 20
 _NO_STATUS = "the log has its result, but does not say whether it succeeded"
 
@@ -30,25 +31,38 @@ _LONG_LOG_BYTES = 1 << 20
 
 @dataclass
 class Imported:
+    """What an import recorded, or would record in a dry run."""
+
     log_format: str
     logs: list[Log]
     calls: int = 0
     outcomes: int = 0
     undated: int = 0
+    unknown_outcomes: int = 0
+    blocked: int = 0
+    unknown_paths: int = 0
+    housekeeping: int = 0  # paths that were left out as the client's own
     breaching_calls: int = 0
     breaches: list[str] = field(default_factory=list)  # the first few
 
     @property
     def records_read(self) -> int:
+        """The number of records in all logs."""
         return sum(log.records for log in self.logs)
 
     @property
+    def gaps(self) -> list[str]:
+        """What the logs show to be missing."""
+        return [secrets.mask_text(gap) for log in self.logs for gap in log.end.gaps]
+
+    @property
     def skipped(self) -> Counter[str]:
+        """The number of skipped records, by reason."""
         return sum((log.skipped for log in self.logs), Counter[str]())
 
 
 class _Rehearsed(Exception):
-    """Ends a batch without storing it."""
+    """Ends the batch of a dry run without storing it."""
 
 
 def import_log(
@@ -59,14 +73,17 @@ def import_log(
     dry_run: bool = False,
     show: Progress = lambda done, total: None,
 ) -> Imported:
-    """The job is held only while receipts are signed, not while the log is read."""
+    """Record a log's calls and outcomes as imported receipts, followed by the log's digest.
+
+    The job is locked only while receipts are written, and not while the log is read.
+    """
     if "imported" not in job.terms.admitted_levels:
         raise UsageError(
             f"the work order asks for {job.order.level} calls, so it admits no log; start a job "
             'whose work order has level = "imported"'
         )
     with staged(reading, job.workspace, show) as stage:
-        imported = Imported(stage.log_format, stage.logs)
+        imported = Imported(stage.log_format, stage.logs, housekeeping=stage.places.housekeeping)
         is_long = sum(log.end.size for log in stage.logs) > _LONG_LOG_BYTES
         with suppress(_Rehearsed), job.bulk() if is_long else job.batch():
             _Importer(job, stage, grant, imported).run(show)
@@ -80,7 +97,8 @@ class _Importer:
         self._job, self._stage, self._grant, self._imported = job, stage, grant, imported
         grants = [] if grant else [name for name in job.state.grants if name != ROOT_GRANT]
         self._agents = {name.lower(): name for name in grants} | {name: name for name in grants}
-        # Work from before the start is in such a base, so its changes would escape the write roots.
+        # Without a named revision, the base is the tree at the job's start. It already holds the
+        # changes of earlier calls, so those would escape the write roots.
         self._earliest = job.order.issued_at if job.store.setting(UNNAMED_BASE_SETTING) else ""
         self._names = [secrets.mask_text(log.end.name) for log in stage.logs]
 
@@ -88,7 +106,7 @@ class _Importer:
         stage, store = self._stage, self._job.store
         earlier = (store.setting(_LOGS_SETTING) or b"").decode().split()
         for digest in earlier:
-            stage.know(store.setting(f"{_LOGS_SETTING}:{digest}") or b"")
+            stage.add_known(store.setting(f"{_LOGS_SETTING}:{digest}") or b"")
         is_new = [log.end.sha256 not in earlier for log in stage.logs]
         keys = [bytearray() for _ in stage.logs]
         for done, (call, key) in enumerate(stage.calls()):
@@ -100,14 +118,20 @@ class _Importer:
             if not done % 256:
                 show(done, stage.size)
         new = [number for number, _ in enumerate(stage.logs) if is_new[number]]
+        followed = store.setting(_FOLLOWED_SETTING) or b""
         if not (self._imported.calls or any(stage.logs[number].files for number in new)):
+            # Whoever imports each file of a folder comes to the sub-agents' logs a second time.
+            if stage.logs[0].end.sha256.encode() in followed:
+                return
             raise UsageError(f"{self._names[0]} has been imported into this job before")
         for number in new:
             log = stage.logs[number]
-            self._seal(self._names[number], log)
+            self._record_digest(self._names[number], log)
             store.set(f"{_LOGS_SETTING}:{log.end.sha256}", bytes(keys[number]))
             earlier.append(log.end.sha256)
         store.set(_LOGS_SETTING, " ".join(earlier).encode())
+        if others := [log.end.sha256.encode() for log in stage.logs[1:]]:
+            store.set(_FOLLOWED_SETTING, b" ".join([followed, *others]))
 
     def _record(self, call: StagedCall) -> None:
         imported, name = self._imported, self._names[call.log]
@@ -126,17 +150,20 @@ class _Importer:
                 grant=self._grant_of(call.agent or ""),
                 origin=Origin(source=name, line=call.line, logged_at=logged_at),
             )
-            if outcome := call.outcome:
+            if (outcome := call.outcome) and outcome.status:
                 self._job.record_outcome(
                     answer.sequence,
-                    outcome.status or "succeeded",
+                    outcome.status,
                     output=outcome.output,
-                    reason=outcome.reason if outcome.status else _NO_STATUS,
+                    reason=outcome.reason,
                 )
                 imported.outcomes += 1
         except UsageError as error:
             raise UsageError(f"{name} line {call.line}: {error}") from None
         imported.calls += 1
+        imported.blocked += call.was_blocked
+        imported.unknown_paths += call.may_hide_paths
+        imported.unknown_outcomes += call.outcome is not None and call.outcome.status is None
         imported.undated += logged_at is None
         if answer.breaches:
             imported.breaching_calls += 1
@@ -146,7 +173,7 @@ class _Importer:
     def _grant_of(self, agent: str) -> str | None:
         return self._agents.get(agent) or self._agents.get(agent.lower()) or self._grant
 
-    def _seal(self, name: str, log: Log) -> None:
+    def _record_digest(self, name: str, log: Log) -> None:
         self._job.record_import(
             name,
             self._stage.log_format,

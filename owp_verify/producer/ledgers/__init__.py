@@ -1,4 +1,4 @@
-"""Reading any store of an agent's history. docs/ledgers.md says how to add one."""
+"""Readers for the stores of an agent's history. docs/ledgers.md says how to add one."""
 
 from owp_verify.producer.ledgers.protocol import (
     Call,

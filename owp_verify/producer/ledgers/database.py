@@ -1,26 +1,32 @@
-"""The rows of one query: read-only, from one snapshot, a few at a time."""
+"""Runs one SQL query, read-only, and streams its rows from one snapshot."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.protocol import Source
 from owp_verify.producer.ledgers.urls import is_url, shown, without_password
+lazy from owp_verify.sources.ledger import _copy_with_log
 
 if TYPE_CHECKING:  # an optional extra
     from sqlalchemy import URL, Engine
 
 _ROWS_AT_A_TIME = 200
+_JOURNAL_MODE_AT = 18  # in the header of a SQLite file
 _CONNECT_SECONDS = "15"
-# The rest of such a password would be sent to a name server, as the host.
+# A password with a bare `@`. Its rest would be taken for the host, and sent to a name server.
 _UNESCAPED_PASSWORD = re.compile(r"://[^:/]*:[^@]*@.*@", re.DOTALL)
 
 
 class Rows(NamedTuple):
+    """The result of a query."""
+
     name: str  # of the database, without its host and user
     columns: list[str]
     rows: Iterator[Sequence[Any]]
@@ -28,14 +34,15 @@ class Rows(NamedTuple):
 
 @contextmanager
 def query_rows(source: Source) -> Iterator[Rows]:
+    """Run the source's query. The rows can be read until the context ends."""
     if not source.query:
         raise UsageError(f"{shown(source.location)} needs --query")
-    with _errors_of(source):
-        url = _url(source.location)
-        engine = _engine(url)
-        connection = engine.connect()
-    try:
+    with ExitStack() as stack:
         with _errors_of(source):
+            url = _url(source.location)
+            engine = _engine(url, stack)
+            connection = engine.connect()
+            stack.callback(connection.invalidate)
             if engine.dialect.name == "postgresql":
                 connection.execution_options(postgresql_readonly=True)
             # One statement sees one snapshot, and nothing is ever committed.
@@ -50,8 +57,6 @@ def query_rows(source: Source) -> Iterator[Rows]:
 
         name = f"{engine.dialect.name}:{os.path.basename(url.database or '')}"
         yield Rows(without_password(name, source.location), columns, rows())
-    finally:
-        connection.invalidate()
 
 
 def _url(location: str) -> URL:
@@ -69,15 +74,12 @@ def _url(location: str) -> URL:
     return url.set(drivername="postgresql") if url.drivername == "postgres" else url
 
 
-def _engine(url: URL) -> Engine:
+def _engine(url: URL, stack: ExitStack) -> Engine:
     from sqlalchemy import NullPool, create_engine
 
     options: dict[str, Any] = {}
-    if url.get_backend_name() == "sqlite" and "uri" not in url.query:
-        file = Path(url.database or "")
-        if not file.is_file():
-            raise UsageError(f"{shown(str(file))} is no database file, and no URL")
-        url = url.set(database=file.absolute().as_uri(), query={"mode": "ro", "uri": "true"})
+    if url.get_backend_name() == "sqlite":
+        url = _unchanging_sqlite(url, stack)
     elif url.get_backend_name() == "postgresql":
         # Parsing a json column would hide a member that it has twice.
         options["json_deserializer"] = lambda text: text
@@ -86,9 +88,30 @@ def _engine(url: URL) -> Engine:
     return create_engine(url, poolclass=NullPool, **options)
 
 
+def _unchanging_sqlite(url: URL, stack: ExitStack) -> URL:
+    """Return a URL through which SQLite changes neither the database nor its folder.
+
+    For a database in write-ahead mode, `mode=ro` is not enough: SQLite still makes files beside
+    it, and fails in a read-only folder. `immutable=1` would miss the rows in the write-ahead log.
+    """
+    name = url.database or ""
+    if "uri" in url.query and name.startswith("file:"):
+        name = unquote(urlsplit(name).path)
+    if not os.path.isfile(name):
+        raise UsageError(f"{shown(name)} is no database file, and no URL")
+    file, query = Path(name).resolve(), {"mode": "ro", "uri": "true"}
+    with file.open("rb") as opened:
+        is_write_ahead = opened.read(_JOURNAL_MODE_AT + 1)[_JOURNAL_MODE_AT:] == b"\2"
+    if os.path.isfile(f"{file}-wal") and os.path.getsize(f"{file}-wal"):
+        file = _copy_with_log(str(file), Path(stack.enter_context(TemporaryDirectory()), "copy"))
+    elif is_write_ahead:
+        query["immutable"] = "1"
+    return url.set(database=file.as_uri(), query=query)
+
+
 @contextmanager
 def _errors_of(source: Source) -> Iterator[None]:
-    """Drivers raise errors of every class, and some of them quote the URL."""
+    """Turn any error of a driver into a UsageError. Some quote the URL, so hide its password."""
     try:
         yield
     except UsageError:

@@ -22,6 +22,7 @@ from owp_verify.producer.clients.tool_paths import summarize_call
         ("case $a in secret|b) ls;; secret) pwd;; esac; id", "ls pwd id"),
         ("if ! grep -q secret a; then (cd b; make); fi", "grep cd make"),
         ("A=(secret b); echo $((secret + 1)) \\\n secret; >secret $TOOL secret", "echo"),
+        ('echo "$(printf "a; secret b")" secret; secret() { ls; }', "echo ls"),
         ("echo 'never closed; secret", "echo"),
     ],
 )
@@ -44,6 +45,7 @@ def test_programs_are_named_and_arguments_are_not(command, expected):
         (GEMINI_CLI, "read_many_files", {"include": ["/etc/*", "a"]}, ["/etc/", "./a"], [], True),
         (GEMINI_CLI, "run_shell_command", {"command": "ls", "dir_path": "a"}, [], [], True),
         (None, "write_file", None, [], [], False),
+        (None, "mcp__fs__write_file", {"target": "a"}, [], [], False),
         (None, "get_weather", {"city": "Oslo"}, [], [], True),
     ],
 )

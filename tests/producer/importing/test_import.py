@@ -15,17 +15,13 @@ from bundle_format.errors import FormatError, UsageError
 from owp_verify.producer.orders import QuotaDraft, read_order_file
 from owp_verify.sources import open_bundle
 from tests.support.doc_commands import run_page
-from tests.support.logs import calls_in, imported, json_lines, new_job, receipts_of
+from tests.support.logs import at, calls_in, imported, json_lines, new_job, receipts_of
 from tests.support.paths import ROOT
 from tests.support.recording import BIN, commit, write
 
 EXAMPLE = ROOT / "examples/import-log"
 ROOT = "/home/dev/shop"
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
-
-
-def at(second):
-    return f"2026-03-02T09:00:{second:02}Z"
 
 
 def entry(kind, block, second, **more):
@@ -88,6 +84,9 @@ def shuffled(seed):
         lambda lines: b"\xef\xbb\xbf" + json_lines(lines).replace(b"\n", b"\r\n \r\n"),
         lambda lines: json_lines(lines).decode().encode("utf-16"),
         lambda lines: json_lines(lines).rstrip(),
+        lambda lines: json_lines(lines).replace(b"}\n", b"}", 3),
+        lambda lines: b"\0" * 9000 + json_lines(lines).replace(b"\n", b"\0\0\n\0") + b"\0" * 9,
+        lambda lines: b"\n" * 300_000 + json_lines(lines),
         lambda lines: json_lines([{"new": [1.5], **line} for line in lines]),
         lambda lines: json_lines(lines + lines),
         lambda lines: json_lines(lines).replace(b"T09:00:02Z", b"T14:30:02.5+05:30"),
@@ -164,6 +163,9 @@ def test_log_from_another_folder_needs_its_root(made):
         (json_lines(SESSION).replace(b"02Z", b"02"), "line 4: the time .* has no zone"),
         (json_lines([*SESSION, use(4, "")]), "line 7: has a call that names no tool"),
         (json_lines([*SESSION, use(4, "x" * 5000)]), "line 7: this cannot be recorded"),
+        (json_lines(SESSION)[:-30] + b"\0" * 9 + json_lines(SESSION), "line 6: is not valid"),
+        (json_lines(SESSION) + b" \r\n\n\r" * 50_000 + b"oops\n", "line 150007: is not valid"),
+        (json_lines([{"type": "tool.start", "id": 1, "status": "x"}]), "log that .* does not read"),
         (json_lines(SESSION[:1]), "holds no tool call"),
         (gzip.compress(json_lines(SESSION))[:-9], "is cut short"),
         (zstd.compress(json_lines(SESSION))[:-9], "is cut short"),
@@ -242,11 +244,10 @@ def test_codex_rollout(made):
         (at(1), "shell", [], [], "failed"),
         (at(2), "exec_command", [], [], "succeeded"),
         (at(3), "apply_patch", [], ["src/app.py"], "failed"),
-        (at(4), "mcp__docs__find", [], [], "succeeded"),
+        (at(4), "mcp__docs__find", [], [], None),
         (at(5), "apply_patch", [], ["src/a.py", "src/b.py"], "succeeded"),
         (at(6), "web_search", [], [], "succeeded"),
     ]
-    assert "does not say whether" in receipts_of(made)[9].reason
 
 
 def span(second, tool, arguments, agent="fixer", **members):

@@ -12,7 +12,7 @@ import pytest
 from bundle_format.errors import FormatError, UsageError
 from bundle_format.limits import Limits
 from owp_verify.producer.ledgers.logs.times import TimeReader
-from tests.support.logs import calls_in, imported, json_lines, new_job, receipts_of
+from tests.support.logs import calls_in, imported, json_lines, new_job, receipts_of, staged_calls
 
 HEADER = ["time", "tool", "arguments", "status", "writes"]
 ROWS = [
@@ -240,3 +240,22 @@ def test_the_limit_on_values_is_for_each_row(made, content):
 def test_a_comment_above_json_lines_is_named_as_the_cause(made):
     with pytest.raises(UsageError, match="has JSON from line 2 on"):
         imported(made, b"# calls\n" + json_lines(OBJECTS))
+
+
+@pytest.mark.parametrize("is_still_open", [False, True])
+def test_sqlite_file_and_its_folder_stay_as_they_are(tmp_path, is_still_open):
+    def files():
+        return {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+
+    with closing(sqlite3.connect(path := tmp_path / "calls.db", isolation_level=None)) as sql:
+        sql.execute("PRAGMA journal_mode = WAL")
+        sql.execute("CREATE TABLE calls AS SELECT 'make' AS tool, 'ok' AS status")
+        if not is_still_open:
+            sql.close()
+        before = files()
+        for location in (path, f"sqlite:///file:{path}?uri=true&mode=rw"):
+            calls, _ = staged_calls(location, query="SELECT * FROM calls")
+            assert calls == [("make", [], "succeeded")]
+            with pytest.raises(UsageError, match="readonly"):
+                staged_calls(location, query="DELETE FROM calls RETURNING tool")
+        assert files() == before

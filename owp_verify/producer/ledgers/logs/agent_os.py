@@ -1,4 +1,8 @@
-"""An Agent OS worker's job folder. Its field names are not published, so no file is parsed."""
+"""Reads an Agent OS worker's job folder as evidence, without parsing its files.
+
+The worker's code and schemas are published, but we could not obtain them. So we know neither its
+field names nor how it hashes an event.
+"""
 
 import os
 from collections.abc import Iterator
@@ -11,15 +15,16 @@ from owp_verify.producer.ledgers.protocol import EndOfLog, File, Record, Source
 
 SIGNED = False
 _MARKS = ("worker_input.json", "ledger.jsonl")
-_NOTE = "Its own hash chain was not checked: the event hash is not published."
+_NOTE = "Its own hash chain was not checked: we could not obtain the code that makes it."
 
 
 def recognises(source: Source) -> bool:
+    """Look for the two files that every job folder has."""
     return all(os.path.isfile(os.path.join(source.location, name)) for name in _MARKS)
 
 
 def records(source: Source) -> Iterator[Record]:
-    """The log's digest is that of its files' list, as `sha256sum` prints it, sorted by path."""
+    """Yield each file. The log's digest is that of their `sha256sum` lines, sorted by path."""
     name = printable(os.path.basename(os.path.abspath(source.location)))
     if not recognises(source):
         raise UsageError(f"{name} is no worker job folder, which has {' and '.join(_MARKS)}")

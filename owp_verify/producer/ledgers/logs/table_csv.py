@@ -1,14 +1,14 @@
-"""The rows of a CSV file, as people and spreadsheets save it."""
+"""Reads the rows of a CSV file, as people and spreadsheets save it."""
 
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import CHUNK_BYTES
 from owp_verify.producer.ledgers.logs.table_fields import Fields
 from owp_verify.producer.ledgers.protocol import Record, Skipped
-from owp_verify.producer.ledgers.text.lines import TextFile
+from owp_verify.producer.ledgers.text.lines import TextFile, is_blank
 
 _DELIMITERS = ",;\t|"
 _VALUE_MARKS = _DELIMITERS + "[{\n"  # each can start a cell, or a path or JSON value in one
@@ -16,12 +16,15 @@ _TITLE_LINES = 50
 _LONGEST_HEADER = 65536
 _HEADER_AGAIN = Skipped("the header again")
 
+_Line = tuple[int, str]  # its number and its text
+
 
 def csv_records(file: TextFile, fields: Fields) -> Iterator[Record]:
-    lines = file.lines()
+    """Find the header and the delimiter, then yield a record for each row."""
+    lines = dropwhile(lambda line: is_blank(line[1]), file.numbered_lines())
     top = list(_top(lines))
     titles, delimiter = _find_header(top, fields, file.name)
-    rows = _rows(file, chain(top[titles:], lines), titles + 1, delimiter)
+    rows = _rows(file, chain(top[titles:], lines), delimiter)
     header = [name.strip() for name in next(rows)[1]]
     while not header[-1]:
         header.pop()
@@ -39,25 +42,29 @@ def csv_records(file: TextFile, fields: Fields) -> Iterator[Record]:
             yield fields.record(number, dict(zip(header, cells, strict=False)))
 
 
-def _top(lines: Iterator[str]) -> Iterator[str]:
-    """The lines that may be a title or the header."""
+def _top(lines: Iterator[_Line]) -> Iterator[_Line]:
+    """Yield the lines that may be a title or the header."""
     for line in islice(lines, _TITLE_LINES):
         yield line
-        if len(line) > CHUNK_BYTES:
+        if len(line[1]) > CHUNK_BYTES:
             return
 
 
 def _rows(
-    file: TextFile, lines: Iterable[str], first: int, delimiter: str
+    file: TextFile, lines: Iterable[_Line], delimiter: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line that it starts on. A row can span any number of lines."""
-    number, size, values = first, 0, 0
+    """Yield each row with the line that it starts on. A row can span any number of lines."""
+    number = size = values = 0
     limits = file.limits
     short = min(limits.part_bytes, limits.json_values) // 2  # not worth counting in
 
     def within_limits() -> Iterator[str]:
-        nonlocal size, values
-        for line in lines:
+        nonlocal number, size, values
+        for line_number, line in lines:
+            if not size:  # between two rows
+                if is_blank(line):
+                    continue
+                number, line = line_number, line.lstrip("\0")
             size += len(line)
             if size > short:
                 values += sum(map(line.count, _VALUE_MARKS))
@@ -70,7 +77,7 @@ def _rows(
     try:
         for cells in reader:
             yield number, cells
-            number, size, values = first + reader.line_num, 0, 0
+            size = values = 0
     except csv.Error as error:
         raise file.fault(number, f"is cut short, or has a stray quotation mark: {error}") from None
 
@@ -79,11 +86,13 @@ def _is_same_name(name: str, cell: str) -> bool:
     return name.casefold() == cell.strip("\ufeff ").casefold()
 
 
-def _find_header(top: list[str], fields: Fields, name: str) -> tuple[int, str]:
-    """The line and delimiter that give the tool and the most other fields. No line after one
-    with two fields is tried, or the rows between them would pass for a title."""
+def _find_header(top: list[_Line], fields: Fields, name: str) -> tuple[int, str]:
+    """Find the line and the delimiter that give the tool and the most other fields.
+
+    The search stops at a line with two fields. Otherwise real rows could be taken for a title.
+    """
     best, most = None, 0
-    for index, line in enumerate(top):
+    for index, (_, line) in enumerate(top):
         for delimiter in _DELIMITERS:
             found = fields.among(line[:_LONGEST_HEADER].split(delimiter))
             if "tool" in found and len(found) > most:
@@ -95,13 +104,14 @@ def _find_header(top: list[str], fields: Fields, name: str) -> tuple[int, str]:
     return best
 
 
-def _why_no_header(top: list[str]) -> str:
-    if not any(map(str.strip, top)):
+def _why_no_header(top: list[_Line]) -> str:
+    if not top:
         return "is empty"
-    for number, line in enumerate(top, 1):
+    for number, line in top:
         if line.startswith('{"'):
             return f"has JSON from line {number} on; delete what stands above that"
     return (
-        f"is no known log, and no table with a column for the tool in its first {_TITLE_LINES} "
-        "lines; name that column with --map tool=COLUMN"
+        f"is in no log format that owp-bundle reads, and is no table with a column for the tool "
+        f"in its first {_TITLE_LINES} lines; if it is a table, name that column with "
+        "--map tool=COLUMN"
     )

@@ -1,4 +1,4 @@
-"""From a row of any table to a call, through a small mapping of fields to columns."""
+"""Converts a row of any table to a call, by mapping the table's columns to our fields."""
 
 import re
 from collections import Counter, OrderedDict
@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from bundle_format.errors import UsageError
+from owp_verify.producer.ledgers.logs.outcomes import blocked, exited, failed
 from owp_verify.producer.ledgers.protocol import Call, Outcome, Result, Skipped, Source
-from owp_verify.producer.ledgers.text.json_text import logged_arguments, structured
+from owp_verify.producer.ledgers.text.json_text import is_cut_short, logged_arguments, structured
 
-# Each field, and the other names of a column that is taken for it unasked.
+# Each field, and the other column names that are taken for it without `--map`.
 FIELDS = {
     "tool": ("tool_name",),
     "time": ("timestamp", "ts", "started_at", "start_time", "created_at", "datetime"),
@@ -44,8 +45,8 @@ _NO_TOOL = Skipped("a row that names no tool")
 
 
 @lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """`Tool Name`, `toolName` and `TOOL_NAME` are one name."""
+def _normal_name(name: str) -> str:
+    """Make `Tool Name`, `toolName` and `TOOL_NAME` one name."""
     return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
@@ -59,32 +60,36 @@ class Fields:
             raise UsageError(f"--map knows no field {unknown[0]!r}; it has {', '.join(FIELDS)}")
         # A field that the user has mapped takes no other column, and its column no other field.
         self._field_of = {
-            plain(name): field
+            _normal_name(name): field
             for field, others in FIELDS.items()
             if field not in self._asked
             for name in (field, *others)
         }
-        self._field_of |= {plain(name): field for field, name in self._asked.items() if name}
+        self._field_of |= {_normal_name(name): field for field, name in self._asked.items() if name}
         self._nested = {field: name for field, name in self._asked.items() if "." in name}
         self._layout = lru_cache(maxsize=256)(self._find_layout)
         self._used: dict[str, str] = {}
         self._seen: dict[str, None] = {}
-        self._started: OrderedDict[str, Call] = OrderedDict()  # the latest without an outcome
+        self._started: OrderedDict[str, Call] = OrderedDict()  # recent calls without an outcome
 
     def among(self, names: Iterable[str]) -> set[str]:
-        """The fields that columns with these names stand for."""
-        found = {plain(name) for name in names}
+        """Return the fields that columns with these names stand for."""
+        found = {_normal_name(name) for name in names}
         nested = {
-            field for field, name in self._nested.items() if plain(name.split(".")[0]) in found
+            field
+            for field, name in self._nested.items()
+            if _normal_name(name.split(".")[0]) in found
         }
         return nested | {self._field_of[name] for name in found & self._field_of.keys()}
 
     def refuse_repeats(self, columns: Iterable[str]) -> None:
+        """Raise UsageError if a column that would be used appears twice."""
         for name, count in Counter(columns).items():
             if count > 1 and self.among([name]):
                 raise UsageError(f"{self._table} has two columns named {name!r}")
 
     def record(self, line: int, row: Mapping[str, Any]) -> Call | Result | Skipped:
+        """Convert one row. A row with an id and an outcome, but no tool, is a `Result`."""
         try:
             values = self._values(row)
             outcome, call_id = _outcome(values), _text(values.get("id"))
@@ -95,13 +100,15 @@ class Fields:
             if isinstance(values["tool"], dict | list):
                 raise ValueError("its tool is no name; reach into it as with --map tool=tool.name")
             reads, writes = _paths(values.get("reads")), _paths(values.get("writes"))
-            arguments = _arguments(values, self._may_be_cut)
+            arguments = logged_arguments(values.get("arguments"), may_be_cut=self._may_be_cut)
+            is_cut, arguments = is_cut_short(arguments), _with_path_column(arguments, values)
         except ValueError as error:
             raise UsageError(f"{self._table} line {line}: {error}") from None
         call = Call(
             line=line,
             tool=str(values["tool"]).strip(),
             arguments=arguments,
+            arguments_missing=is_cut,
             id=call_id,
             time=self._times.read(values.get("time"), self._table, line),
             agent=_text(values.get("agent")),
@@ -113,7 +120,7 @@ class Fields:
         return self._end_of_earlier(call) or call
 
     def summary(self) -> str:
-        """How the columns were taken. Raises if one that is needed never came."""
+        """Say which column was used for which field. Raise if a needed one never appeared."""
         for field, name in {"tool": "tool", **self._asked}.items():
             if name and field not in self._used and self._seen:
                 raise UsageError(f"{self._table} has no column {name!r}{self._hint(field)}")
@@ -123,7 +130,7 @@ class Fields:
         return f"Columns: {', '.join(used)}." + (f" Not used: {unused[:500]}." if unused else "")
 
     def _end_of_earlier(self, call: Call) -> Result | None:
-        """Some logs have one row for the start of a call, and one like it for the end."""
+        """Recognise the second row of a log that has one for a call's start and one for its end."""
         if call.id is None:
             return None
         if call.outcome is None:
@@ -158,7 +165,7 @@ class Fields:
             self._seen.update(dict.fromkeys(names))
         layout: dict[str, str] = {}
         for name in names:
-            field = self._field_of.get(plain(name))
+            field = self._field_of.get(_normal_name(name))
             if field is None:
                 continue
             other = layout.setdefault(field, name)
@@ -166,7 +173,7 @@ class Fields:
                 continue
             exact = [one for one in (other, name) if one == self._asked.get(field)]
             if field == "id" and not exact:  # beside a call's id, `id` is the row's
-                exact = [one for one in (other, name) if plain(one) != "id"]
+                exact = [one for one in (other, name) if _normal_name(one) != "id"]
             if len(exact) != 1:
                 raise ValueError(f"{other!r} or {name!r} may be the {field}; choose with --map")
             layout[field] = exact[0]
@@ -175,10 +182,10 @@ class Fields:
 
 
 def _member(value: Any, dotted: str) -> Any:
-    for step in map(plain, dotted.split(".")):
+    for step in map(_normal_name, dotted.split(".")):
         if not isinstance(value := structured(value), dict):
             return None
-        value = next((member for name, member in value.items() if plain(name) == step), None)
+        value = next((member for name, member in value.items() if _normal_name(name) == step), None)
     return value
 
 
@@ -186,8 +193,7 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value).strip()
 
 
-def _arguments(values: dict[str, Any], may_be_cut: bool) -> object:
-    arguments = logged_arguments(values.get("arguments"), may_be_cut=may_be_cut)
+def _with_path_column(arguments: object, values: dict[str, Any]) -> object:
     if "path" not in values:
         return arguments
     paths = _paths(values["path"], _PATH_SEPARATORS)
@@ -207,7 +213,7 @@ def _paths(value: object, separators: re.Pattern[str] = _LIST_SEPARATORS) -> lis
 
 
 def _outcome(values: dict[str, Any]) -> Outcome | None:
-    """Of several columns that speak of it, any can say that the call did not succeed."""
+    """Read the outcome. If the columns disagree, the call did not succeed."""
     output, said = structured(values.get("output")), set()
     if "status" in values and (word := _word(values["status"])) not in _UNFINISHED:
         if word not in _STATUS:
@@ -224,15 +230,15 @@ def _outcome(values: dict[str, Any]) -> Outcome | None:
         if not re.fullmatch("-?[0-9]{1,10}", code := _word(values["exit_code"])):
             raise ValueError(f"the exit code {code[:60]!r} is no whole number")
         if int(code) and "blocked" not in said:
-            return Outcome("failed", output, f"exit code {int(code)}")
+            return exited(int(code), output)
         said.add("succeeded")
     if values.get("error") and _word(values["error"]) not in _NO | {"null", "none"}:
         said.add("failed")
         output = values["error"] if output is None else output
     if "blocked" in said:
-        return Outcome("blocked", output, "the log marks it as blocked")
+        return blocked(output)
     if "failed" in said:
-        return Outcome("failed", output, "the log marks it as failed")
+        return failed(output)
     return Outcome("succeeded" if said else None, output) if said or output is not None else None
 
 

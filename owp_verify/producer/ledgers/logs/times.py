@@ -1,4 +1,4 @@
-"""Times as logs spell them. What could mean two moments is refused, never guessed."""
+"""Parses times as logs write them. One that could mean two moments is refused, never guessed."""
 
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -23,12 +23,15 @@ _SAY_FORMAT = "say how to read it with --time-format, such as '%d/%m/%Y %H:%M:%S
 
 
 class TimeReader:
+    """Parses the times of a log, with the user's `--time-zone` and `--time-format`."""
+
     def __init__(self, zone: str | None = None, spelling: str | None = None) -> None:
         """`zone` is for times that state none, and `spelling` is a `strptime` format."""
         self._zone = None if zone is None else _zone_named(zone.strip())
         self._spelling = spelling
 
     def read(self, value: object, where: str, line: int) -> datetime | None:
+        """Return a time with a zone, or None for an empty value. An error names the line."""
         if value is None or value == "":
             return None
         try:
@@ -94,7 +97,6 @@ def _days(text: str) -> frozenset[date]:
 
 
 def _zone_named(name: str) -> tzinfo | None:
-
     if name.upper() in ("UTC", "GMT", "Z"):
         return UTC
     try:

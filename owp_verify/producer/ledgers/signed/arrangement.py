@@ -1,4 +1,4 @@
-"""Which parts a history's objects make and cite, in each profile."""
+"""Arranges a history's objects, and the files that they cite, as the parts of a bundle."""
 
 import os
 from collections.abc import Iterator
@@ -20,12 +20,13 @@ from owp_verify.sources.owp_history_pieces import Objects, cited_paths, to_bundl
 
 
 class CitedFiles:
-    """Finds a part by its name. Only what the history cites is ever asked for."""
+    """Finds the files that a history cites, in the ledger itself or in a folder."""
 
     def __init__(self, spool: Spool, root: str | None, home: str | None, intake: Intake) -> None:
         self._spool, self._root, self._home, self._intake = spool, root, home, intake
 
     def named(self, *names: str) -> list[Member]:
+        """Return the files with these names. A missing one is left out."""
         return [file for name in names if (file := self._find(name))]
 
     def _find(self, name: str) -> Member | None:
@@ -42,7 +43,7 @@ class CitedFiles:
 
 
 def _plain_file(folder: str, relative: str) -> str | None:
-    """A name comes from the ledger, so it may lead neither upwards nor through a link."""
+    """Find a regular file. The name comes from the ledger, so `..` and links are not followed."""
     steps = relative.split("/")
     if "\0" in relative or any(step in ("", ".", "..") for step in steps):
         return None
@@ -56,6 +57,7 @@ def _plain_file(folder: str, relative: str) -> str | None:
 
 
 def v01_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
+    """Arrange an OpenWorkProof 0.1 history."""
     receipts = list(spool.lines())
     cited = [name for name in cited_paths(receipts) if name.startswith("evidence/")]
     objects = Objects(
@@ -71,6 +73,7 @@ def v01_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
 
 
 def open_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
+    """Arrange a history of the open profile."""
     bundle = job_bundle(_OpenHistory(spool, files, intake))
     bundle.limits = intake.limits
     return bundle
@@ -85,7 +88,7 @@ class _Result(Struct):
 
 
 class _OpenHistory:
-    """Answers as a job's own store does, so that both are arranged by the same code."""
+    """Has the interface of a job's store, so that the same code exports both."""
 
     def __init__(self, spool: Spool, files: CitedFiles, intake: Intake) -> None:
         self.lines = spool.lines
@@ -110,7 +113,7 @@ class _OpenHistory:
         return self._parts.get(role, [])
 
     def _citations(self) -> tuple[set[str], dict[str, Any] | None]:
-        """The digests of all evidence, and the candidate if the history is closed."""
+        """Return the digests of all evidence, and the candidate if the history is closed."""
         evidence: set[str] = set()
         candidate = None
         for line in self.lines():

@@ -1,4 +1,7 @@
-"""A ledger of signed objects as a bundle: the same from every store, faults and all."""
+"""Builds a bundle from a ledger of signed objects.
+
+Every store gives the same bundle. Faults in the history are kept, for the verifier to find.
+"""
 
 import os
 from collections import Counter
@@ -15,16 +18,17 @@ from bundle_format.wire import owp_history_order
 from owp_verify.options import PathName
 from owp_verify.producer.ledgers.protocol import File, Ledger, SignedObject, Source
 from owp_verify.producer.ledgers.registry import find_ledger, recognised
+from owp_verify.producer.ledgers.scratch import scratch_database
 from owp_verify.producer.ledgers.signed.arrangement import CitedFiles, open_history, v01_history
 from owp_verify.producer.ledgers.signed.objects import ObjectHeader, read_header
-from owp_verify.producer.ledgers.signed.spool import Spool, scratch_database
+from owp_verify.producer.ledgers.signed.spool import Spool
 from owp_verify.producer.ledgers.urls import is_url, shown
 
 
 def is_signed_ledger(
     source: PathName, *, query: str | None = None, ledger_format: str | None = None
 ) -> bool:
-    """False for all that `owp-verify` reads by itself."""
+    """Whether the source needs one of our ledger readers. False for what `owp-verify` reads."""
     location = os.fspath(source)
     if query is not None or ledger_format is not None or is_url(location):
         return True
@@ -40,6 +44,7 @@ def open_signed_ledger(
     evidence_root: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Iterator[Bundle]:
+    """Read a ledger, and yield it as a bundle that is valid until the context ends."""
     location, intake = os.fspath(source), Intake(limits)
     if evidence_root is not None and not os.path.isdir(evidence_root):
         raise UsageError(f"the evidence root {evidence_root!r} is not a folder")
@@ -54,7 +59,7 @@ def open_signed_ledger(
 
 
 def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
-    """Returns the history's profile."""
+    """Store the ledger's objects and files, and return the history's profile."""
     places: dict[str, str] = {}  # of each profile's first object
     counts, held = Counter[str](), 0
     for record in ledger.records(source):
@@ -84,7 +89,7 @@ def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
 
 
 def _refuse(record: SignedObject, header: ObjectHeader) -> NoReturn:
-    """Leaving it out could hide a rejection or a withdrawal."""
+    """Stop at an unknown object. Leaving it out could hide a rejection or a withdrawal."""
     what = "no work order, grant, receipt, report, decision or withdrawal"
     raise UsageError(f"{record.where} is {what if header.members else 'no JSON object'}")
 
@@ -98,7 +103,7 @@ def _rank(role: str, header: ObjectHeader) -> int:
 
 
 def _home(location: str) -> str | None:
-    """The folder in which cited files are looked for by default."""
+    """Return the folder in which cited files are looked for by default."""
     if location.startswith("sqlite:///"):
         location = location.removeprefix("sqlite:///").partition("?")[0]
     if is_url(location):

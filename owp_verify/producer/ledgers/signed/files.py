@@ -1,4 +1,4 @@
-"""Signed objects in a JSON Lines file, or in a folder of JSON and JSON Lines files."""
+"""Reads signed objects from a JSON Lines file, or from a folder of JSON and JSON Lines files."""
 
 import os
 from collections.abc import Iterator
@@ -16,13 +16,14 @@ from owp_verify.producer.ledgers.text.lines import TextFile, head_of
 from owp_verify.sources import is_one_input
 
 SIGNED = True
-# What the objects cite may be JSON too.
+# Files that the objects cite. They may be JSON too, but are no signed objects.
 _CITED_FOLDERS = {"evidence", "base", "candidate", "source"}
 _CITED_FILES = {"base.tree.json", "candidate.tree.json", "candidate-manifest.json"}
 _FILES_LOOKED_AT = 20
 
 
 def recognises(source: Source) -> bool:
+    """Look for a file that starts with a signed object."""
     if os.path.isdir(source.location):
         if is_one_input(source.location):
             return False
@@ -32,6 +33,7 @@ def recognises(source: Source) -> bool:
 
 
 def records(source: Source) -> Iterator[Record]:
+    """Yield each JSON value of each file."""
     for file in _files(source):
         for number, text in json_texts(file):
             if text.rstrip()[-1] != "}":

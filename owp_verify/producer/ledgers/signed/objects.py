@@ -1,4 +1,4 @@
-"""Telling what kind of signed object some JSON is, without judging it."""
+"""Tells what kind of signed object some JSON is, without checking it."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from bundle_format.values import MAX_INTEGER
 from bundle_format.wire import open_order, owp_history_order
 
 _V01, _OPEN = owp_history_order.PROFILE, open_order.PROFILE
-# The first member that an object has decides; each is one that the later kinds lack.
+# The first of these members that an object has gives its kind. The later kinds lack it.
 _KINDS = (
     ("event_type", _V01, "receipts"),
     ("event", _OPEN, "receipts"),
@@ -32,7 +32,7 @@ class ObjectHeader(Struct):
     members: dict[str, Raw]
 
     def kind(self) -> tuple[str, str] | None:
-        """Its profile, and the role of the part that it belongs in."""
+        """Return the object's profile and the role of its part, or None for an unknown object."""
         if any(mark in self.members for mark in _SIGNED_MARKS):
             for member, profile, role in _KINDS:
                 if member in self.members:
@@ -40,7 +40,10 @@ class ObjectHeader(Struct):
         return None
 
     def get(self, member: str, shape: Any, default: Any) -> Any:
-        """`default` for a member that is absent or misshapen: that is for the verifier to find."""
+        """Parse one member, or return `default` if it is missing or has the wrong type.
+
+        The verifier reports such a member later.
+        """
         if member not in self.members:
             return default
         try:
@@ -49,10 +52,12 @@ class ObjectHeader(Struct):
             return default
 
     def sequence(self) -> int:
+        """Return a receipt's number. One without a valid number sorts last."""
         return max(0, min(int(self.get("sequence", int, MAX_INTEGER)), MAX_INTEGER))
 
 
 def read_header(raw: bytes) -> ObjectHeader:
+    """Split an object into its members. Anything but a JSON object has none."""
     try:
         return ObjectHeader(_members(raw))
     except msgspec.DecodeError, UnicodeError, RecursionError:

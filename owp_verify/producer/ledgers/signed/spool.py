@@ -1,26 +1,16 @@
-"""A history's objects and files on a scratch disk, from where they come back in order."""
+"""Keeps a history's objects and files in a scratch database, and returns them in order."""
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from hashlib import sha256
 
 from bundle_format.archive.members import Member
 from bundle_format.errors import UsageError
 
 
-@contextmanager
-def scratch_database() -> Iterator[sqlite3.Connection]:
-    """It has no name that another program could open, and it is gone however the run ends."""
-    try:
-        with closing(sqlite3.connect("", isolation_level=None)) as sql:
-            sql.executescript("PRAGMA journal_mode = OFF; PRAGMA page_size = 16384; BEGIN")
-            yield sql
-    except sqlite3.OperationalError as error:
-        raise UsageError(f"cannot use the temporary folder (TMPDIR): {error}") from None
-
-
 class Spool:
+    """The objects and files of one history. Add them all, call `sort`, then read them."""
+
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
         sql.execute("CREATE TABLE objects (role TEXT, rank INTEGER, line BLOB)")
@@ -30,9 +20,11 @@ class Spool:
         self._chunks = 0
 
     def add_object(self, role: str, rank: int, line: bytes) -> None:
+        """Store an object. `rank` orders the objects of one role."""
         self._sql.execute("INSERT INTO objects VALUES (?, ?, ?)", (role, rank, line))
 
     def add_file(self, file: Member) -> None:
+        """Store a file. Two different files with one name are an error."""
         first, hasher = self._chunks + 1, sha256()
         for chunk in file.chunks():
             hasher.update(chunk)
@@ -44,18 +36,19 @@ class Spool:
         self._sql.execute("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?)", row)
 
     def sort(self) -> None:
-        """Objects of one rank go by their bytes, so the order of arrival never shows."""
+        """Number the receipts. Ties go by their bytes, so the order of arrival has no effect."""
         self._sql.execute(
             "INSERT INTO positions SELECT rowid FROM objects WHERE role = 'receipts' "
             "ORDER BY rank, line"
         )
 
     def objects(self, role: str) -> list[bytes]:
+        """Return the objects of a role, in order."""
         query = "SELECT line FROM objects WHERE role = ? ORDER BY rank, line"
         return [line for (line,) in self._sql.execute(query, (role,))]
 
     def lines(self, first: int = 1, last: int = 2**62) -> Iterator[bytes]:
-        """The receipts at these positions."""
+        """Yield the receipts at these positions, counted from 1."""
         query = (
             "SELECT line FROM positions JOIN objects ON objects.rowid = object "
             "WHERE positions.rowid BETWEEN ? AND ? ORDER BY positions.rowid"
@@ -63,6 +56,7 @@ class Spool:
         return (line for (line,) in self._sql.execute(query, (first, last)))
 
     def file(self, name: str) -> Member | None:
+        """Return the stored file with this name, if there is one."""
         query = "SELECT size, sha256, first, last FROM files WHERE name = ?"
         row = self._sql.execute(query, (_key(name),)).fetchone()
 

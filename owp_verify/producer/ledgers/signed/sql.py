@@ -1,4 +1,4 @@
-"""Signed objects in any SQL database, one a row."""
+"""Reads signed objects from any SQL database, one from each row."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,12 @@ _FILE_COLUMN = "file"
 
 
 def recognises(source: Source) -> bool:
+    """Take any source that has a query."""
     return source.query is not None
 
 
 def records(source: Source) -> Iterator[Record]:
+    """Yield an object for each row, or a file where the column `file` has a name."""
     with query_rows(source) as (database, columns, rows):
         names = [column.lower() for column in columns]
         name_at = names.index(_FILE_COLUMN) if _FILE_COLUMN in names[:2] and names[1:] else None

@@ -1,4 +1,4 @@
-"""The JSON values of a file and their line numbers: one a line, indented, or in one array."""
+"""Reads the JSON values of a file with their line numbers: one a line, indented or in an array."""
 
 import json
 import re
@@ -10,20 +10,25 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from owp_verify.producer.ledgers.text.lines import TextFile
+from owp_verify.producer.ledgers.text.lines import BLANKS, TextFile, is_blank
 
 _OBJECT_START = re.compile(r"""\s*\{\s*["']""")
 _SHORTEST_MEMBER = 8  # characters, on average
 _LONGEST_PYTHON_DICT = 1 << 20  # its parser can take 500 bytes for each character
+_PADDING = "\ufeff" + BLANKS  # files that were joined keep their byte order marks
+_NOT_PADDING = re.compile(f"[^{_PADDING}]")
+_check_syntax = msgspec.json.Decoder(Raw).decode
+_decode_prefix = json.JSONDecoder().raw_decode
 _decode = msgspec.json.Decoder().decode
 
 
 def json_texts(file: TextFile) -> Generator[tuple[int, str]]:
-    lines = enumerate(file.lines(), 1)
+    """Yield each value unparsed, with the line on which it starts."""
+    lines = file.numbered_lines()
     for number, line in lines:
-        text = line.lstrip("\ufeff \t\r\n")  # files that were joined keep their byte order marks
+        text = "" if is_blank(line) else line.lstrip(_PADDING)
         if text[:1] == "[":
-            array = _gathered(file, number, text, lines, None)
+            array = _gathered(file, number, text, lines, None).rstrip("\0")
             limit_items(file, number, array)
             try:
                 items = msgspec.json.decode(array, type=list[Raw])
@@ -32,17 +37,19 @@ def json_texts(file: TextFile) -> Generator[tuple[int, str]]:
                 raise file.fault(number, f"is not valid JSON: {error}") from None
             yield from located(array, items, number)
         elif len(text) < 8 and text.rstrip() == "{":
-            yield number, _gathered(file, number, text, lines, "}")
+            yield from _separated(file, number, _gathered(file, number, text, lines, "}"))
         elif text:
-            yield number, text
+            yield from _separated(file, number, text)
 
 
 def json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each value parsed, with its line. A value that is no object is an error."""
     for number, text in json_texts(file):
         yield number, parse_object(file, number, text)
 
 
 def parse_object(file: TextFile, number: int, text: str) -> dict[str, Any]:
+    """Parse the JSON object that starts on line `number`."""
     value = parse(file, number, text)
     if not isinstance(value, dict):
         raise file.fault(number, "is JSON, but no object")
@@ -50,6 +57,7 @@ def parse_object(file: TextFile, number: int, text: str) -> dict[str, Any]:
 
 
 def parse(file: TextFile, number: int, text: str) -> Any:
+    """Parse the JSON value that starts on line `number`, within the limits."""
     if len(text) > file.limits.json_values:
         file.enforce("json_values", count_values(text), number)
     try:
@@ -68,12 +76,18 @@ def parse(file: TextFile, number: int, text: str) -> Any:
 
 
 def count_values(text: str) -> int:
-    """At most this many. Three characters of JSON can become a hundred bytes in memory."""
+    """Return an upper bound for the number of values in some JSON.
+
+    Size alone does not limit memory, since three characters can become a hundred bytes.
+    """
     return sum(map(text.count, ",[{"))
 
 
 def limit_items(file: TextFile, number: int, document: str) -> None:
-    """A document that is parsed an item at a time may hold more values, if its size fits them."""
+    """Apply the limit `json_values` to a document that is parsed one item at a time.
+
+    Such a document may have more values than the limit, unless they are implausibly short.
+    """
     if len(document) > file.limits.json_values:
         commas = document.count(",")
         if commas * _SHORTEST_MEMBER > len(document):
@@ -81,7 +95,7 @@ def limit_items(file: TextFile, number: int, document: str) -> None:
 
 
 def structured(value: object) -> object:
-    """Logs hold arguments either as JSON or as JSON inside a string. Both give the same."""
+    """Parse a string that holds a JSON object or array. Return any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return _loads(value)
@@ -90,11 +104,33 @@ def structured(value: object) -> object:
     return value
 
 
+def as_object(value: object) -> dict[str, Any]:
+    """Return a JSON object as it is, and an empty one for any other value."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    """Return a JSON array as it is, and an empty one for any other value."""
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str | None:
+    """Return a string as it is, and None for an empty string or any other value."""
+    return value if isinstance(value, str) and value else None
+
+
+def is_cut_short(arguments: object) -> bool:
+    """Whether arguments start as an object, but could not be parsed and are still text."""
+    return isinstance(arguments, str) and _OBJECT_START.match(arguments) is not None
+
+
 def logged_arguments(value: object, *, may_be_cut: bool) -> object:
-    """As `structured`, and as Python prints a dict. Raises ValueError for an object that is cut
-    short, since a path may be lost with it."""
+    """Parse arguments that are JSON in a string, or a dict as Python prints it.
+
+    An object that is cut short may have lost a path. That raises ValueError, unless `may_be_cut`.
+    """
     value = structured(value)
-    if not (isinstance(value, str) and _OBJECT_START.match(value)):
+    if not (isinstance(value, str) and is_cut_short(value)):
         return value
     if len(value) <= _LONGEST_PYTHON_DICT:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -108,7 +144,7 @@ def logged_arguments(value: object, *, may_be_cut: bool) -> object:
 
 
 def located(text: str, items: Iterable[Raw], number: int) -> Iterator[tuple[int, str]]:
-    """The line of each of `items`, which stand in this order in `text`, from line `number` on."""
+    """Yield each of `items` with its line. They stand in this order in `text`, from `number` on."""
     counted = position = 0
     for item in items:
         part = str(item, "utf-8")
@@ -116,6 +152,23 @@ def located(text: str, items: Iterable[Raw], number: int) -> Iterator[tuple[int,
         number += text.count("\n", counted, position)
         counted, position = position, position + len(part)
         yield number, part
+
+
+def _separated(file: TextFile, number: int, text: str) -> Iterator[tuple[int, str]]:
+    """Split a line that has several objects. Clients lose a line end when two processes write."""
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        _check_syntax(text)
+        return iter([(number, text)])
+    if len(text) > file.limits.json_values:
+        file.enforce("json_values", count_values(text), number)
+    parts, end = [], 0
+    while start := _NOT_PADDING.search(text, end):
+        try:
+            end = _decode_prefix(text, start.start())[1] if start[0] == "{" else len(text)
+        except ValueError, RecursionError:
+            end = len(text)  # `parse` names the cause
+        parts.append(text[start.start() : end])
+    return ((number, part) for part in parts)
 
 
 def _loads(text: str) -> Any:
