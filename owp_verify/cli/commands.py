@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Annotated, Any, Literal, NoReturn, Self
 
 import typer
@@ -20,11 +21,6 @@ from owp_verify.cli import program
 class Command(TyperCommand):
     """A command that refuses two different values for an option that takes one."""
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        for parameter in self.params:
-            _TextConverter.install(parameter)
-
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """Show each argument as its metavar says, without the braces that typer would add."""
         arguments = [p for p in self.params if isinstance(p, TyperArgument)]
@@ -32,6 +28,7 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Parse the arguments. Typer alone would silently keep the last value."""
+        _TextConverter.install(self.get_params(ctx))
         if not ctx.resilient_parsing:
             args = _with_default_shell(args)
             self._refuse_conflicts(ctx, args)
@@ -61,10 +58,11 @@ class _TextConverter:
         self._typers_own = typers_own
 
     @classmethod
-    def install(cls, parameter: Any) -> None:
-        """Make a parameter of typer use this converter."""
-        converter = cls(parameter.get_runtime_param)
-        parameter.get_runtime_param = lambda: converter
+    def install(cls, parameters: list[Any]) -> None:
+        """Make each of these parameters use a converter of this class."""
+        for parameter in parameters:
+            converter = cls(partial(type(parameter).get_runtime_param, parameter))
+            parameter.get_runtime_param = lambda converter=converter: converter
 
     def coerce(self, value: Any, param: Any, ctx: Any) -> Any:
         """Return the value as the command's function expects it."""
@@ -86,6 +84,7 @@ class Group(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Parse the options that come before the verb."""
+        _TextConverter.install(self.get_params(ctx))
         is_alone = len(args) == 1 and not ctx.resilient_parsing
         return super().parse_args(ctx, _with_default_shell(args) if is_alone else args)
 

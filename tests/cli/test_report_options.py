@@ -45,7 +45,7 @@ def test_folder_gives_a_line_each_and_a_summary(folder, run_verify, save):
     public = save(OpenJob().keys["maintainer"].text.encode(), "in/maintainer.pub")
     done = run_verify("in", "--key", public, "--also", "json=all.jsonl", cwd=folder.parent)
     assert (done.returncode, done.stderr) == (4, "")
-    assert done.stdout.splitlines() == [
+    assert [line.partition("  [")[0] for line in done.stdout.splitlines()] == [
         "VERIFIED  in/a.owp.tar  Make the answer 42.",
         "UNKNOWN   in/b.owp.tar  not-a-bundle (input)",
         "UNKNOWN   in/c.owp.tar  input-unreadable (input)",
@@ -86,7 +86,7 @@ def test_folder_without_a_bundle_is_unknown(names, run_verify, save, key, tmp_pa
         ("in/a.owp.tar -o out --also html=./out", "two reports"),
         ("in/a.owp.tar --also pdf=out", "FORMAT=FILE"),
         ("in/a.owp.tar --also html", "FORMAT=FILE"),
-        ("in/a.owp.tar -o old --also html=nowhere/out", "No such file"),
+        ("in/a.owp.tar -o old --also html=nowhere/out", "no folder nowhere"),
         ("in/a.owp.tar missing -o old", "no such file"),
         ("in/a.owp.tar -o old --require nothing", "--require"),
     ],
@@ -216,7 +216,7 @@ def test_auditors_guide(tmp_path):
     printed = "".join(run_page("docs/auditor.md", tmp_path))
     for line in blocks("docs/auditor.md", "text")[0].splitlines():
         assert line in printed
-    assert "Rules broken by developer" in (tmp_path / "audit.html").read_text()
+    assert "Rules broken by sidecar" in (tmp_path / "audit.html").read_text()
 
 
 def test_commands_on_the_reports_page(tmp_path):

@@ -111,7 +111,7 @@ def test_text_for_a_good_bundle_fits_one_screen(run_verify):
     assert len(text.splitlines()) <= 23  # the prompt takes the 24th
     assert "\x1b" not in text
     assert Job().order["objective"] in text
-    assert re.search(r"maintainer .* your key\n +manager .* from the bundle", text)
+    assert "yours: maintainer; from the bundle: 5 others" in text
 
 
 def test_text_for_a_bad_bundle_says_where_who_and_what_next(run_verify):
@@ -121,7 +121,7 @@ def test_text_for_a_bad_bundle_says_where_who_and_what_next(run_verify):
         "Where +receipt 5",
         "What .*tests/titles.txt",
         "Signer +sidecar",
-        "Actor +developer",
+        "Rules broken by sidecar",
         "Next +Do not",
     ):
         assert re.search(line, text)
