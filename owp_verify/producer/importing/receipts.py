@@ -112,14 +112,15 @@ class _Importer:
         for done, (call, key) in enumerate(stage.calls()):
             if is_new[call.log]:
                 self._record(call)
-                keys[call.log] += key or b""
+                keys[call.log] += key
             else:
                 stage.skip(call, "imported before")
             if not done % 256:
                 show(done, stage.size)
         new = [number for number, _ in enumerate(stage.logs) if is_new[number]]
         followed = store.setting(_FOLLOWED_SETTING) or b""
-        if not (self._imported.calls or any(stage.logs[number].files for number in new)):
+        has_files = any(stage.logs[number].files for number in new)
+        if not (self._imported.calls or has_files or (new and stage.known_copies)):
             # Whoever imports each file of a folder comes to the sub-agents' logs a second time.
             if stage.logs[0].end.sha256.encode() in followed:
                 return

@@ -56,7 +56,7 @@ INSERT INTO copies SELECT call FROM (
 ) WHERE place > 1
 """
 _CALLS_IN_TIME = """
-SELECT moment, key, identity, key IN known OR identity IN known, calls.rowid IN copies,
+SELECT moment, key, identity, key IN known, identity IN known, calls.rowid IN copies,
     call, outcome
 FROM calls LEFT JOIN results USING (pair) ORDER BY moment, calls.rowid
 """
@@ -148,6 +148,7 @@ class Stage:
         self.log_format = log_format
         self.logs: list[Log] = []
         self.size = 0  # the number of calls, repeated ones included
+        self.known_copies = 0  # calls that the job has from another log, such as a fork
         self._sql, self.places = sql, places
         sql.execute("CREATE TABLE calls (moment, pair, key, identity, has_outcome, call)")
         sql.execute("CREATE TABLE results (pair INTEGER PRIMARY KEY, outcome BLOB)")
@@ -198,8 +199,8 @@ class Stage:
         rows = ((keys[at : at + KEY_BYTES],) for at in range(0, len(keys), KEY_BYTES))
         self._sql.executemany("INSERT OR IGNORE INTO known VALUES (?)", rows)
 
-    def calls(self) -> Iterator[tuple[StagedCall, bytes | None]]:
-        """Yield each new call once, with the key by which a later import recognises it.
+    def calls(self) -> Iterator[tuple[StagedCall, bytes]]:
+        """Yield each new call once, with the keys by which a later import recognises it.
 
         The other calls are counted as skipped, so call this only once.
         """
@@ -207,7 +208,7 @@ class Stage:
         unpack_outcome = msgspec.msgpack.Decoder(StagedOutcome).decode
         rows = self._sql.execute(_CALLS_IN_TIME)
         now, keys_now = None, set[bytes]()  # a call and its repeat have the same moment
-        for moment, key, identity, is_known, is_copy, packed, outcome in rows:
+        for moment, key, identity, is_known, is_known_copy, is_copy, packed, outcome in rows:
             call = unpack_call(packed)
             if outcome:
                 call.outcome = unpack_outcome(outcome)
@@ -216,9 +217,13 @@ class Stage:
             if is_known or is_copy or key in keys_now:
                 self.skip(call, "imported before" if is_known else "a call that the log repeats")
                 continue
+            if is_known_copy:
+                self.known_copies += 1
+                self.skip(call, "imported before, from another log")
+                continue
             if key:
                 keys_now.add(key)
-            yield call, identity or key
+            yield call, (key or b"") + (identity or b"")
 
     def skip(self, call: StagedCall, reason: str) -> None:
         """Count a call and its result as skipped."""
