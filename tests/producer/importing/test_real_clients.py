@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
+
 from owp_verify.producer.importing import LogReading, import_log
 from owp_verify.producer.ledgers import Source
-from tests.support.agent_clients.harness import RealClient, needs_clients
+from tests.support.agent_clients.harness import CLIENTS, RealClient, needs_clients
 from tests.support.agent_clients.script import FailingCall, Shell, SubAgent, Write
 from tests.support.logs import new_job, staged_calls
 
