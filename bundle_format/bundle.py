@@ -1,4 +1,4 @@
-"""A bundle: a manifest, and parts that are handed out only as their digests say."""
+"""An open bundle: its manifest, and access to its parts, each checked against its digest."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,7 +11,11 @@ from bundle_format.strict_json import encode
 
 
 class Bundle:
-    """Reads its members once, front to back, holding only what comes before its turn."""
+    """Gives access to the parts while it reads the archive once, from front to back.
+
+    That lets a bundle come from a pipe. A member is buffered only if it arrives before it is asked
+    for. Call `finish` at the end to learn of missing, altered and unlisted content.
+    """
 
     def __init__(
         self, manifest: Manifest, members: Iterable[Member], intake: Intake, root: str = ""
@@ -27,15 +31,16 @@ class Bundle:
         self._by_role: dict[str, list[Part]] = {}
         for part in manifest.parts:
             self._by_role.setdefault(part.role, []).append(part)
-        self._passed: dict[str, Member] = {}
-        self._sound: dict[str, bool] = {}
+        self._buffered: dict[str, Member] = {}
+        self._matches_digest: dict[str, bool] = {}
         self._bytes_read = 0
 
     def parts(self, role: str) -> list[Part]:
+        """Return the manifest's parts with this role, in order."""
         return list(self._by_role.get(role, ()))
 
     def blobs(self) -> Iterator[Member]:
-        """Each content that is at hand, once, in the manifest's order."""
+        """Yield each distinct content that is present, in the manifest's order."""
         for part in {part.sha256: part for part in self.manifest.parts}.values():
             if (chunks := self.chunks(part, last=True)) is not None:
                 yield Member(
@@ -43,21 +48,21 @@ class Bundle:
                 )
 
     def skim(self, roles: Collection[str], name_prefix: str = "") -> None:
-        """Promise not to ask for these parts, so that they are hashed in passing and not held."""
+        """Promise not to read these parts, so that they are only hashed and never buffered."""
         for part in self.manifest.parts:
             if part.role in roles and part.name.startswith(name_prefix):
                 self._reads_left[part.sha256] -= 1
 
     def read(self, part: Part) -> bytes | None:
-        """A part's content, or None where it is withheld or altered; `finish` says which.
+        """Return a part's content, or None if it is withheld or altered; `finish` says which.
 
-        From a stream, each part can be asked for once.
+        If the bundle is a stream, each part can be read only once.
         """
-        if part.role == "receipts":  # any number of these pass through, and none is kept
+        if part.role == "receipts":  # never kept, so they do not count towards `parsed_bytes`
             self.limits.enforce("part_bytes", part.size, part.name)
         else:
             self._intake.count_parsed(part.name, part.size)
-        if self._sound.get(part.sha256) is False:
+        if self._matches_digest.get(part.sha256) is False:
             return None
         try:
             chunks = self.chunks(part)
@@ -68,12 +73,13 @@ class Bundle:
             return None
 
     def chunks(self, part: Part, *, last: bool = False) -> Iterator[bytes] | None:
-        """Content of any size, or None where it is withheld. Raises at the end if it is altered.
+        """Return a part's content in chunks, or None if it is withheld.
 
-        `last` promises not to ask for the same content under another part's name.
+        The iterator raises FormatError at its end if the content is altered. `last` promises that
+        no other part with the same content will be read.
         """
         digest = part.sha256
-        member = self._passed.get(digest) or self._advance_to(digest)
+        member = self._buffered.get(digest) or self._advance_to(digest)
         if member is None:
             return None
         # A manifest can list one content many times over.
@@ -81,50 +87,57 @@ class Bundle:
         self.limits.enforce("total_bytes", self._bytes_read, part.name)
         self._reads_left[digest] = 0 if last else self._reads_left[digest] - 1
         if member.rereadable or self._reads_left[digest] > 0:
-            member = self._passed[digest] = self._intake.hold(member)
+            member = self._buffered[digest] = self._intake.hold(member)
         return self._checked(member, part)
 
     def tap(self, see: Callable[[Member], Member]) -> None:
-        """Pass each member that is still to come through `see`, which must not change it."""
+        """Call `see` on each member that is still to be read. It must not change the content."""
         self._members = map(see, self._members)
 
     def is_sound(self, digest: str) -> bool | None:
-        """After `finish`: whether this content was as listed, or None if it was not there."""
-        return self._sound.get(digest)
+        """After `finish`: whether the content with this digest matched it.
+
+        None if it was missing.
+        """
+        return self._matches_digest.get(digest)
 
     def finish(self) -> list[FormatError]:
         """Read to the end, and return every fault of the container and its parts."""
         self._reads_left.clear()
         self._advance_to(None)
-        for digest, member in self._passed.items():
-            if digest not in self._sound:
+        for digest, member in self._buffered.items():
+            if digest not in self._matches_digest:
                 try:
-                    self._sound[digest] = member.digest() == digest
+                    self._matches_digest[digest] = member.digest() == digest
                 except FormatError as fault:
                     self._stop(fault)
         faults = [FormatError(d.code, d.where, d.message) for d in self.manifest.damage]
         for digest, part in reversed(self._listed.items()):
-            if digest not in self._sound:
+            if digest not in self._matches_digest:
                 problem = f"is listed, but {BLOB_FOLDER}{digest[:12]}… is not in the bundle"
                 faults.append(FormatError("part-missing", part.name, problem))
-            elif not self._sound[digest]:
+            elif not self._matches_digest[digest]:
                 faults.append(_altered(part))
         return self._intake.faults + faults
 
     def _checked(self, member: Member, part: Part) -> Iterator[bytes]:
         if member.sha256 is not None:
-            self._sound[part.sha256] = member.sha256 == part.sha256
+            self._matches_digest[part.sha256] = member.sha256 == part.sha256
             yield from member.chunks()
         else:
             hasher = sha256()
             for chunk in member.chunks():
                 hasher.update(chunk)
                 yield chunk
-            self._sound[part.sha256] = hasher.hexdigest() == part.sha256
-        if not self._sound[part.sha256]:
+            self._matches_digest[part.sha256] = hasher.hexdigest() == part.sha256
+        if not self._matches_digest[part.sha256]:
             raise _altered(part)
 
     def _advance_to(self, wanted: str | None) -> Member | None:
+        """Read on to the content with this digest.
+
+        On the way, buffer members that are still needed.
+        """
         try:
             for member in self._members:
                 digest = self._listed_digest(member)
@@ -133,14 +146,18 @@ class Bundle:
                 if digest == wanted:
                     return member
                 if self._reads_left[digest] > 0:
-                    self._passed[digest] = self._intake.hold(member)
+                    self._buffered[digest] = self._intake.hold(member)
                 else:
-                    self._sound[digest] = member.digest() == digest
+                    self._matches_digest[digest] = member.digest() == digest
         except FormatError as fault:
             self._stop(fault)
         return None
 
     def _listed_digest(self, member: Member) -> str | None:
+        """Return the digest under which the manifest lists a member.
+
+        None if it is not as listed.
+        """
         folder = self._root + BLOB_FOLDER
         part = self._listed.get(
             member.name[len(folder) :] if member.name.startswith(folder) else ""
@@ -150,11 +167,12 @@ class Bundle:
             self._intake.add_fault("member-unlisted", member.name, problem)
             return None
         if part.size != member.size:
-            self._sound[part.sha256] = False
+            self._matches_digest[part.sha256] = False
             return None
         return part.sha256
 
     def _stop(self, fault: FormatError) -> None:
+        """Stop reading after a fault in the container, and record that fault once."""
         if all(fault.args != known.args for known in self._intake.faults[-4:]):
             self._intake.faults.append(fault)
         self._members = iter(())

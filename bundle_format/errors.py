@@ -1,5 +1,9 @@
 """The two kinds of error, a fault in the input or a mistake by the caller, and their texts."""
 
+import re
+
+_OPEN_QUOTATION = r"""(?<![\w"'])(?:"[^"]*|'[^']*)\Z"""
+
 
 class FormatError(Exception):
     """A fault in the input. `code` is one of the codes in SPEC.md, and `where` names the place."""
@@ -27,7 +31,9 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     note = f"… ({len(text):,} characters in all)"
-    return text[: text.rfind(" ", 0, most - len(note)) + 1] + note
+    kept = text[: text.rfind(" ", 0, max(most - len(note), 0)) + 1]
+    # A quoted password can have blanks, so a quotation that the cut leaves open goes too.
+    return re.sub(_OPEN_QUOTATION, "", kept) + note
 
 
 def quoted(text: str) -> str:

@@ -26,6 +26,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     padding_bytes: int = 16 * MIB  # filler in one archive or compressed stream, read to no purpose
     wrappers: int = 4  # compression and archive layers around a bundle
     faults: int = 10_000  # of containers and their manifests, after which reading stops
+    key_trial_bytes: int = 512 * MIB  # hashed to find which key signed a DSSE envelope
     json_depth: int = 64  # levels of arrays and objects
     json_values: int = 2_000_000  # in one JSON text, counted as commas and opening brackets
     findings_per_code: int = 100  # further ones count towards the verdict but are not listed

@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
+from io import BytesIO
 from itertools import accumulate
 from typing import Any, NoReturn
 lazy import json
@@ -26,6 +27,13 @@ _NOT_BRACKET_OR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 # Skips all values, then captures the next member name or brace.
 _NAME_OR_BRACE = rb'(?:[^"{}]++|%b(?!\s*+:))*+(%b|[{}]|\Z)' % (_STRING, _STRING)
+# A string, its closing quote unless it is cut short, and the colon that makes it a member name.
+_STRING_AND_COLON = rb'(?s)"(?:[^"\\]++|\\.)*+(")?(\s*+:)?'
+# Up to a mebibyte of a string that splits no UTF-8 sequence, escape or pair of surrogates.
+_WHOLE_CHARACTERS = (
+    rb"(?s)(?:[^\\]{1,1024}+[\x80-\xbf]*+|\\u[dD][89abAB]..\\u....|\\u....|\\.){1,1024}+"
+)
+_LONG_STRING_BYTES = CHUNK_BYTES
 
 
 class NotCanonical(msgspec.DecodeError):
@@ -110,15 +118,51 @@ def canonical_or_verbatim(raw: bytes) -> bytes:
     Layout, member order and escapes are not signed, so they are normalised. A repeated member,
     or `1.0` for `1`, is kept for the verifier to find. The result is always a single line.
     """
+    short, long_strings = split_off_long_strings(raw)
     try:
-        canonical = encode(_read(raw, _decode_integers_only))
+        canonical = encode(_read(short, _decode_integers_only))
         # Encoding again drops a repeated member, so there is none if no bytes were lost.
-        if len(canonical) != len(raw) and len(canonical) != len(without_layout(raw)):
-            refuse_repeated_members(raw, "")
+        if len(canonical) != len(short) and len(canonical) != len(without_layout(short)):
+            refuse_repeated_members(short, "")
+        return _with_long_strings(canonical, long_strings)
     except msgspec.DecodeError, ValueError, FormatError:
         # A line break is legal only between tokens; a tab is legal in just the same places.
         return raw.replace(b"\n", b"\t")
-    return canonical
+
+
+def split_off_long_strings(raw: bytes) -> tuple[bytes, dict[bytes, memoryview]]:
+    """Replace each very long string value by a placeholder. Also returns what each one replaced.
+
+    As Python text, a string with a single emoji takes four bytes for each character.
+    """
+    if len(raw) <= _LONG_STRING_BYTES:
+        return raw, {}
+    # No text can contain its own digest, so no string in the input looks like a placeholder.
+    mark, view = sha256(raw).hexdigest().encode(), memoryview(raw)
+    pieces: list[bytes | memoryview] = []
+    long_strings, copied = {}, 0
+    for match in re.finditer(_STRING_AND_COLON, raw):
+        start, end = match.span()
+        if end - start > _LONG_STRING_BYTES and match[1] and not match[2]:
+            placeholder = b"%b-%d" % (mark, start)
+            long_strings[placeholder] = view[start + 1 : end - 1]
+            pieces += [view[copied : start + 1], placeholder]
+            copied = end - 1
+    return b"".join([*pieces, view[copied:]]), long_strings
+
+
+def _with_long_strings(canonical: bytes, long_strings: dict[bytes, memoryview]) -> bytes:
+    """Put the long strings back, each normalised piece by piece."""
+    if not long_strings:
+        return canonical
+    mark, result = next(iter(long_strings)).partition(b"-")[0], BytesIO()
+    for between in re.split(rb"(%b-[0-9]+)" % mark, canonical):
+        if between not in long_strings:
+            result.write(between)
+            continue
+        for piece in re.finditer(_WHOLE_CHARACTERS, long_strings[between]):
+            result.write(encode(decode(b'"%b"' % piece[0], str))[1:-1])
+    return result.getvalue()
 
 
 def without_layout(raw: bytes) -> bytes:

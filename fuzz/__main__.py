@@ -21,16 +21,19 @@ _HANG_SECONDS = 10  # of CPU time, so that a busy machine is not taken for a han
 
 
 class Hang(BaseException):
-    pass
+    """An input used too much CPU time. Not an Exception, so that no handler swallows it."""
 
 
 class Campaign:
+    """Runs a target for a set CPU time, and saves one input for each kind of fault."""
+
     def __init__(self, target, folder: Path, seconds: float) -> None:
         self.target, self.folder, self.seconds = target, folder, seconds
         self.executions, self.faults = 0, set()
         self.cpu_before = time.process_time()
 
     def run(self, data: bytes) -> None:
+        """Run the target on one input. Ends the process once the time is used up."""
         self.executions += 1
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
         try:
@@ -66,6 +69,7 @@ def _hang(*_: object) -> None:
 
 
 def main() -> None:
+    """Seed the corpus, and start atheris on the chosen target."""
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     parser.add_argument("target", choices=NAMES)
     parser.add_argument("--minutes", type=float, default=20, help="of processor time")

@@ -42,6 +42,8 @@ _KEYS = [Key("maintainer").text]
 
 
 class Trial(NamedTuple):
+    """One changed history, and how the two verifiers' answers compare."""
+
     history: int  # the seed of its random choices
     change: str
     outcome: str
@@ -49,10 +51,12 @@ class Trial(NamedTuple):
 
     @property
     def is_expected(self) -> bool:
+        """Whether the verifiers agree, or differ only by a listed stricter rule."""
         return self.outcome in AGREED or self.outcome.startswith("stricter")
 
 
 def trials(first_history: int = 0, changes: int = _CHANGES_FOR_EACH_HISTORY) -> Iterator[Trial]:
+    """Yield trials without end: `changes` of them for each random history."""
     for number in count(first_history):
         random = Random(number)
         plan = Plan.valid(random)
@@ -67,6 +71,7 @@ def trials(first_history: int = 0, changes: int = _CHANGES_FOR_EACH_HISTORY) -> 
 
 
 def compare(file: bytes) -> tuple[str, str]:
+    """Give an evidence file to both verifiers. Returns how they compare, and the details."""
     report = owp_verify.verify(io.BytesIO(file), keys=_KEYS, jobs=1)
     faults = [f for f in report.findings if f.kind not in (Kind.UNFINISHED, Kind.REJECTED)]
     objects = json.loads(file)
@@ -109,7 +114,7 @@ def _file_of(job: Job) -> bytes:
 
 
 def _verify_with_reference(file: dict) -> None:
-    """Through the fullest entry point that the history has got far enough for."""
+    """Run the most complete of OpenWorkProof's checks that applies to this history."""
 
     def each(model, name):
         return tuple(map(model.model_validate, file[name]))
@@ -152,6 +157,7 @@ def _verify_with_reference(file: dict) -> None:
 
 
 def main() -> None:
+    """Run the trials, and exit with 1 if any outcome is unexpected."""
     parser = argparse.ArgumentParser("python -m fuzz.differential", description=__doc__)
     parser.add_argument("--trials", type=int, default=20_000)
     parser.add_argument("--first-history", type=int, default=0)

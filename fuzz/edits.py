@@ -15,6 +15,7 @@ _VALUES = (
 
 
 def mutated(data: bytes, random: Random) -> bytes:
+    """Return the data with one random change to a value, a member, a line or a few bytes."""
     at, length = random.randrange(len(data) + 1), random.choice([1, 1, 2, 8, 64, 512])
     kind = random.randrange(10)
     if kind < 5 and (token := _TOKEN.search(data, at)):

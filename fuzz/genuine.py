@@ -23,10 +23,12 @@ _UNSIGNED_ROLES = ("decoration", "layout", "envelope", "timestamp")
 
 
 def inputs() -> list[Path]:
+    """Return the input file of every fixture."""
     return [FIXTURES / name / case["arguments"][0] for name, case in on_disk().items()]
 
 
 def parts_of(source: Input) -> tuple[str, list[Part]]:
+    """Return an input's profile, and the parts that can be read."""
     with open_bundle(source) as bundle:
         read = ((part, bundle.read(part)) for part in bundle.manifest.parts)
         parts = [Part(p.role, p.name, content) for p, content in read if content is not None]
@@ -34,6 +36,8 @@ def parts_of(source: Input) -> tuple[str, list[Part]]:
 
 
 def judge(content: bytes | Path, *, piped: bool = False) -> None:
+    """Verify an input. If it is found intact, assert that all its records come from fixtures."""
+
     def opened() -> Input:
         return content if isinstance(content, Path) else (_Pipe if piped else io.BytesIO)(content)
 
@@ -44,6 +48,7 @@ def judge(content: bytes | Path, *, piped: bool = False) -> None:
 
 
 def report_on(source: Input, *, replay: bool = False) -> owp_verify.Report:
+    """Verify an input, and assert that its report can be written and explains its verdict."""
     report = owp_verify.verify(source, keys=_keys(), replay=replay, jobs=1)
     json.loads(json_line.render(report))
     assert report.verdict.name == "VERIFIED" or report.findings, "a verdict without a reason"

@@ -101,6 +101,7 @@ class Plan:
 
     @classmethod
     def valid(cls, random: Random) -> Self:
+        """Return a random plan whose history keeps every rule."""
         edits = random.choice(_OTHER_TERMS) if random.random() < 0.6 else {}
         plan = cls._with_usual_terms(random)
         # Only the usual `path_allowed` gives a ground for denying this patch.
@@ -124,13 +125,17 @@ class Plan:
         return cls(steps[: random.randint(2, len(steps))] + random.choice(_ENDINGS), independent)
 
     def build(self) -> Job:
+        """Carry out the steps, and return the signed history."""
         job = Job(self.edits, independent=self.independent)
         for name, arguments in self.steps:
             getattr(job, name)(**arguments)
         return job
 
     def changed(self, job: Job, random: Random) -> Self:
-        """`job` is what this plan builds."""
+        """Return this plan with one random change.
+
+        `job` is the history that it builds unchanged.
+        """
         if random.random() < 0.25:
             steps, change = _other_steps(self.steps, random)
             return replace(self, steps=steps, change=change)

@@ -3,15 +3,15 @@
     python fuzz/mutate.py                             every mutant; exit 1 if one is left
     python fuzz/mutate.py --only profiles/open/       those whose name has this text
     python fuzz/mutate.py --results run.json          keep each killing test, and try that first
-    python fuzz/mutate.py --results run.json --resume pass over the mutants that were killed
-    python fuzz/mutate.py tests/rules                 with these tests only
+    python fuzz/mutate.py --results run.json --resume skip the mutants that were killed
+    python fuzz/mutate.py tests/replay                with these tests only
 
 No file is changed. The modules are compiled once, with a switch at each mutant. A first run of the
 tests notes, for each mutant, the tests in which it would have changed a value. Then a forked
 process for each mutant turns its switch on, and runs just those tests until one fails.
 
 A mutant that survives needs a test, or a place in `equivalent.txt`. There, each paragraph is a
-reason, after `#`, and the names of the mutants that it holds for. Needs `fork`.
+reason, after `#`, and the names of the mutants that it applies to. Needs `fork`.
 """
 
 import argparse
@@ -40,12 +40,13 @@ from _pytest.runner import runtestprotocol
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "owp_verify"
-SOURCES = ["replay/*.py", "profiles/**/*.py", "trust.py"]
+SOURCES = [
+    *("replay/*.py", "profiles/**/*.py", "trust/keys.py", "disputes/packages.py"),
+    *("concurrency/signatures.py", "checkout/comparison.py", "repository/*.py"),
+]
 TESTS = [
-    *("tests/rules", "tests/v01", "tests/test_open_profile.py", "tests/test_package_*.py"),
-    *("tests/test_readproof.py", "tests/test_trust.py", "tests/disputes/test_timestamps.py"),
-    *("tests/disputes/test_against_*.py", "tests/test_blame_and_monotonicity.py"),
-    *("tests/test_decide.py", "tests/test_signature_workers.py"),
+    *("tests/profiles", "tests/replay", "tests/trust", "tests/disputes", "tests/checkout"),
+    *("tests/concurrency/test_signature_workers.py", "tests/repository"),
 ]
 OTHER_PROCESS = {"run_verify", "run_bundle"}  # fixtures whose program has no switches
 MOST_MUTANTS = 1 << 14
@@ -87,6 +88,7 @@ class Switches:
         self.touched = mmap.mmap(-1, MOST_MUTANTS)
 
     def force(self, number: int, value: object, forced: bool) -> object:
+        """Return `forced` in place of `value` if this mutant is the active one."""
         if bool(value) is not forced:
             self.touched[number] = 1
             if number == self.active:
@@ -94,6 +96,7 @@ class Switches:
         return value
 
     def compare(self, first_link: int, *values: object) -> bool:
+        """Evaluate a comparison, or the active mutant's variant of it."""
         for index in range(len(values) - 1):
             relation, variants = self.links[first_link + index]
             left, right = values[index : index + 2]
@@ -117,6 +120,7 @@ class Mutator(ast.NodeTransformer):
         self.forcings: dict[ast.AST, list[tuple[str, bool]]] = {}
 
     def visit(self, node: ast.AST) -> Any:
+        """Wrap a node in a switch for each of its mutants."""
         if isinstance(node, ast.FunctionDef):
             self.functions.append(node.name)
             self.generic_visit(node)
@@ -267,6 +271,7 @@ class Runner:
         self.results = json.loads(stored.read_text()) if stored and stored.exists() else {}
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Run the tests once to learn what they reach, then try each mutant."""
         if session.testsfailed:
             raise session.Interrupted("the tests cannot be collected")
         self._learn([item for item in session.items if OTHER_PROCESS.isdisjoint(item.fixturenames)])
@@ -296,7 +301,11 @@ class Runner:
         print(f"{len(self.seconds)} tests pass in {sum(self.seconds.values()):.0f} s", flush=True)
 
     def _in_order(self, mutant: Mutant) -> list[pytest.Item]:
-        """Its last killer; one test for each path through its function, then nearby; the rest."""
+        """Order a mutant's tests so that one likely to fail comes early.
+
+        The test that killed it last time is first. Then comes one test for each distinct path
+        through its function, then for each path through nearby functions, and then the rest.
+        """
         own, killer = _function_of(mutant), self.results.get(mutant.name)
         words = set(re.findall(r"\w+", mutant.name.partition(":")[2]))
         nearby = [(file, name) for file, name in self.functions if file == own[0] or name in words]
@@ -348,6 +357,7 @@ def _passes(item: pytest.Item, following: pytest.Item | None) -> bool:
 
 
 def equivalents() -> set[str]:
+    """Return the names of the mutants that `equivalent.txt` excuses."""
     lines = Path(__file__).with_name("equivalent.txt").read_text().splitlines()
     return {line for line in lines if line and not line.startswith("#")}
 
@@ -369,6 +379,7 @@ def report(mutants: list[Mutant], results: dict[str, str]) -> bool:
 
 
 def main() -> int:
+    """Run the mutants that the options select. Returns 1 if any is left."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -31,7 +31,7 @@ _domain_of: dict[str, str] = {}  # by the digest of a record that was seen uncha
 
 
 def signed_again(parts: list[Part]) -> list[Part]:
-    """Whatever cites a changed record's digest is given the new one, and is signed again too."""
+    """Sign each changed record again, and update and sign every record that cites it."""
     new_digests: dict[bytes, bytes] = {}
 
     def line_again(line: bytes) -> bytes:

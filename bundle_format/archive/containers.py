@@ -104,21 +104,35 @@ def archive_members(stream: Stream, intake: Intake) -> Iterable[Member] | None:
     return None
 
 
-def folder_members(root: str, intake: Intake) -> Iterator[Member]:
-    """Yield the regular files under `root`, level by level, so that a manifest comes early."""
-    names, folders = Names(intake), [(root, "")]
+def walk_folder(
+    root: str, skip: Callable[[str], bool] = lambda name: False
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield each entry under `root` with its relative name, level by level and sorted.
+
+    No link is followed. An entry whose name `skip` accepts is left out, with all that is in it.
+    """
+    folders = [(root, "")]
     for path, prefix in folders:
         with os.scandir(path) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
-            written, status = prefix + entry.name, entry.stat(follow_symlinks=False)
-            intake.count("folder", status.st_size)
-            if stat.S_ISDIR(status.st_mode):
-                folders.append((entry.path, written + "/"))
-            elif not stat.S_ISREG(status.st_mode):
-                intake.refuse(written, "is a link or a device, which is never followed")
-            elif name := names.admit(written):
+            if not skip(name := prefix + entry.name):
+                yield name, entry
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((entry.path, name + "/"))
+
+
+def folder_members(root: str, intake: Intake) -> Iterator[Member]:
+    """Yield the regular files under `root`, level by level, so that a manifest comes early."""
+    names = Names(intake)
+    for written, entry in walk_folder(root):
+        status = entry.stat(follow_symlinks=False)
+        intake.count("folder", status.st_size)
+        if stat.S_ISREG(status.st_mode):
+            if name := names.admit(written):
                 yield on_disk(name, entry.path, status.st_size)
+        elif not stat.S_ISDIR(status.st_mode):
+            intake.refuse(written, "is a link or a device, which is never followed")
 
 
 class _ZipIndexGuard:

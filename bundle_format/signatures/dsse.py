@@ -12,18 +12,23 @@ STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 
 
 class EnvelopeSignature(Struct):
-    sig: str  # its `keyid` is an unsigned hint, and decides nothing
+    """One signature. Its `keyid` is left out: that is an unsigned hint, and proves nothing."""
+
+    sig: str
 
 
 class Envelope(Struct, kw_only=True):
-    """Without its payload, which a bundle holds as a part of its own."""
+    """An envelope without its payload, which a bundle holds as a separate part."""
 
     payload_type: str = field(name="payloadType")
     signatures: list[EnvelopeSignature] = []
 
 
 def from_base64(text: str, *, either_alphabet: bool = False) -> bytes:
-    """Raises ValueError. Line breaks are passed over, as by Go's decoder."""
+    """Decode base64, ignoring line breaks as Go does. Raises ValueError.
+
+    `either_alphabet` also allows the URL-safe alphabet and missing padding.
+    """
     text = text.replace("\r", "").replace("\n", "")
     if either_alphabet:
         text = text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
@@ -31,13 +36,13 @@ def from_base64(text: str, *, either_alphabet: bool = False) -> bytes:
 
 
 def signed_message(payload_type: str, payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
+    """Return the bytes that a DSSE signature covers, its "pre-authentication encoding"."""
     kind = payload_type.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
 def signed_envelope(statement: bytes, signer: Signer) -> bytes:
-    """One line of JSON. msgspec writes bytes as standard base64, which is what DSSE has."""
+    """Sign a Statement, and return the envelope as one line of JSON."""
     signature = signer.signature(signed_message(PAYLOAD_TYPE, statement))
     signatures = [{"keyid": signer.key_id, "sig": signature}]
     members = {"payloadType": PAYLOAD_TYPE, "payload": statement, "signatures": signatures}

@@ -53,36 +53,47 @@ Purpose = Literal[
 
 
 def domain(kind: str, version: str = "0.1") -> str:
+    """Return the signing domain for a kind of record."""
     return f"openworkproof/{kind}/v{version}"
 
 
 def limit_bytes(limit: int, *texts: str) -> None:
-    """The protocol counts UTF-8 bytes where a schema counts characters."""
+    """Raise ValueError for a text over `limit` UTF-8 bytes. A schema can only count characters."""
     for text in texts:
         if len(text.encode()) > limit:
             raise ValueError(f"a text is longer than {limit} bytes")
 
 
 class Quota(Wire):
+    """How many tool calls and repair rounds a grant allows."""
+
     tool_calls: Count
     repair_rounds: Count
 
 
 class PathRule(Wire):
+    """The arguments of `path_allowed`: the roots that must cover a call's paths."""
+
     allowed_roots: Paths
 
 
 class ToolRule(Wire):
+    """The arguments of `tool_allowed`: the tool that a call must use."""
+
     allowed_tools: Items[CallTool]
     tool_name: CallTool
 
 
 class QuotaRule(Wire):
+    """The arguments of `quota_remaining`: how much of a quota must be left."""
+
     metric: Metric
     amount: Positive
 
 
 class TestsRule(Wire):
+    """The arguments of `tests_passed`: the test and the exit code that counts as a pass."""
+
     test_mode: Literal["verifier"]
     command_digest: Digest
     expected_exit_code: ExitCode
@@ -90,6 +101,8 @@ class TestsRule(Wire):
 
 
 class ArtifactRule(Wire):
+    """The arguments of `artifact_digest_matches`: a file and the digest that it must have."""
+
     artifact_path: RepoPath
     expected_digest: Digest
 
@@ -101,22 +114,32 @@ class _Spec(Wire, tag_field="name"):
 
 
 class PathSpec(_Spec, tag="path_allowed"):
+    """The predicate `path_allowed`, as a work order states it."""
+
     arguments: PathRule
 
 
 class ToolSpec(_Spec, tag="tool_allowed"):
+    """The predicate `tool_allowed`, as a work order states it."""
+
     arguments: ToolRule
 
 
 class QuotaSpec(_Spec, tag="quota_remaining"):
+    """The predicate `quota_remaining`, as a work order states it."""
+
     arguments: QuotaRule
 
 
 class TestsSpec(_Spec, tag="tests_passed"):
+    """The predicate `tests_passed`, as a work order states it."""
+
     arguments: TestsRule
 
 
 class ArtifactSpec(_Spec, tag="artifact_digest_matches"):
+    """The predicate `artifact_digest_matches`, as a work order states it."""
+
     arguments: ArtifactRule
 
 
@@ -124,6 +147,8 @@ PredicateSpec = PathSpec | ToolSpec | QuotaSpec | TestsSpec | ArtifactSpec
 
 
 class ApprovalGate(Wire):
+    """The rule that a pull request proposal needs the Maintainer's approval."""
+
     gate_id: Digest
     tool_name: Literal["owp.create_pr_proposal"]
     required_role: Literal["Maintainer"]
@@ -132,6 +157,8 @@ class ApprovalGate(Wire):
 
 
 class KeyBinding(Wire):
+    """The name and public key of one role's holder."""
+
     role: Literal["Maintainer", "Manager", "Developer", "Verifier", "Sidecar", "Acceptor"]
     subject_id: Identifier
     key_id: KeyId
@@ -139,6 +166,8 @@ class KeyBinding(Wire):
 
 
 class SourceArtifact(Wire):
+    """The archive of the base commit's files."""
+
     path: Literal["source/base.owpsrc"]
     media_type: Literal["application/vnd.openworkproof.source+zip"]
     sha256: Digest
@@ -146,6 +175,8 @@ class SourceArtifact(Wire):
 
 
 class ReplayProfile(Wire):
+    """How a patch becomes a commit, so that anyone can rebuild the candidate."""
+
     schema_version: Literal["openworkproof-replay-profile/0.1"]
     patch_profile_id: Literal["openworkproof/canonical-text-patch/0.1"]
     object_format: Literal["sha1"]
@@ -159,6 +190,8 @@ class ReplayProfile(Wire):
 
 
 class Environment(Wire):
+    """The fixed environment variables of a test command."""
+
     HOME: Literal["/nonexistent"]
     LC_ALL: Literal["C.UTF-8"]
     PYTEST_DISABLE_PLUGIN_AUTOLOAD: Literal["1"]
@@ -166,12 +199,16 @@ class Environment(Wire):
 
 
 class Command(Wire):
+    """A test command."""
+
     argv: Annotated[list[Text], Meta(min_length=1, max_length=16)]
     working_directory: Literal["/workspace"]
     env: Environment
 
 
 class FixedTestSource(Wire):
+    """The Verifier's test file, which the Developer cannot change."""
+
     path: Literal["fixed-tests/verifier_test.py"]
     media_type: Literal["text/x-python"]
     sha256: Digest
@@ -179,6 +216,8 @@ class FixedTestSource(Wire):
 
 
 class TestProfile(Wire):
+    """How the Developer or the Verifier runs the tests."""
+
     test_mode: TestMode
     command: Command
     command_digest: Digest
@@ -189,6 +228,8 @@ class TestProfile(Wire):
 
 
 class Slot(Wire):
+    """A reserved path, type and size for one evidence file."""
+
     name: Identifier
     path: Annotated[str, Meta(min_length=1, max_length=503)]
     media_type: MediaType
@@ -199,12 +240,16 @@ class Slot(Wire):
 
 
 class EvidencePolicy(Wire):
+    """All evidence files that a history may cite."""
+
     evidence_root: Literal["evidence"]
     redaction_policy_id: Literal["owp-public-evidence-v0.1"]
     artifacts: Items[Slot]
 
 
 class RootTemplate(Wire):
+    """The terms that the Manager's root grant must have."""
+
     grant_id: Digest
     parent_grant_id: None
     issuer_key_id: KeyId
@@ -222,6 +267,8 @@ class RootTemplate(Wire):
 
 
 class Grant(Bound, kw_only=True):
+    """Signed permission for one party to use tools, within roots, a quota and a period."""
+
     grant_id: Digest
     parent_grant_id: Digest | None
     issuer_key_id: KeyId
@@ -238,10 +285,13 @@ class Grant(Bound, kw_only=True):
     issued_at: Time
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("capability-grant")
 
 
 class WorkOrder(Signed, kw_only=True):
+    """The Maintainer's signed statement of the work, its parties and its rules."""
+
     work_order_id: Digest
     protocol_version: Literal["0.1"]
     issuer_id: Identifier
@@ -282,4 +332,5 @@ class WorkOrder(Signed, kw_only=True):
         limit_bytes(128, *(slot.name for slot in self.evidence_policy.artifacts))
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("work-order")

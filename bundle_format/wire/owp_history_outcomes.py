@@ -20,6 +20,8 @@ from bundle_format.wire.owp_history_receipts import EvidenceRef, Factors, TestAr
 
 
 class PatchResultFile(Wire):
+    """The commit and manifest before and after a patch."""
+
     schema_version: Literal["openworkproof-patch-result/0.1"]
     parent_commit: GitId
     parent_manifest_digest: Digest
@@ -31,11 +33,15 @@ class PatchResultFile(Wire):
 
 
 class TestResultFile(TestArguments):
+    """A test run's arguments and its exit code."""
+
     schema_version: Literal["openworkproof-test-result/0.1"]
     actual_exit_code: ExitCode
 
 
 class WorkspaceEntry(Wire):
+    """One file or folder of a workspace."""
+
     path_bytes_b64url: Annotated[
         str, Meta(pattern=r"^(?:[A-Za-z0-9_-]{4})*(?:[A-Za-z0-9_-]{2,3})?" + END)
     ]
@@ -47,12 +53,16 @@ class WorkspaceEntry(Wire):
 
 
 class WorkspaceManifest(Wire):
+    """All files and folders of the workspace at one commit."""
+
     schema_version: Literal["openworkproof-workspace-manifest/0.1"]
     head_commit: GitId
     entries: list[WorkspaceEntry]
 
 
 class SourceEntry(Wire):
+    """One file in the source archive."""
+
     path: RepoPath
     mode: Literal["100644", "100755"]
     size_bytes: Annotated[int, Meta(ge=0, le=1 << 20)]
@@ -61,6 +71,8 @@ class SourceEntry(Wire):
 
 
 class SourceManifest(Wire):
+    """The list of files inside the source archive."""
+
     schema_version: Literal["openworkproof-source-manifest/0.1"]
     source_commit: GitId
     tree_oid: GitId
@@ -69,22 +81,30 @@ class SourceManifest(Wire):
 
 
 class FinalArtifact(Wire):
+    """The candidate, and the patch that produced it."""
+
     active_patch_receipt_digest: Digest  # the receipt's id, despite its name
     candidate_commit: GitId
     workspace_manifest_digest: Digest
 
 
 class Diagnostic(Wire):
+    """A failure or a warning in a report."""
+
     code: Text
     subject_ref: Text
 
 
 class FactorsOfCall(Wire):
+    """The correlation factors of one call."""
+
     receipt_digest: Digest
     factors: Factors
 
 
 class Independence(Wire):
+    """What the Developer's and the Verifier's calls have in common."""
+
     policy: IndependencePolicy
     developer_reference: FactorsOfCall
     verifier_reference: FactorsOfCall | None
@@ -93,6 +113,8 @@ class Independence(Wire):
 
 
 class Report(Wire):
+    """The Sidecar's summary of the evidence, on which the Acceptor decides."""
+
     schema_version: Literal["openworkproof-composition-report/0.1"]
     work_order_digest: Digest
     initiator_receipt_id: Digest
@@ -125,6 +147,8 @@ class _Decision(Bound, tag_field="decision", kw_only=True):
 
 
 class Acceptance(_Decision, tag="accepted", kw_only=True):
+    """The Acceptor accepts a history and its candidate. It repeats most of the report."""
+
     acceptance_id: KnownDigest
     final_artifact: FinalArtifact
     artifact_digests: Items[EvidenceRef]
@@ -140,10 +164,13 @@ class Acceptance(_Decision, tag="accepted", kw_only=True):
     accepted_at: Time
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("acceptance-receipt")
 
 
 class Rejection(_Decision, tag="rejected", kw_only=True):
+    """The Acceptor rejects a history, with a reason."""
+
     rejection_id: Digest
     reason_code: Literal[
         "EVIDENCE_INSUFFICIENT",
@@ -155,6 +182,7 @@ class Rejection(_Decision, tag="rejected", kw_only=True):
     rejected_at: Time
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("acceptance-rejection-receipt")
 
 
@@ -162,7 +190,7 @@ Decision = Acceptance | Rejection
 
 
 class Withdrawal(Bound, kw_only=True):
-    """The Acceptor takes an acceptance back or replaces it: an acceptance transition."""
+    """The Acceptor withdraws or replaces an acceptance. OpenWorkProof calls it a transition."""
 
     schema_version: Literal["openworkproof-acceptance-transition/0.2"]
     protocol_version: Literal["0.2"]
@@ -186,4 +214,5 @@ class Withdrawal(Bound, kw_only=True):
     nonce: Digest
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("acceptance-transition")

@@ -59,6 +59,8 @@ EventName = Literal["proof_composed", "contract_expired", "security_violation"]
 
 
 class EvidenceRef(Wire):
+    """A record's reference to an evidence file."""
+
     path: RepoPath
     sha256: Digest
     media_type: MediaType
@@ -66,6 +68,8 @@ class EvidenceRef(Wire):
 
 
 class Charge(Wire):
+    """The quota that an action used, and what is left."""
+
     grant_id: KnownDigest
     metric: Metric
     amount: Positive
@@ -73,6 +77,8 @@ class Charge(Wire):
 
 
 class Factors(Wire):
+    """The model, prompt and container of a call, which show how independent two calls are."""
+
     model_id: Text
     model_version: Text
     prompt_template_digest: KnownDigest
@@ -85,21 +91,29 @@ class Factors(Wire):
 
 
 class Resolution(Wire):
+    """A requested path, and the path that the Sidecar resolved it to."""
+
     requested_path: RepoPath
     resolved_relative_path: RepoPath | None
 
 
 class PathInput(Wire):
+    """What `path_allowed` was evaluated on."""
+
     requested_paths: Paths
     resolved_entries: Items[Resolution]
     resolution_manifest_digest: Digest | None
 
 
 class ToolInput(Wire):
+    """What `tool_allowed` was evaluated on."""
+
     actual_tool_name: CallTool
 
 
 class QuotaInput(Wire):
+    """What `quota_remaining` was evaluated on."""
+
     grant_id: Digest
     metric: Metric
     amount: Positive
@@ -108,6 +122,8 @@ class QuotaInput(Wire):
 
 
 class TestsInput(Wire):
+    """What `tests_passed` was evaluated on."""
+
     test_mode: Literal["verifier"]
     command_digest: Digest
     expected_exit_code: ExitCode
@@ -130,18 +146,26 @@ class _Result(Wire, tag_field="name"):
 
 
 class PathResult(_Result, tag="path_allowed"):
+    """The recorded result of `path_allowed`."""
+
     input: PathInput
 
 
 class ToolResult(_Result, tag="tool_allowed"):
+    """The recorded result of `tool_allowed`."""
+
     input: ToolInput
 
 
 class QuotaResult(_Result, tag="quota_remaining"):
+    """The recorded result of `quota_remaining`."""
+
     input: QuotaInput
 
 
 class TestsResult(_Result, tag="tests_passed"):
+    """The recorded result of `tests_passed`."""
+
     input: TestsInput
 
 
@@ -149,16 +173,22 @@ PredicateResult = PathResult | ToolResult | QuotaResult | TestsResult
 
 
 class ReadArguments(Wire):
+    """The arguments of `owp.repo_read`."""
+
     path: RepoPath
 
 
 class PatchArguments(Wire):
+    """The arguments of `owp.apply_patch`."""
+
     target_paths: Paths
     patch_digest: Digest
     patch_size_bytes: Annotated[int, Meta(ge=1, le=65536)]
 
 
 class TestArguments(Wire):
+    """The arguments of `owp.run_tests`."""
+
     test_mode: TestMode
     command_digest: Digest
     source_commit: GitId
@@ -169,12 +199,16 @@ class TestArguments(Wire):
 
 
 class ProposalArguments(Wire):
+    """The arguments of `owp.create_pr_proposal`."""
+
     target_patch_digest: Digest
     approval_receipt_id: Digest
     approval_receipt_digest: Digest
 
 
 class ComposeArguments(Wire):
+    """The arguments of `owp.compose_proof`."""
+
     expected_state_version: Count
     previous_report_digest: Digest | None
 
@@ -190,12 +224,16 @@ ARGUMENT_TYPES: dict[str, type[Arguments]] = {
 
 
 class CompositionCause(Wire):
+    """The compose call and the report that a system event answers."""
+
     initiator_receipt_digest: Digest
     composition_report_digest: Digest
     state_version_before: Count
 
 
 class ExpiryCause(Wire):
+    """When the Sidecar saw that the deadline had passed."""
+
     deadline: Time
     observed_at: Time
     tip_receipt_digest: Digest | None
@@ -206,14 +244,20 @@ class _Scope(Wire, tag_field="operation"):
 
 
 class ProposalScope(_Scope, tag="create_local_pr_proposal"):
+    """A request for approval to propose one patch."""
+
     target_patch_digest: Digest
 
 
 class AcceptanceScope(_Scope, tag="submit_final_acceptance"):
+    """A request to accept one report."""
+
     composition_report_digest: Digest
 
 
 class AgentRequest(Bound, kw_only=True):
+    """An agent's signed request for an action."""
+
     claim_type: Literal["agent-request"]
     grant_id: KnownDigest
     actor_id: Identifier
@@ -235,20 +279,22 @@ class AgentRequest(Bound, kw_only=True):
 
     def __post_init__(self) -> None:
         limit_bytes(4096, self.model_id, self.model_version)
-        later_members = (
+        added_members = (
             self.schema_version,
             self.judgment_commitment_id,
             self.judgment_commitment_digest,
             self.action_binding_manifest_id,
             self.action_binding_manifest_digest,
         )
-        if later_members.count(UNSET) not in (0, len(later_members)):
+        if added_members.count(UNSET) not in (0, len(added_members)):
             raise ValueError("a request has only some of the members of version 0.4")
 
     def version(self) -> str:
+        """Return the protocol version that the request's members show."""
         return "0.1" if self.schema_version is UNSET else "0.4"
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("agent-request", self.version())
 
 
@@ -259,10 +305,13 @@ class _HumanClaim(Bound, kw_only=True):
     decided_at: Time
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("human-decision")
 
 
 class ApprovalClaim(_HumanClaim, kw_only=True):
+    """The Maintainer's signed answer to a request for approval."""
+
     decision_type: Literal["approval_decision"]
     decision: Literal["approved", "denied"]
     reason: Literal["APPROVAL_GRANTED", "APPROVAL_DENIED"]
@@ -273,6 +322,8 @@ class ApprovalClaim(_HumanClaim, kw_only=True):
 
 
 class TerminationClaim(_HumanClaim, kw_only=True):
+    """The Maintainer's signed decision to end the work."""
+
     decision_type: Literal["termination_decision"]
     decision: Literal["rejected"]
     reason: Literal["MAINTAINER_REJECTED"]
@@ -280,6 +331,8 @@ class TerminationClaim(_HumanClaim, kw_only=True):
 
 
 class EventClaim(Wire):
+    """The claim inside a system event. Only the receipt around it is signed."""
+
     claim_type: Literal["sidecar-event"]
     work_order_digest: Digest
     event_name: EventName
@@ -308,16 +361,21 @@ class _Receipt(Chained, tag_field="event_type", kw_only=True):
     evidence_refs: Annotated[list[EvidenceRef], Meta(max_length=8)]
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("action-receipt", self.protocol_version)
 
 
 class AgentReceipt(_Receipt, kw_only=True):
+    """The Sidecar's answer to an agent's request."""
+
     actor_type: Literal["agent"]
     nested_claim_type: Literal["agent-request"]
     nested_claim: AgentRequest
 
 
 class GrantIssued(AgentReceipt, tag="grant_issued", kw_only=True):
+    """A request to activate the root grant, or to delegate a grant."""
+
     authorizing_grant_id: Digest
     candidate_grant_digest: Digest
     parent_grant_id: Digest | None
@@ -325,12 +383,16 @@ class GrantIssued(AgentReceipt, tag="grant_issued", kw_only=True):
 
 
 class GrantRevoked(AgentReceipt, tag="grant_revoked", kw_only=True):
+    """A request to revoke a delegated grant."""
+
     authorizing_grant_id: Digest
     revoked_grant_id: Digest
     revocation_reason: Literal["LEAST_PRIVILEGE", "SUPERSEDED", "WORK_STOPPED"]
 
 
 class Retry(AgentReceipt, tag="grant_consumed", kw_only=True):
+    """A request to spend a repair round and try again after failed tests."""
+
     grant_id: Digest
     metric: Literal["repair_rounds"]
     amount: Literal[1]
@@ -338,6 +400,8 @@ class Retry(AgentReceipt, tag="grant_consumed", kw_only=True):
 
 
 class ToolCall(AgentReceipt, tag="tool_call", kw_only=True):
+    """A request to use a tool, with its outcome."""
+
     grant_id: Digest
     tool_name: CallTool
     tool_version: Literal["0.1"]
@@ -353,11 +417,14 @@ class ToolCall(AgentReceipt, tag="tool_call", kw_only=True):
         self.request_arguments = convert(self.request_arguments, ARGUMENT_TYPES[self.tool_name])
 
     def arguments(self) -> Arguments:
+        """Return the request's arguments, as the type that belongs to its tool."""
         typed: Arguments = self.request_arguments
         return typed
 
 
 class ApprovalRequested(AgentReceipt, tag="approval_requested", kw_only=True):
+    """A request for the Maintainer's approval or the Acceptor's decision."""
+
     grant_id: Digest
     request_kind: Literal["high_risk_action", "final_acceptance"]
     target_action_digest: Digest
@@ -367,6 +434,8 @@ class ApprovalRequested(AgentReceipt, tag="approval_requested", kw_only=True):
 
 
 class Rollback(AgentReceipt, tag="rollback", kw_only=True):
+    """A request to undo the current patch."""
+
     grant_id: Digest
     target_patch_receipt_id: Digest
     target_patch_digest: Digest
@@ -383,6 +452,8 @@ class _HumanReceipt(_Receipt, kw_only=True):
 
 
 class ApprovalDecided(_HumanReceipt, tag="approval_decision", kw_only=True):
+    """The receipt for the Maintainer's answer to a request for approval."""
+
     nested_claim: ApprovalClaim
     request_receipt_id: Digest
     request_receipt_digest: Digest
@@ -393,6 +464,8 @@ class ApprovalDecided(_HumanReceipt, tag="approval_decision", kw_only=True):
 
 
 class Termination(_HumanReceipt, tag="termination_decision", kw_only=True):
+    """The receipt for the Maintainer's decision to end the work."""
+
     nested_claim: TerminationClaim
     target_work_order_digest: Digest
     decision: Literal["rejected"]
@@ -400,6 +473,8 @@ class Termination(_HumanReceipt, tag="termination_decision", kw_only=True):
 
 
 class SystemEvent(_Receipt, tag="system_event", kw_only=True):
+    """Something that the Sidecar reports itself: a composed proof, an expiry or a violation."""
+
     actor_type: Literal["sidecar"]
     nested_claim_type: Literal["sidecar-event"]
     nested_claim: EventClaim
@@ -412,6 +487,7 @@ class SystemEvent(_Receipt, tag="system_event", kw_only=True):
         convert(self.nested_claim.cause, type(self.typed_cause()))
 
     def typed_cause(self) -> CompositionCause | ExpiryCause:
+        """Return the event's cause, as the type that belongs to its name."""
         if self.system_event_name == "contract_expired":
             return convert(self.cause, ExpiryCause)
         return convert(self.cause, CompositionCause)

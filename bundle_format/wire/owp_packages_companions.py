@@ -9,6 +9,8 @@ from bundle_format.wire.owp_packages_plan import Items, Some
 
 
 class Retraction(Bound, kw_only=True):
+    """The Manager or the Verifier states that a receipt or a decision is no longer reliable."""
+
     schema_version: Literal["openworkproof-retraction-receipt/0.5"]
     protocol_version: Literal["0.5"]
     retraction_id: Digest
@@ -35,6 +37,7 @@ class Retraction(Bound, kw_only=True):
     retracted_at: Time
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("retraction-receipt", "0.5")
 
 
@@ -56,10 +59,13 @@ class DecisionBinding(Bound, kw_only=True):
     nonce: Digest
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("acceptance-decision-binding")
 
 
 class Environment(Wire):
+    """A verifier's description of where the tests ran."""
+
     schema_version: Literal["openworkproof-execution-environment/0.1"]
     source_revision: GitId
     runner_os: Identifier
@@ -79,7 +85,7 @@ class Environment(Wire):
 
 
 class Fingerprint(Wire):
-    """The signature covers the domain and every member but `digest` and `signature`."""
+    """A signed environment. The signature covers the domain and all other members but `digest`."""
 
     payload: Environment
     digest: Digest
@@ -88,4 +94,5 @@ class Fingerprint(Wire):
     signature: Signature
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("execution-environment")

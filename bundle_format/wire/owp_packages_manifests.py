@@ -18,18 +18,24 @@ AGENCY = "agency bundle"
 
 
 class Entry(Wire):
+    """One file of a package."""
+
     path: Annotated[str, Meta(min_length=1, max_length=1024)]
     sha256: Digest
     size_bytes: Count
 
 
 class DeliveryEntry(Entry):
+    """One file of a delivery package."""
+
     media_type: Identifier
     privacy_class: View
     required: bool
 
 
 class DeliveryManifest(Wire):
+    """The manifest of a delivery package, which holds one verification."""
+
     schema_version: Literal["openworkproof-delivery-manifest/0.1"]
     entries: list[DeliveryEntry]
     privacy_view: View
@@ -46,7 +52,11 @@ class DeliveryManifest(Wire):
     binding_replay: Identifier | None = None
 
     def promises_records(self) -> bool:
-        """The public view of version 0.2 is the whole package; later ones hold a report alone."""
+        """Whether this view of the package must hold the signed records.
+
+        Every view of version 0.2 does. In 0.3 and 0.5 only `customer_private` does, and in 0.4
+        none.
+        """
         if self.binding_protocol_version:
             return False
         return self.verification_protocol_version == "0.2" or (
@@ -55,6 +65,8 @@ class DeliveryManifest(Wire):
 
 
 class SurfaceManifest(Wire):
+    """The manifest of a surface bundle: a delivery package with fingerprints."""
+
     schema_version: Literal["openworkproof-surface-bundle/0.1"]
     entries: list[Entry]
     delivery_manifest_digest: Digest
@@ -62,6 +74,8 @@ class SurfaceManifest(Wire):
 
 
 class AcceptanceManifest(Wire):
+    """The manifest of an acceptance bundle: a surface bundle with grants and a decision."""
+
     schema_version: Literal["openworkproof-acceptance-bundle/0.1"]
     entries: list[Entry]
     surface_manifest_digest: Digest
@@ -75,6 +89,8 @@ class AcceptanceManifest(Wire):
 
 
 class CaseManifest(Wire):
+    """The manifest of an exported delivery case."""
+
     schema_version: Literal["openworkproof-delivery-case-manifest/0.1"]
     entries: list[Entry]
     case_id: Digest

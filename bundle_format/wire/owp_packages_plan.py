@@ -16,7 +16,7 @@ from bundle_format.wire.owp_history_order import (
 )
 
 PROFILE = "openworkproof/package"
-# Of the parts that hold one later record each, in a bundle's order.
+# The roles of the parts that hold one verification record each, in a bundle's order.
 RECORD_ROLES = (
     "subject-claim",
     "scope",
@@ -56,12 +56,14 @@ _REASON = "|".join(f"{area}_(?:{'|'.join(ends.split())})" for area, ends in _REA
 Reason = Annotated[str, Meta(pattern=f"^(?:{_REASON})$(?!\\n)")]
 
 
-def later_domain(kind: str, version: str) -> str:
-    """Version 0.2 signs in the domains of 0.1."""
+def versioned_domain(kind: str, version: str) -> str:
+    """Return a record's signing domain. Version 0.2 uses the domains of 0.1."""
     return domain(kind, "0.1" if version == "0.2" else version)
 
 
 class SubjectClaim(Bound, kw_only=True):
+    """What the Manager says is delivered, and the conditions for accepting it."""
+
     schema_version: Literal["openworkproof-subject-claim/0.1"]
     claim_id: Digest
     claim_statement: Text
@@ -75,10 +77,13 @@ class SubjectClaim(Bound, kw_only=True):
     nonce: Digest
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("subject-claim")
 
 
 class ScopeMember(Wire):
+    """One file, test or artifact in a scope."""
+
     member_id: Digest
     member_kind: Literal["source_file", "test_case", "delivery_artifact"]
     locator: Text
@@ -88,6 +93,8 @@ class ScopeMember(Wire):
 
 
 class Selector(Wire):
+    """A rule that picks members of a scope."""
+
     rule_id: Digest
     selector_kind: Literal["explicit", "git_diff_closure", "pytest_collection"]
     selector_spec_digest: Digest
@@ -96,12 +103,16 @@ class Selector(Wire):
 
 
 class Requirement(Wire):
+    """The members that cover one condition or artifact of the claim."""
+
     requirement_kind: Literal["acceptance_condition", "required_artifact"]
     requirement_digest: Digest
     member_ids: Some[Digest]
 
 
 class Scope(Bound, kw_only=True):
+    """The files and tests that a verification is about."""
+
     schema_version: Literal["openworkproof-evaluation-scope/0.3"]
     scope_id: Digest
     subject_claim_digest: Digest
@@ -121,10 +132,13 @@ class Scope(Bound, kw_only=True):
     nonce: Digest
 
     def domain(self) -> str:
+        """Return the domain in which this kind of record is signed."""
         return domain("evaluation-scope", "0.3")
 
 
 class Arm(Wire):
+    """One planned test run: positive on the candidate, or negative with a deliberate fault."""
+
     arm_id: Digest
     arm_kind: ArmKind
     source_commit: GitId
@@ -141,6 +155,8 @@ class Arm(Wire):
 
 
 class VerifierBinding(Wire):
+    """A verifier's name, key and period."""
+
     binding_id: Digest
     verifier_subject_id: Identifier
     verifier_key_id: KeyId
@@ -152,6 +168,8 @@ class VerifierBinding(Wire):
 
 
 class PopulationContract(Wire):
+    """Which members one selector must pick, and within which counts."""
+
     contract_id: Digest
     selector_rule_id: Digest
     member_kind: Literal["source_file", "test_case"]
@@ -169,6 +187,8 @@ class PopulationContract(Wire):
 
 
 class FailureSignature(Wire):
+    """How a test run fails: its status, exit codes and reasons."""
+
     execution_status: Execution
     exit_codes: Some[Count]
     reason_codes: Some[Reason]
@@ -177,6 +197,8 @@ class FailureSignature(Wire):
 
 
 class ControlContract(Wire):
+    """The fault that a negative arm applies, and the failure that must follow."""
+
     control_id: Digest
     arm_id: Digest
     control_target: Literal["semantic_regression", "required_target_coverage"]
@@ -191,6 +213,8 @@ class ControlContract(Wire):
 class Profile(
     Bound, tag_field="schema_version", tag="openworkproof-verification-profile/0.2", kw_only=True
 ):
+    """The verification profile: who verifies, and which arms they run."""
+
     VERSION: ClassVar[str] = "0.2"
     profile_id: Digest
     subject_claim_digest: Digest
@@ -209,10 +233,13 @@ class Profile(
     nonce: Digest
 
     def domain(self) -> str:
-        return later_domain("verification-profile", self.VERSION)
+        """Return the domain in which this kind of record is signed."""
+        return versioned_domain("verification-profile", self.VERSION)
 
 
 class ProfileV03(Profile, tag="openworkproof-verification-profile/0.3", kw_only=True):
+    """A profile that also names a scope."""
+
     VERSION: ClassVar[str] = "0.3"
     evaluation_scope_id: Digest
     evaluation_scope_digest: Digest
@@ -220,6 +247,8 @@ class ProfileV03(Profile, tag="openworkproof-verification-profile/0.3", kw_only=
 
 
 class ProfileV05(ProfileV03, tag="openworkproof-verification-profile/0.5", kw_only=True):
+    """A profile that also has population and control contracts."""
+
     VERSION: ClassVar[str] = "0.5"
     population_contracts: Some[PopulationContract]
     control_contracts: Some[ControlContract]

@@ -17,7 +17,7 @@ from bundle_format.wire.owp_packages_plan import (
     Population,
     Reason,
     Some,
-    later_domain,
+    versioned_domain,
 )
 
 Status = Literal["satisfied", "contradicted", "indeterminate"]
@@ -26,6 +26,8 @@ PopulationStatus = Literal["matched", "empty", "capture_failed", "drifted", "una
 
 
 class ObservedScope(Wire):
+    """The scope as one arm saw it."""
+
     member_ids: Items[Digest]
     member_count: Count
     population_digest: Digest
@@ -37,12 +39,16 @@ class ObservedScope(Wire):
 
 
 class PopulationFile(Wire):
+    """The members that were eligible for a selector, or that it selected."""
+
     schema_version: Literal["openworkproof-population-evidence/0.5"]
     purpose: Identifier
     member_ids: Items[Digest]
 
 
 class ControlFile(FailureSignature):
+    """How the tests failed under one control."""
+
     schema_version: Literal["openworkproof-control-evidence/0.5"]
     control_id: Digest
     fixture_digest: Digest
@@ -50,6 +56,8 @@ class ControlFile(FailureSignature):
 
 
 class PopulationObservation(Wire):
+    """What one arm saw for one population contract."""
+
     contract_id: Digest
     selector_rule_id: Digest
     selector_spec_digest: Digest
@@ -65,6 +73,8 @@ class PopulationObservation(Wire):
 
 
 class ControlObservation(Wire):
+    """What a negative arm saw for its control contract."""
+
     control_id: Digest
     fixture_digest: Digest
     provocation_digest: Digest
@@ -80,6 +90,8 @@ class ArmResult(
     tag="openworkproof-verification-arm-result/0.2",
     kw_only=True,
 ):
+    """A verifier's signed result for one arm."""
+
     VERSION: ClassVar[str] = "0.2"
     arm_result_id: Digest
     profile_digest: Digest
@@ -100,10 +112,13 @@ class ArmResult(
     created_at: Time
 
     def domain(self) -> str:
-        return later_domain("verification-arm-result", self.VERSION)
+        """Return the domain in which this kind of record is signed."""
+        return versioned_domain("verification-arm-result", self.VERSION)
 
 
 class ArmResultV03(ArmResult, tag="openworkproof-verification-arm-result/0.3", kw_only=True):
+    """A result that also says which scope the arm saw."""
+
     VERSION: ClassVar[str] = "0.3"
     scope_manifest_digest: Digest
     observed_member_count: Count
@@ -114,6 +129,8 @@ class ArmResultV03(ArmResult, tag="openworkproof-verification-arm-result/0.3", k
 
 
 class ArmResultV05(ArmResultV03, tag="openworkproof-verification-arm-result/0.5", kw_only=True):
+    """A result that also has population and control observations."""
+
     VERSION: ClassVar[str] = "0.5"
     population_observations: Some[PopulationObservation]
     control_observation: ControlObservation | None
@@ -123,6 +140,8 @@ AnyArmResult = ArmResult | ArmResultV03 | ArmResultV05
 
 
 class ResultReference(Wire):
+    """A decision's reference to one result."""
+
     arm_id: Digest
     arm_result_id: Digest
     arm_result_digest: Digest
@@ -130,6 +149,8 @@ class ResultReference(Wire):
 
 
 class Independence(Wire):
+    """Whether the results come from enough distinct verifiers."""
+
     distinct_subjects: bool
     distinct_keys: bool
     distinct_controllers: bool
@@ -138,6 +159,8 @@ class Independence(Wire):
 
 
 class ScopeAssessment(Wire):
+    """Whether all arms saw the signed scope."""
+
     declared_member_count: Positive
     observed_member_counts: Some[Count]
     population_digest: Digest
@@ -147,12 +170,16 @@ class ScopeAssessment(Wire):
 
 
 class IntegrityAssessment(Wire):
+    """Whether the populations and controls met their contracts."""
+
     population_status: PopulationStatus
     control_status: ControlStatus
     reason_codes: Items[Identifier]
 
 
 class VerifierSignature(Wire):
+    """One verifier's signature on a decision."""
+
     verifier_subject_id: Identifier
     verifier_key_id: KeyId
     signature_alg: Literal["Ed25519"]
@@ -162,7 +189,7 @@ class VerifierSignature(Wire):
 class VerificationDecision(
     Wire, tag_field="schema_version", tag="openworkproof-verification-decision/0.2", kw_only=True
 ):
-    """Every verifier of the profile signs all but `digest` and `verifier_signatures`."""
+    """The verifiers' verdict. Each signs all members but `digest` and `verifier_signatures`."""
 
     VERSION: ClassVar[str] = "0.2"
     decision_id: Digest
@@ -185,12 +212,15 @@ class VerificationDecision(
     verifier_signatures: Items[VerifierSignature]
 
     def domain(self) -> str:
-        return later_domain("verification-decision", self.VERSION)
+        """Return the domain in which this kind of record is signed."""
+        return versioned_domain("verification-decision", self.VERSION)
 
 
 class VerificationDecisionV03(
     VerificationDecision, tag="openworkproof-verification-decision/0.3", kw_only=True
 ):
+    """A decision that also assesses the scope."""
+
     VERSION: ClassVar[str] = "0.3"
     scope_manifest_digest: Digest
     scope_assessment: ScopeAssessment
@@ -199,6 +229,8 @@ class VerificationDecisionV03(
 class VerificationDecisionV05(
     VerificationDecisionV03, tag="openworkproof-verification-decision/0.5", kw_only=True
 ):
+    """A decision that also assesses populations and controls."""
+
     VERSION: ClassVar[str] = "0.5"
     integrity_assessment: IntegrityAssessment
 

@@ -14,21 +14,25 @@ Way = Callable[[bytes], object]
 
 
 def seed(ways: Sequence[Way], way: Way, content: bytes) -> bytes:
+    """Return the input that sends `content` to `way`."""
     return bytes([ways.index(way)]) + content
 
 
 def dispatch(ways: Sequence[Way], data: bytes) -> None:
+    """Pass an input, without its first byte, to the reader that this byte chooses."""
     if data:
         ways[data[0] % len(ways)](data[1:])
 
 
 def saved(name: str, content: bytes) -> Path:
+    """Write content to a scratch file, and return its path."""
     path = scratch() / name
     path.write_bytes(content)
     return path
 
 
 def scratch() -> Path:
+    """Return this process's temporary folder."""
     return Path(_scratch().name)
 
 

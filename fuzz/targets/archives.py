@@ -8,6 +8,7 @@ import posixpath
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import suppress
 
 from bundle_format.archive.members import Intake, is_litter
@@ -74,10 +75,12 @@ _WAYS = (_as_it_is, _from_a_pipe, _tar, _files, _parts, _ledger, _signed_parts, 
 
 
 def run(data: bytes) -> None:
+    """Read one input as an archive, a set of files or parts, or a ledger."""
     dispatch(_WAYS, data)
 
 
 def seeds() -> Iterator[bytes]:
+    """Yield the fixtures in each container and form of compression."""
     small = (FIXTURES / "open-accepted/bundle.owp.tar").read_bytes()
     files = _unpacked(small)
     for pack in (shapes.gzipped, bz2.compress, lzma.compress):
@@ -90,6 +93,7 @@ def seeds() -> Iterator[bytes]:
             yield seed(_WAYS, way, _tarred_again(files, form))
         few = {"a": b"1", "ä" * 40: b"", "b/" * 30 + "c": bytes(513)}
         yield seed(_WAYS, _beside_tarfile, _tarred_again(few, form))
+    yield seed(_WAYS, _as_it_is, zstd.compress(small))
     yield seed(_WAYS, _tar, small)
     yield seed(_WAYS, _ledger, (FIXTURES / "accepted-ledger/ledger.sqlite3").read_bytes())
     packages = ("package-accepted", "package-v02", "agency-bundle")

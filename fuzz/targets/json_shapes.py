@@ -36,10 +36,12 @@ _WAYS = (_strict, _file, _in_an_envelope)
 
 
 def run(data: bytes) -> None:
+    """Read one input as JSON, as an evidence file or as an envelope's payload."""
     dispatch(_WAYS, data)
 
 
 def seeds() -> Iterator[bytes]:
+    """Yield records, and evidence files of each JSON format."""
     job = Job().accepted()
     for record in (job.grants[0], job.patch_result):
         yield seed(_WAYS, _strict, json.dumps(record, indent=1).encode())

@@ -25,6 +25,7 @@ _OTHER_FORMS = (
 
 
 def run(data: bytes) -> None:
+    """Apply one diff, and assert that it changes only files that its headers name."""
     named = scan(data, ())
     scan(data, ["src/slug.py"])
     try:
@@ -38,5 +39,6 @@ def run(data: bytes) -> None:
 
 
 def seeds() -> Iterator[bytes]:
+    """Yield canonical patches, and diffs with other forms of header."""
     yield from (repository.diff(_BEFORE, after) for after in _AFTER)
     yield from _OTHER_FORMS

@@ -65,12 +65,14 @@ _WAYS = (_public_key, _private_key, _trust_file, _work_order, _git_index)
 
 
 def run(data: bytes) -> None:
+    """Read one input as a key, a trust file, a work order or a git index."""
     _furnish()
     with suppress(UsageError):
         dispatch(_WAYS, data)
 
 
 def seeds() -> Iterator[bytes]:
+    """Yield valid examples of each of those files."""
     _furnish()
     key = Key("maintainer")
     private = Ed25519PrivateKey.from_private_bytes(key.seed)

@@ -1,4 +1,4 @@
-"""What another bundle's retractions and verification decisions take from this one's `tested`.
+"""Finding retractions, decisions and results in another bundle that count against `tested`.
 
 SPEC 10.
 """
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bundle_format.bundle import Bundle
+from bundle_format.wire.owp_packages_results import VerificationDecision
 from owp_verify.profiles.owp_history.order import Terms, read_order
 from owp_verify.profiles.owp_packages import decisions, plans, tested
 from owp_verify.profiles.owp_packages.records import Records, read_records
@@ -14,41 +15,82 @@ from owp_verify.replay.context import Context
 
 
 class Objection(NamedTuple):
+    """A record of the other bundle that counts against this one."""
+
     code: str
     where: str
     message: str
-    role: str  # of the key that it rests on
+    role: str  # of its signer
     signed_at: str
 
 
 def objections(bundle: Bundle, context: Context, other: Bundle) -> Iterator[Objection]:
-    """`audit` is that of `bundle`, and is only read. Faults of `other` are not this one's."""
+    """Yield what `other` holds against `bundle`.
+
+    `context` belongs to `bundle` and is not changed: faults in `other` must not count against it.
+    """
     aside = context.aside()
     terms = read_order(other, aside)
     if terms is None or aside.order != context.order:
         return
     records = read_records(other, aside, terms)
     for retraction in records.retractions:
-        if problem := tested.ground_taken(context, retraction):
+        if problem := tested.retraction_problem(context, retraction):
             role = "manager" if retraction.signer_key_id == terms.manager else "verifier"
             yield Objection(
                 "receipt-retracted", "retraction", problem, role, retraction.retracted_at
             )
-    # A decision of this bundle that is not at hand may supersede the other's.
+    # A decision of this bundle that is withheld may supersede the other's.
     if len(context.verifications) == len(bundle.parts("verification-decision")):
         aside.delivery = context.delivery
-        yield from _decisions(context, aside, terms, records)
+        valid = plans.valid_plans(aside, terms, records)
+        standing = decisions.standing(aside, records)
+        yield from _decisions(context, aside, terms, records, valid, standing)
+        yield from _results(context, terms, records, valid, standing)
+
+
+def _results(
+    context: Context,
+    terms: Terms,
+    records: Records,
+    valid: dict[str, plans.Plan],
+    standing: list[VerificationDecision],
+) -> Iterator[Objection]:
+    """Yield the Verifier's failed results on this candidate that no decision accounts for."""
+    commit = context.delivery and context.delivery.commit
+    results = [
+        result
+        for result in records.results.values()
+        if result.signer_key_id == terms.verifier
+        and (plan := valid.get(result.profile_digest))
+        and plan.profile.positive_arm.candidate_commit == commit
+    ]
+    decided_on = context.verifications + tested.verifications(records, standing)
+    for where, problem, result in tested.undecided(results, decided_on, records):
+        yield Objection("result-undecided", where, problem, "verifier", result.created_at)
 
 
 def _decisions(
-    context: Context, aside: Context, terms: Terms, records: Records
+    context: Context,
+    aside: Context,
+    terms: Terms,
+    records: Records,
+    valid: dict[str, plans.Plan],
+    standing: list[VerificationDecision],
 ) -> Iterator[Objection]:
-    """Those that stand there, are about this work, and are not outdated here."""
-    own = sorted(context.verifications, key=lambda decision: decision.decided_at)
-    latest = {decision.profile_digest: decision.decided_at for decision in own}
+    """Yield the other bundle's standing decisions on this work that are not VERIFIED.
+
+    One is ignored if this bundle may supersede it: it has a later decision of that profile whose
+    predecessor is missing. A later date alone is not enough, since a signer can choose any.
+    """
+    own = sorted((one.decision for one in context.verifications), key=lambda one: one.decided_at)
     known = {decision.digest for decision in own}
-    valid = plans.valid_plans(aside, terms, records)
-    for decision in decisions.standing(aside, records):
+    latest = {
+        decision.profile_digest: decision.decided_at
+        for decision in own
+        if decision.supersedes_decision_digest and decision.supersedes_decision_digest not in known
+    }
+    for decision in standing:
         plan, says, at = valid.get(decision.profile_digest), decision.decision, decision.decided_at
         is_news = decision.digest not in known and at >= latest.get(decision.profile_digest, at)
         if not is_news or says == "VERIFIED" or plan is None:

@@ -1,4 +1,8 @@
-"""Any input as a bundle. A foreign shape becomes the bundle that it packs to, in memory."""
+"""Opening any supported input as a bundle.
+
+OpenWorkProof and Readproof inputs are converted in memory to the bundle that `pack` would write, so
+all later steps know only bundles.
+"""
 
 import os
 import re
@@ -31,7 +35,11 @@ def open_bundle(
     limits: Limits = DEFAULT_LIMITS,
     evidence_root: str | None = None,
 ) -> Iterator[Bundle]:
-    """Raises FormatError for what is no bundle, and UsageError for what cannot be opened."""
+    """Open a path or a binary stream as a bundle, whichever supported form it has.
+
+    `evidence_root` is a ledger's evidence folder, if that is not beside it. Raises FormatError for
+    input that is not evidence, and UsageError for a path that cannot be opened.
+    """
     intake = Intake(limits)
     with ExitStack() as files:
         try:
@@ -53,7 +61,7 @@ def open_bundle(
 
 
 def is_one_input(folder: str) -> bool:
-    """Whether a folder is itself a bundle, ledger or package, and not a folder of many inputs."""
+    """Whether a folder is itself a bundle, ledger or package, rather than a folder of many."""
     try:
         names = [name for name in os.listdir(folder) if not is_litter([name])]
         top = os.path.join(folder, names[0]) if len(names) == 1 else ""
@@ -75,6 +83,7 @@ def _unreadable(error: OSError) -> UsageError:
 
 
 def ledger_at(path: str) -> str | None:
+    """Return the SQLite ledger that a path is or holds, or None. A package's is not returned."""
     if not os.path.isdir(path):
         return path if _is_sqlite(path) else None
 
@@ -103,6 +112,7 @@ def _is_sqlite(path: str) -> bool:
 
 
 def _from_stream(stream: Stream, intake: Intake, depth: int) -> Bundle:
+    """Recognise a stream by its first bytes. `depth` counts the layers unwrapped so far."""
     intake.limits.enforce("wrappers", depth, "input")
     if (members := containers.archive_members(stream, intake)) is not None:
         return _from_members(members, intake, depth)
@@ -120,6 +130,7 @@ def _from_stream(stream: Stream, intake: Intake, depth: int) -> Bundle:
 
 
 def _from_members(members: Iterable[Member], intake: Intake, depth: int) -> Bundle:
+    """Look for a bundle's manifest among the members. Without one, try the other formats."""
     remaining = iter(members)
     passed: list[Member] = []
     for member in remaining:
@@ -134,7 +145,7 @@ def _from_members(members: Iterable[Member], intake: Intake, depth: int) -> Bund
 
 
 def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
-    """Files among which no manifest of ours was found."""
+    """Open files that have no bundle manifest: a package, a ledger, or one wrapped file."""
     if foreign := _from_foreign_files(_without_top_folder(files), intake):
         return foreign
     if any(BLOB_FOLDER in name for name in files):
@@ -150,7 +161,7 @@ def _from_files(files: dict[str, Member], intake: Intake, depth: int) -> Bundle:
 
 
 def _without_top_folder(files: dict[str, Member]) -> dict[str, Member]:
-    """As an archiver leaves it, a folder's content can lie under the path that led to it."""
+    """Remove the folders that all names start with, which an archiver may have added."""
     top = ""
 
     def exists(name: str) -> bool:
@@ -165,6 +176,7 @@ def _without_top_folder(files: dict[str, Member]) -> dict[str, Member]:
 
 
 def _from_foreign_files(files: dict[str, Member], intake: Intake) -> Bundle | None:
+    """Return the bundle for an OpenWorkProof package or ledger, or None if these are neither."""
     layer = package_layers.layer_of(files.__contains__)
     manifest = files.get(MANIFEST_NAME)
     if not layer and manifest and package_layers.DELIVERY_MARK in intake.read(manifest):

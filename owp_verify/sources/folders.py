@@ -1,4 +1,4 @@
-"""The inputs that a path stands for: itself, or all that lie in a folder of many."""
+"""Listing the inputs under a path, for commands that take a folder of many."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,11 @@ from owp_verify.sources import BUNDLE_SUFFIXES, is_one_input, ledger_at, open_bu
 
 
 def inputs_at(top: str) -> Iterator[str]:
-    # Each path comes with whether it lies beside a ledger, where any other file may lie too.
+    """Yield the path itself if it is one input, and otherwise each input below it, sorted.
+
+    Evidence that lies beside a ledger is yielded too, so that a ledger cannot hide a bundle.
+    """
+    # The flag marks paths beside a ledger. Unrelated files are normal there, and are skipped.
     waiting = [(top, False)]
     while waiting:
         path, is_beside = waiting.pop()
@@ -20,7 +24,7 @@ def inputs_at(top: str) -> Iterator[str]:
         if inside and (not is_one_input(path) or _is_around_a_ledger(inside)):
             waiting += [(one, is_beside) for one in inside]
             continue
-        # No pipe or device, which could keep the rest waiting.
+        # Skip pipes and devices, since reading one could block.
         can_be_read = is_folder or os.path.isfile(path) or not os.path.exists(path)
         if can_be_read and (not is_beside or _is_evidence(path)):
             yield path
@@ -30,7 +34,7 @@ def inputs_at(top: str) -> Iterator[str]:
 
 
 def _listed(folder: str) -> list[str]:
-    """Last first. Verifying a folder that cannot be listed says why."""
+    """Return a folder's visible entries in reverse order, or none if it cannot be listed."""
     with suppress(OSError):
         names = [name for name in os.listdir(folder) if name[0] != "." and not is_litter([name])]
         return [os.path.join(folder, name) for name in sorted(names, reverse=True)]
@@ -48,6 +52,7 @@ def _ledger_in(folder: str) -> str | None:
 
 
 def _is_evidence(path: str) -> bool:
+    """Whether a file beside a ledger is meant as evidence, even if it is damaged."""
     try:
         with open_bundle(path):
             return True

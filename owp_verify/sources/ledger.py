@@ -1,4 +1,7 @@
-"""OpenWorkProof's SQLite ledger and the evidence folder beside it, read and never changed."""
+"""Reading OpenWorkProof's SQLite ledger and its evidence folder as a bundle.
+
+The ledger is never changed. SPEC 6.9.
+"""
 
 import os
 import re
@@ -21,7 +24,7 @@ lazy from owp_verify.sources import owp_packages_pieces
 _FileAt = Callable[[str], Member | None]
 
 # Each role's table, without its version, and column.
-_LATER_TABLES = {
+_VERIFICATION_TABLES = {
     "subject-claim": ("subject_claims", "claim_json"),
     "scope": ("evaluation_scopes", "scope_json"),
     "verification-profile": ("verification_profiles", "profile_json"),
@@ -34,14 +37,14 @@ _LATER_TABLES = {
 _COPY_ATTEMPTS = 5
 _HEADER_BYTES = 100
 _STATEMENT_BYTES = 1 << 20
-_STEPS_FOR_A_ROW = 20  # of SQLite's virtual machine; pages that share a child repeat rows for ever
+_STEPS_FOR_A_ROW = 20  # of SQLite's virtual machine; a corrupt file can repeat rows for ever
 _STEPS_FOR_A_SCHEMA = 100_000
 _PRIMARY_CODE = 0xFF  # of an extended result code
 _COMPUTED_COLUMN = 2  # in `PRAGMA table_xinfo`
 
 
 class Tables:
-    """One snapshot of a ledger. Only stored values are read: anything else could run for ever."""
+    """One snapshot of a ledger. Only stored tables are read, since a view could run for ever."""
 
     def __init__(self, connection: sqlite3.Connection, intake: Intake) -> None:
         connection.text_factory = bytes
@@ -60,7 +63,10 @@ class Tables:
             self.names[name] = self.names.get(name, True) and bool(is_stored)
 
     def objects(self, table: str, column: str, order: str = "0") -> list[bytes]:
-        """Sorted here, since SQLite would hold every row before we could count one."""
+        """Return the JSON in one column, sorted by the column `order`. Empty if there is no table.
+
+        The sorting is done here, since SQLite would hold every row before we could count any.
+        """
         if table not in self.names:
             return []
         if not self.names[table] or self._has_computed_column(table):
@@ -77,7 +83,7 @@ class Tables:
         return [value for _, value in sorted(rows)]
 
     def versions_of(self, table: str, column: str) -> list[bytes]:
-        """The objects of `table`, `table_v03`, `table_v05` and so on."""
+        """Return the JSON in `table`, `table_v03`, `table_v05` and so on."""
         names = [name for name in self.names if re.fullmatch(f"{table}(_v[0-9]+)?", name)]
         return [one for name in sorted(names) for one in self.objects(name, column)]
 
@@ -87,6 +93,7 @@ class Tables:
 
 
 def read_ledger(path: str, evidence_root: str | None, intake: Intake) -> Bundle:
+    """Return the bundle for the ledger at `path`. Its evidence is beside it by default."""
     if evidence_root is not None and not os.path.isdir(evidence_root):
         raise UsageError(f"the evidence root {evidence_root!r} is not a folder")
 
@@ -102,7 +109,7 @@ def read_ledger(path: str, evidence_root: str | None, intake: Intake) -> Bundle:
 
 
 def read_archived_ledger(files: dict[str, Member], name: str, intake: Intake) -> Bundle:
-    """A ledger's folder that came as a tar or zip."""
+    """Return the bundle for the ledger `name` in a tar or zip."""
 
     def beside(path: str) -> Member | None:
         file = files.get(path)
@@ -121,7 +128,9 @@ def _read(
         with database as connection:
             tables = Tables(connection, intake)
             objects = _objects(tables)
-            records = {role: tables.versions_of(*place) for role, place in _LATER_TABLES.items()}
+            records = {
+                role: tables.versions_of(*place) for role, place in _VERIFICATION_TABLES.items()
+            }
     except (sqlite3.Error, UnicodeDecodeError) as error:  # a message can quote the file's bytes
         raise _fault(error) from None
     for name in cited_paths(objects.receipts):
@@ -130,17 +139,17 @@ def _read(
     if not any(records.values()):
         return to_bundle(objects, intake)
 
-    later = owp_packages_pieces.PackageObjects(records=records)
+    package = owp_packages_pieces.PackageObjects(records=records)
     for name, digests in sorted(owp_packages_pieces.cited_files(records).items()):
         if file := beside(name):
-            # A row can name any file beside the ledger, a private key included. So another
-            # content than the cited one is packed as an empty file, which is just as `altered`.
-            later.evidence.append(file if file.digest() in digests else in_memory(name, b""))
-    return owp_packages_pieces.to_bundle(objects, later, intake)
+            # A row can name any file beside the ledger, even a private key. So a file without the
+            # cited digest is packed as an empty one, which gives the same finding.
+            package.evidence.append(file if file.digest() in digests else in_memory(name, b""))
+    return owp_packages_pieces.to_bundle(objects, package, intake)
 
 
 def _fault(error: Exception) -> FormatError:
-    """Only what SQLite calls corrupt refutes. A column that is not there may be a later schema."""
+    """Classify an SQLite error. Only corruption refutes, since a schema may just be newer."""
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & _PRIMARY_CODE
     if code in (sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT):
         problem = "has a value past the limit part_bytes, or rows past the limit members"
@@ -151,7 +160,7 @@ def _fault(error: Exception) -> FormatError:
 
 
 def file_under(root: str, relative_path: str, name: str, intake: Intake) -> Member | None:
-    """A plain file that is reached from `root` without following a link."""
+    """Return the regular file at a path below `root`, or None. Links are refused, not followed."""
     if not re.match(PATH_PATTERN, relative_path):
         return None
     path = root
@@ -189,7 +198,11 @@ def _objects(tables: Tables) -> Objects:
 
 @contextmanager
 def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
-    """`immutable=1` would miss rows that are still in the log, and `mode=ro` writes beside it."""
+    """Open a ledger without writing to it or beside it.
+
+    One with a write-ahead log is copied first: `immutable=1` would miss the rows in the log, and
+    `mode=ro` creates files beside the ledger.
+    """
     path = os.path.realpath(path)  # the log lies beside the file itself, not beside a link to it
     with ExitStack() as stack:
         uri = Path(path).as_uri() + "?immutable=1"
@@ -205,6 +218,7 @@ def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def _loaded(ledger: Member, log: Member | None, intake: Intake) -> Iterator[sqlite3.Connection]:
+    """Open a ledger from an archive: in memory or, if it has a log, as a temporary copy."""
     content = ledger.read(intake.limits)
     with ExitStack() as stack:
         if log and log.size:
@@ -221,7 +235,7 @@ def _loaded(ledger: Member, log: Member | None, intake: Intake) -> Iterator[sqli
 
 
 def _require_every_page(header: bytes, size: int) -> None:
-    """SQLite calls a file that is cut short malformed, which would refute it."""
+    """Report a file that is cut short. SQLite would call it corrupt, which would refute it."""
     page_size, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
     count_is_current = header[24:28] == header[92:96]
     stated = pages * (65536 if page_size == 1 else page_size) if count_is_current else 0
@@ -230,11 +244,11 @@ def _require_every_page(header: bytes, size: int) -> None:
 
 
 def _scratch_file(stack: ExitStack) -> Path:
-
     return Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
 
 
 def _copy_with_log(path: str, copy: Path) -> Path:
+    """Copy a ledger and its log, again if a writer changed them meanwhile."""
 
     def version() -> list[tuple[int, int]]:
         return [(s.st_size, s.st_mtime_ns) for s in map(os.stat, (path, f"{path}-wal"))]

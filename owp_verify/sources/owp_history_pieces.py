@@ -1,4 +1,8 @@
-"""An OpenWorkProof 0.1 history as a bundle, the same from every store, faults and all."""
+"""Building the bundle for an OpenWorkProof 0.1 history.
+
+The same records give the same bundle from a file, a ledger or any other store. Faulty records are
+kept as they are, for the profile to report.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +19,7 @@ from bundle_format.writer import Piece, assemble, json_lines, piece, receipt_seg
 
 
 class Objects(Struct, kw_only=True):
-    """A history's objects, each as `canonical_or_verbatim` gives it."""
+    """A history's records, each in the form that `canonical_or_verbatim` returns."""
 
     work_orders: list[bytes] = []
     grants: list[bytes] = []
@@ -32,7 +36,7 @@ class _Reference(Struct):
 
 
 class _SortKeys(Struct):
-    """The little that packing needs to know of an object. It judges none of it."""
+    """The few members that packing needs to order records and find their files."""
 
     digest: str | None = None
     candidate_grant_digest: str | None = None
@@ -41,15 +45,17 @@ class _SortKeys(Struct):
 
 
 def cited_paths(receipts: Iterable[bytes]) -> list[str]:
+    """Return the paths of all evidence files that these receipts cite, sorted."""
     return sorted({ref.path for receipt in receipts for ref in _sort_keys(receipt).evidence_refs})
 
 
 def to_bundle(objects: Objects, intake: Intake) -> Bundle:
+    """Return the bundle of these records, with the faults in `intake` as its damage."""
     return assemble(PROFILE, list(to_pieces(objects, intake)), damage_of(intake), intake.limits)
 
 
 def damage_of(intake: Intake) -> list[Damage]:
-    """The wrapper's faults, so that a packed bundle gets the verdict of what it was packed from."""
+    """Return the container's faults as damage, so that packing does not improve the verdict."""
     return [
         Damage(
             code=fault.code,
@@ -61,9 +67,10 @@ def damage_of(intake: Intake) -> list[Damage]:
 
 
 def to_pieces(objects: Objects, intake: Intake) -> Iterator[Piece]:
+    """Yield the parts of a 0.1 bundle in the order of SPEC 6."""
     for order in objects.work_orders:
         yield piece("work-order", "work-order.json", order)
-    if grants := _grant_prefix(objects, intake):
+    if grants := _ordered_grants(objects, intake):
         yield piece("grants", "grants.jsonl", json_lines(grants))
     if objects.reports:
         yield piece("reports", "reports.jsonl", json_lines(objects.reports))
@@ -76,7 +83,8 @@ def to_pieces(objects: Objects, intake: Intake) -> Iterator[Piece]:
         yield piece("withdrawal", f"withdrawals/{number}.json", withdrawal)
 
 
-def _grant_prefix(objects: Objects, intake: Intake) -> list[bytes]:
+def _ordered_grants(objects: Objects, intake: Intake) -> list[bytes]:
+    """Sort issued and refused grants by their receipts, and check that each is filed rightly."""
     issuances = [
         _sort_keys(line) for line in objects.receipts if b'"candidate_grant_digest"' in line
     ]

@@ -1,4 +1,4 @@
-"""A history with OpenWorkProof's later verification objects as a bundle, from any store."""
+"""Building the bundle for a history with OpenWorkProof's verification records of 0.2 to 0.5."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from owp_verify.sources.owp_history_pieces import Objects, damage_of, to_pieces
 
 
 class PackageObjects(Struct, kw_only=True):
+    """What a package or ledger holds besides its 0.1 history."""
+
     layout: str | None = None  # None for a ledger
     records: dict[str, list[bytes]] = {}  # by role, each as `canonical_or_verbatim` gives it
     evidence: list[Member] = []  # named as the records cite them
@@ -25,7 +27,7 @@ class _File(Struct):
 
 
 class _Citing(Struct):
-    """The little that packing needs to know of an arm result or a scope."""
+    """The members by which an arm result or a scope cites files."""
 
     evidence_refs: list[_File] = []
     scope_evidence_refs: list[_File] = []
@@ -36,6 +38,7 @@ class _Citing(Struct):
     selector_spec_digest: str = ""
 
     def files(self) -> Iterator[tuple[str, str]]:
+        """Yield the path and digest of each cited file."""
         yield from ((ref.path, ref.sha256) for ref in self.evidence_refs + self.scope_evidence_refs)
         yield from ((path, self.selector_spec_digest) for path in self.required_evidence_paths)
         for inner in (*self.population_observations, *self.selector_rules):
@@ -45,7 +48,7 @@ class _Citing(Struct):
 
 
 def cited_files(records: dict[str, list[bytes]]) -> dict[str, set[str]]:
-    """Each path that a record cites, with every digest that is stated for it."""
+    """Return each path that a record cites, with every digest that is stated for it."""
     cited: dict[str, set[str]] = {}
     for raw in records["scope"] + records["arm-result"]:
         # The verifier reports a record that cannot be read.
@@ -54,13 +57,14 @@ def cited_files(records: dict[str, list[bytes]]) -> dict[str, set[str]]:
     return cited
 
 
-def to_bundle(objects: Objects, later: PackageObjects, intake: Intake) -> Bundle:
-    pieces = [piece("layout", later.layout, b"")] if later.layout else []
+def to_bundle(objects: Objects, package: PackageObjects, intake: Intake) -> Bundle:
+    """Return the package's bundle. Parts and damage are sorted, so that its id is repeatable."""
+    pieces = [piece("layout", package.layout, b"")] if package.layout else []
     pieces += to_pieces(objects, intake)
     for role in RECORD_ROLES:
-        for number, raw in enumerate(sorted(later.records.get(role, [])), 1):
+        for number, raw in enumerate(sorted(package.records.get(role, [])), 1):
             pieces.append(piece(role, f"{role}/{number}.json", raw))
-    for role, files in (("arm-evidence", later.evidence), ("decoration", later.decoration)):
+    for role, files in (("arm-evidence", package.evidence), ("decoration", package.decoration)):
         distinct = {(file.name, file.digest()): file for file in files}
         pieces += [Piece(role, distinct[key]) for key in sorted(distinct)]
     # Nested manifests can each report the same file, and containers differ in their order.

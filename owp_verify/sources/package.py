@@ -1,4 +1,4 @@
-"""OpenWorkProof's package folders. Each file gets the role that its path gives it."""
+"""Reading an OpenWorkProof package as a bundle. A file's path determines its role. SPEC 8."""
 
 import re
 
@@ -53,7 +53,7 @@ _SIGNED_FILES = (
 
 
 def read(files: dict[str, Member], layer: layers.Layer, intake: Intake) -> Bundle:
-    """`files` are named from the package's own root."""
+    """Return the bundle for a package whose `files` are named relative to its root."""
     reader, root = _Reader(files), Folder(files, intake)
     layout = {
         layers.EXPORT: reader.export,
@@ -75,17 +75,21 @@ def read(files: dict[str, Member], layer: layers.Layer, intake: Intake) -> Bundl
         decisions=sorted(set(records.pop("decision", []))),
         withdrawals=records.pop("withdrawal", []),
     )
-    later = PackageObjects(
+    verification = PackageObjects(
         layout=layout,
         records=records,
         evidence=reader.files["arm-evidence"],
         decoration=[_named(name, file) for name, file in reader.unclaimed.items()],
     )
-    return to_bundle(objects, later, intake)
+    return to_bundle(objects, verification, intake)
 
 
 class _Reader:
-    """One method for each layer. Each returns the name of the fullest layout that it holds."""
+    """Sorts a package's files by role.
+
+    There is a method for each layer. It checks that layer's manifest, and returns the name of the
+    fullest layout that the layer holds.
+    """
 
     def __init__(self, files: dict[str, Member]) -> None:
         self.records: dict[str, list[bytes]] = {}
@@ -142,6 +146,7 @@ class _Reader:
         return wire.DELIVERY
 
     def _take(self, folder: Folder, roles: dict[str, str]) -> None:
+        """Give each file whose path matches a pattern in `roles` that role."""
         for path, file in sorted(folder.files.items()):
             for pattern, role in roles.items():
                 if match := re.fullmatch(pattern, path):

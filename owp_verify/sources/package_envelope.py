@@ -1,4 +1,4 @@
-"""The JSON file in which OpenWorkProof publishes a sample package. Its metadata is dropped."""
+"""Reading a package from the single JSON file in which OpenWorkProof publishes samples."""
 
 from typing import Annotated
 
@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from bundle_format.archive.members import Intake, Member, Names, in_memory
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
+from bundle_format.strict_json import decode
 from owp_verify.sources import package
 from owp_verify.sources.package_layers import DELIVERY, layer_of
 from owp_verify.sources.repeats import note_repeated_member
@@ -26,9 +27,10 @@ class _Envelope(Struct):
 
 
 def read(raw: bytes, intake: Intake) -> Bundle:
+    """Return the bundle for the envelope's files. Its other members are ignored."""
     try:
-        listed = msgspec.json.decode(raw, type=_Envelope).files
-    except (msgspec.DecodeError, UnicodeError) as error:
+        listed = decode(raw, _Envelope).files
+    except msgspec.DecodeError as error:
         raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
     note_repeated_member(raw, "input", intake)
     if isinstance(listed, dict):

@@ -1,12 +1,18 @@
-"""Which package a set of files is. Packages nest, and most layers have a manifest."""
+"""Recognising which kind of OpenWorkProof package a set of files is.
+
+Packages nest: a case holds an acceptance bundle, which holds a surface bundle, which holds a
+delivery package. Each of those is a layer.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 
 class Layer(NamedTuple):
+    """One kind of package: the name of its manifest, and the files that identify it."""
+
     manifest: str
-    marks: tuple[str, ...]  # any one of these files gives the layer away
+    marks: tuple[str, ...]  # any one of these files is enough
 
 
 def _layer(manifest: str, sign: str) -> Layer:
@@ -32,11 +38,12 @@ DELIVERY_MARK = b'"openworkproof-delivery-manifest/'
 
 
 def has_manifest(exists: Callable[[str], bool]) -> bool:
-    """Such a package answers for every file in it, so a ledger among them is not the input."""
+    """Whether the files are a package with its manifest. A ledger in one is just a listed file."""
     layer = layer_of(exists)
     return layer is not None and exists(layer.manifest)
 
 
 def layer_of(exists: Callable[[str], bool]) -> Layer | None:
+    """Return the outermost layer whose files are present. `exists` tests one relative path."""
     layers = (EXPORT, CASE, ACCEPTANCE, SURFACE, AGENCY, DELIVERY)
     return next((layer for layer in layers if any(map(exists, layer.marks))), None)

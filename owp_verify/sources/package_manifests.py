@@ -1,4 +1,7 @@
-"""Holding a package's files to its own manifests. These are unsigned, so faults blame nobody."""
+"""Comparing a package's files with its own manifests.
+
+The manifests are unsigned, so a fault here is damage and blames nobody. SPEC 8, P2 and P3.
+"""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +12,7 @@ from msgspec import Raw
 
 from bundle_format import strict_json
 from bundle_format.archive.members import Intake, Member
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, quoted
 from bundle_format.strict_json import Members, text_member, try_decode
 from bundle_format.wire import owp_packages_manifests as wire
 
@@ -52,6 +55,7 @@ class Folder:
         self.prefix = prefix
 
     def under(self, name: str) -> Folder:
+        """Return the files below the folder `name`, which ends in a slash."""
         files = {
             path.removeprefix(name): file
             for path, file in self.files.items()
@@ -60,14 +64,17 @@ class Folder:
         return Folder(files, self.intake, self.prefix + name)
 
     def fault(self, code: str, path: str, problem: str) -> None:
+        """Record damage at a path within this folder."""
         self.intake.add_fault(code, self.prefix + path, problem)
 
     def require(self, paths: Iterable[str]) -> None:
+        """Record each of these paths that is missing."""
         for path in paths:
             if path not in self.files:
                 self.fault("part-missing", path, "belongs in this package, but is not there")
 
     def read(self, path: str) -> bytes | None:
+        """Return a JSON file's content within the limits, or None if it is missing."""
         if path not in self.files:
             return None
         raw = self.intake.read(self.files[path])
@@ -102,7 +109,7 @@ class Folder:
         except msgspec.DecodeError as error:
             version = _member_of(raw, "schema_version")
             if re.fullmatch(r"openworkproof-[a-z-]+/(?!0\.1$)\d+\.\d+", version):
-                problem = f"has the schema {version[:80]!r}"
+                problem = f"has the schema {quoted(version)}"
                 raise FormatError("version-unsupported", self.prefix + name, problem) from None
             self.fault("manifest-invalid", name, f"cannot be read: {error}")
             return None
@@ -112,6 +119,7 @@ class Folder:
         return manifest
 
     def _check_statements(self, name: str, manifest: Any) -> None:
+        """Check the digests and outcomes that a manifest states about particular files."""
         for stated, (path, member) in _STATEMENTS[type(manifest)].items():
             if (raw := self.read(path)) is not None:
                 actual = _member_of(raw, member) if member else self.files[path].digest()
@@ -120,7 +128,7 @@ class Folder:
 
 
 def items_of(folder: Folder, path: str) -> list[bytes]:
-    """The objects in a file that holds a JSON array."""
+    """Return the records in a file that holds a JSON array."""
     items = try_decode(folder.read(path) or b"", list[Raw])
     if items is None:
         folder.fault("archive-damaged", path, "is not a JSON array")

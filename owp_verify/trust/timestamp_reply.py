@@ -1,90 +1,127 @@
-"""What is read of a TimeStampResp (RFC 3161, 2.4.2) without rfc3161-client. It checks no signature.
+"""Reading the members of a TimeStampResp (RFC 3161, 2.4.2) that rfc3161-client does not check.
 
-Each function raises IndexError or ValueError for bytes that are no such reply.
+Nothing here verifies a signature. Members that we do not use are declared as `TLV`, any value.
 """
 
 import hashlib
-from collections.abc import Iterator
 from fractions import Fraction
-from itertools import islice
-from typing import NamedTuple
+from typing import Annotated
 
-# Positions that lead through TimeStampResp, ContentInfo and its [0] to the SignedData, and on
-# through EncapsulatedContentInfo, its [0] and an OCTET STRING to the TSTInfo.
-_STATUS = (0, 0, 0)
-_SIGNED_DATA = (0, 1, 1, 0)
-_TST_INFO = (*_SIGNED_DATA, 2, 1, 0, 0)
-_IMPRINT, _GEN_TIME = (*_TST_INFO, 2), (*_TST_INFO, 4)
-_OCTET_STRING, _FIRST_OPTIONAL = 0x04, 0xA0
-_SHA256_OID = bytes.fromhex("608648016503040201")
-# The attributes SigningCertificate and, by RFC 5816, SigningCertificateV2.
-_SIGNING_CERTIFICATE_OIDS = [bytes.fromhex(f"2a864886f70d01091002{end}") for end in ("0c", "2f")]
+from cryptography.hazmat import asn1
+from cryptography.hazmat.asn1 import TLV, Explicit, Implicit, SetOf
+from cryptography.x509 import ObjectIdentifier
+
+_SHA256 = "2.16.840.1.101.3.4.2.1"
+# The attributes SigningCertificate and, from RFC 5816, SigningCertificateV2.
+_SIGNING_CERTIFICATE = ("1.2.840.113549.1.9.16.2.12", "1.2.840.113549.1.9.16.2.47")
 _CERTIFICATE_HASHES = ("sha1", "sha224", "sha256", "sha384", "sha512")
+_OCTET_STRING = b"\x04"
 
 
-class _Element(NamedTuple):
-    tag: int
-    content: bytes
-    encoded: bytes
+@asn1.sequence
+class _Attribute:
+    type: ObjectIdentifier
+    values: SetOf[TLV]
 
 
-def is_granted(reply: bytes) -> bool:
-    return _content_at(reply, *_STATUS) == b"\0"
+@asn1.sequence
+class _SignerInfo:
+    version: int
+    signer: TLV
+    digest_algorithm: TLV
+    signed_attributes: Annotated[list[_Attribute] | None, Implicit(0)]
+    signature_algorithm: TLV
+    signature: bytes
+    unsigned_attributes: Annotated[list[TLV] | None, Implicit(1)]
 
 
-def sha256_imprint(reply: bytes) -> bytes | None:
-    """None if the reply is about another kind of digest."""
-    imprint = _content_at(reply, *_IMPRINT)
-    algorithm, digest = _content_at(imprint, 0, 0), _content_at(imprint, 1)
-    return digest if algorithm == _SHA256_OID and len(digest) == 32 else None
+@asn1.sequence
+class _Content:
+    type: ObjectIdentifier
+    tst_info: Annotated[bytes, Explicit(0)]
 
 
-def fraction_of_second(reply: bytes) -> Fraction:
-    """What follows YYYYMMDDhhmmss in genTime. rfc3161-client drops it."""
-    return Fraction("0" + _content_at(reply, *_GEN_TIME)[14:-1].decode())
+@asn1.sequence
+class _SignedData:
+    version: int
+    digest_algorithms: TLV
+    content: _Content
+    certificates: Annotated[list[TLV] | None, Implicit(0)]  # a list, as they may be unsorted
+    revocation_lists: Annotated[list[TLV] | None, Implicit(1)]
+    signer_infos: SetOf[_SignerInfo]
 
 
-def certificates(reply: bytes) -> list[bytes]:
-    listed = _tagged(_content_at(reply, *_SIGNED_DATA), _FIRST_OPTIONAL)
-    return [certificate.encoded for certificate in _elements(listed)]
+@asn1.sequence
+class _Token:
+    type: ObjectIdentifier
+    signed_data: Annotated[_SignedData, Explicit(0)]
 
 
-def with_sorted_certificates(reply: bytes) -> bytes:
-    """Their order is not signed. OpenSSL writes the signer's first; rfc3161-client needs DER's."""
-    as_given = certificates(reply)
-    return reply.replace(b"".join(as_given), b"".join(sorted(as_given)), 1)
+@asn1.sequence
+class _Response:
+    status_info: list[TLV]
+    token: _Token
 
 
-def names_as_signer(reply: bytes, certificate: bytes) -> bool:
-    """Whether the signed ESSCertID is this certificate's (2.2). rfc3161-client does not look."""
-    *_, signer_infos = _elements(_content_at(reply, *_SIGNED_DATA))
-    attributes = _elements(_tagged(_content_at(signer_infos.content, 0), _FIRST_OPTIONAL))
-    named = {
-        _tagged(_content_at(attribute.content, 1, 0, 0, 0), _OCTET_STRING)
-        for attribute in attributes
-        if _content_at(attribute.content, 0) in _SIGNING_CERTIFICATE_OIDS
-    }
-    hashes = {hashlib.new(name, certificate).digest() for name in _CERTIFICATE_HASHES}
-    return bool(named) and named <= hashes
+@asn1.sequence
+class _Imprint:
+    algorithm: list[TLV]
+    digest: bytes
 
 
-def _content_at(der: bytes, *positions: int) -> bytes:
-    for position in positions:
-        der = list(islice(_elements(der), position + 1))[position].content
-    return der
+class Reply:
+    """A parsed reply. Raises ValueError for bytes that are not a reply with a timestamp."""
+
+    def __init__(self, der: bytes) -> None:
+        response = asn1.decode_der(_Response, der)
+        signed_data = response.token.signed_data
+        status, *_ = response.status_info
+        _version, _policy, imprint, _serial, time, *_ = _members(signed_data.content.tst_info)
+        self.is_granted = status.parse(int) == 0
+        self.certificates = [asn1.encode_der(one) for one in signed_data.certificates or ()]
+        self._der = der
+        self._imprint = imprint.parse(_Imprint)
+        self._time = bytes(time.data)
+        self._signer_infos = signed_data.signer_infos.as_list()
+
+    def sha256_imprint(self) -> bytes | None:
+        """Return the digest that was timestamped, or None if it is not a SHA-256."""
+        algorithm, *_ = self._imprint.algorithm
+        is_sha256 = algorithm.parse(ObjectIdentifier).dotted_string == _SHA256
+        return self._imprint.digest if is_sha256 and len(self._imprint.digest) == 32 else None
+
+    def fraction_of_second(self) -> Fraction:
+        """Return what follows YYYYMMDDhhmmss in the reply's time, which rfc3161-client drops."""
+        return Fraction("0" + self._time[14:-1].decode())
+
+    def with_sorted_certificates(self) -> bytes:
+        """Return the reply with its certificates in DER order, which rfc3161-client requires.
+
+        OpenSSL writes the signer's certificate first. The order is not signed.
+        """
+        as_given, in_order = b"".join(self.certificates), b"".join(sorted(self.certificates))
+        return self._der.replace(as_given, in_order, 1)
+
+    def names_as_signer(self, certificate: bytes) -> bool:
+        """Whether the signed attributes name this certificate as the signer's (RFC 3161, 2.2)."""
+        named = {
+            _first_certificate_hash(value)
+            for attribute in self._signer_infos[0].signed_attributes or ()
+            if attribute.type.dotted_string in _SIGNING_CERTIFICATE
+            for value in attribute.values.as_list()
+        }
+        hashes = {hashlib.new(name, certificate).digest() for name in _CERTIFICATE_HASHES}
+        return bool(named) and named <= hashes
 
 
-def _tagged(der: bytes, tag: int) -> bytes:
-    return next((element.content for element in _elements(der) if element.tag == tag), b"")
+def _first_certificate_hash(signing_certificate: TLV) -> bytes:
+    """Return the hash in the first ESSCertID, which is that of the signer's certificate."""
+    certificate_ids, *_ = _members(asn1.encode_der(signing_certificate))
+    first, *_ = _members(asn1.encode_der(certificate_ids))
+    members = _members(asn1.encode_der(first))
+    return next((bytes(one.data) for one in members if one.tag_bytes == _OCTET_STRING), b"")
 
 
-def _elements(der: bytes) -> Iterator[_Element]:
-    start = 0
-    while start < len(der):
-        length, at = der[start + 1], start + 2
-        if length & 0x80:
-            length, at = int.from_bytes(der[at : at + length - 0x80]), at + length - 0x80
-        if (end := at + length) > len(der):
-            raise ValueError("cut short")
-        yield _Element(der[start], der[at:end], der[start:end])
-        start = end
+def _members(sequence: bytes) -> list[TLV]:
+    """Return the members of a DER SEQUENCE, for one whose optional members we do not need."""
+    return asn1.decode_der(list[TLV], sequence)

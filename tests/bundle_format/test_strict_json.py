@@ -1,6 +1,7 @@
 import json
 import random
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -123,3 +124,27 @@ def test_the_deepest_json_is_read_on_a_small_stack():
             assert list(thread.map(read, depths)) == [True, False, False]
     finally:
         threading.stack_size(before)
+
+
+def test_long_strings_are_normalised_like_short_ones(monkeypatch):
+    chance, texts = random.Random(5), []
+    for _ in range(300):
+        long = "".join(chance.choices(LETTERS, k=chance.choice([3, 3000])))
+        value = {"b": [long, wire_value(chance)], long: long}
+        text = json.dumps(value, indent=1, ensure_ascii=chance.random() < 0.5).encode()
+        at = chance.randrange(len(text))
+        texts += [text, text[:at], text[:at] + chance.randbytes(1) + text[at + 1 :]]
+    expected = list(map(strict_json.canonical_or_verbatim, texts))
+    monkeypatch.setattr(strict_json, "_LONG_STRING_BYTES", 8)
+    assert list(map(strict_json.canonical_or_verbatim, texts)) == expected
+
+
+def test_one_emoji_does_not_multiply_the_memory():
+    raw = json.dumps({"a": "a" * (8 << 20) + "😀"}).encode()
+    tracemalloc.start()
+    try:
+        assert strict_json.canonical_or_verbatim(raw).endswith('😀"}'.encode())
+        strict_json.refuse_repeated_members(raw, "file")
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(raw)
+    finally:
+        tracemalloc.stop()

@@ -13,6 +13,7 @@ from owp_verify import Kind
 KEYS = {role: Key(role) for role in ROLES}
 OTHER = sha("something else")
 OTHER_COMMIT = "1" * 40
+NOBODY = "nobody"  # as the actor of a breach
 
 
 def judge(content, **options):
@@ -78,6 +79,7 @@ class Breach(Sound):
     def check(self):
         code, _, message = self.says.partition(": ")
         report, actor = judge(self.job()), self.actor or self.signer
+        actor = None if actor == NOBODY else actor
         assert_finding(report, code, message, signer=self.signer, actor=actor, where=self.where)
         if self.alone:
             assert [f.code for f in report.findings if f.kind is Kind.VIOLATION] == [code]

@@ -1,21 +1,14 @@
 """What the tests of OpenWorkProof's packages share."""
 
-import io
-
-from fixtures.builder import shapes
 from fixtures.builder.signing import Key
-from owp_verify import verify
+from tests.support.owp_history_tables import judge as judge
+from tests.support.rule_tables import notes as notes
 
 KEYS = [Key("maintainer").text]
 ZERO = "0" * 64
 COMMIT = "c" * 40
 EARLY, LATE = "2026-01-05T08:00:00Z", "2026-01-07T00:00:00Z"
 TWO = ("verifier", "second-verifier")
-
-
-def judge(files, **options):
-    content = files if isinstance(files, bytes) else shapes.tar(files)
-    return verify(io.BytesIO(content), **{"keys": KEYS, **options})
 
 
 def judge_tested(files, **options):
@@ -29,10 +22,6 @@ def findings(report):
 
 def outcome(report):
     return report.verdict.name, {finding.code for finding in findings(report)}
-
-
-def notes(report):
-    return "\n".join(report.not_established)
 
 
 def assert_blames(report, code, text, *roles):

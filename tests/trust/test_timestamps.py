@@ -11,6 +11,7 @@ from fixtures.builder.job import Job
 from fixtures.builder.shapes import Part
 from owp_verify import UsageError, verify
 from tests.support.authority import Authority, openssl
+from tests.support.owp_history_tables import outcome
 
 JOB = Job().accepted()
 PARTS = shapes.parts(JOB)
@@ -28,10 +29,6 @@ def revoked(when):
 
 def stamped(*replies):
     return PARTS + [Part("timestamp", f"timestamps/{n}.tsr", r) for n, r in enumerate(replies)]
-
-
-def outcome(report):
-    return report.verdict.name, {finding.code for finding in report.findings}
 
 
 @pytest.fixture(scope="module")
@@ -204,7 +201,9 @@ def test_the_report_says_why_a_reply_does_not_hold(authority, reply, save):
     assert "lacks its signer's certificate" in proof(bare, authority, save)
     with_modifications = reply.replace(b"\x30\x03\x02\x01\x00", b"\x30\x03\x02\x01\x01", 1)
     assert "status is not" in proof(with_modifications, authority, save)
-    assert "not in a form" in proof(reply + b"\0", authority, save)
+    assert "no RFC 3161 reply" in proof(reply + b"\0", authority, save)
+    odd_certificate = reply.replace(b"\xa0\x03\x02\x01\x02", b"\xa0\x03\x04\x01\x02")
+    assert "not in a form" in proof(odd_certificate, authority, save)
 
 
 def test_attach_refuses_what_could_not_count(authority, reply, save, tmp_path, run_bundle):
@@ -228,3 +227,17 @@ def test_roots_in_the_trust_file(authority, reply, save):
     for root, cause in (("absent.pem", "cannot read"), (save("text").name, "no certificate")):
         with pytest.raises(UsageError, match=cause):
             verify(bundle, trust=save(f'{MAINTAINER}[[authorities]]\nroot = "{root}"\n'))
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "counts"), [(-2, 2, True), (1, 2, False), (-2, -1, False)]
+)
+def test_a_reply_outside_the_authoritys_period_gives_no_time(
+    start, end, counts, authority, reply, save
+):
+    period = f"valid_from = {from_now(hours=start)}\nvalid_until = {from_now(hours=end)}\n"
+    trust = revoked(from_now(hours=1)) + authority.entry + period
+    report = verify(save(stamped(reply)), trust=save(trust))
+    assert (report.verdict == "VERIFIED", bool(report.timestamps)) == (counts, counts)
+    assert any("outside the period" in note for note in report.not_established) != counts
+    assert verify(save(stamped(reply)), trust=save(trust + authority.entry)).verdict == "VERIFIED"

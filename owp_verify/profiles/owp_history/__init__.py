@@ -1,10 +1,10 @@
-"""OpenWorkProof protocol 0.1. SPEC 6."""
+"""The profile for OpenWorkProof's protocol 0.1. SPEC 6."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.owp_history_order import domain
 from bundle_format.wire.owp_history_outcomes import Decision
 from bundle_format.wire.owp_history_receipts import Receipt
-from owp_verify.profiles.owp_history import decision, delivery, ending
+from owp_verify.profiles.owp_history import decision, delivery, ending, summary
 from owp_verify.profiles.owp_history.history import History
 from owp_verify.profiles.owp_history.order import Terms, read_order
 from owp_verify.profiles.owp_history.rules import Rules
@@ -30,16 +30,23 @@ RECEIPT = RecordKind[Receipt](
 
 
 def check(bundle: Bundle, context: Context) -> None:
+    """Check a 0.1 bundle's work order, history, decision and candidate."""
     if terms := read_order(bundle, context):
         replay(bundle, context, terms)
 
 
 def replay(bundle: Bundle, context: Context, terms: Terms) -> tuple[History | None, list[Decision]]:
-    """Returns the history, if it was replayed whole, and the Acceptor's authentic decisions."""
+    """Replay the history under a valid work order, then check the decision and the candidate.
+
+    Returns the history, or None unless all of it was replayed, and the Acceptor's authentic
+    decisions.
+    """
     rules = Rules(bundle, context, terms)
     whole = Replay(context, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
     history = rules.history if whole else None
     context.history.level = "signed"
+    summary.describe_history(context, rules.history.receipts)
+    summary.describe_tests(context, terms, history.receipts if history else [])
     decisions = decision.read(bundle, context, terms)
     decided = decision.check(bundle, context, terms, history, decisions)
     if history:

@@ -1,16 +1,18 @@
-"""Composition reports, derived afresh from the receipts. SPEC 6.7."""
+"""Composition reports: derive each from the receipts, and compare it with the stated one.
+
+A composition report is the Sidecar's summary of the evidence, on which the Acceptor decides. SPEC
+6.7.
+"""
 
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import islice
 
-import msgspec
-
 from bundle_format.bundle import Bundle
-from bundle_format.strict_json import digest_of
+from bundle_format.strict_json import digest_of, try_decode
 from bundle_format.wire import owp_history_outcomes as outcomes
 from bundle_format.wire import owp_history_receipts as wire
-from owp_verify.profiles.owp_history.digests import derived
+from owp_verify.profiles.owp_history.digests import domain_digest
 from owp_verify.profiles.owp_history.history import History, named_report, tests_result
 from owp_verify.profiles.owp_history.order import Terms
 from owp_verify.replay.context import Context
@@ -30,7 +32,7 @@ _FACTORS = {
 
 
 class Reports:
-    """The bundle's reports. They are unsigned: each counts only once an event names its digest."""
+    """The bundle's reports. They are unsigned, so one counts only if an event names its digest."""
 
     def __init__(self, bundle: Bundle, context: Context) -> None:
         self._context = context
@@ -47,6 +49,7 @@ class Reports:
             self._listed[digest] = line
 
     def cite(self, event: wire.SystemEvent, flag: Flag) -> None:
+        """Note that an event names a report, and report it if the bundle lacks that one."""
         digest = named_report(event)
         if digest in self._listed:
             self._cited.append(digest)
@@ -54,12 +57,11 @@ class Reports:
             flag("report-missing", f"its report {digest[:12]} is not in the bundle")
 
     def named_by(self, event: wire.SystemEvent) -> outcomes.Report | None:
-        try:
-            return msgspec.json.decode(self._listed[named_report(event)], type=outcomes.Report)
-        except KeyError, msgspec.DecodeError, UnicodeDecodeError:
-            return None  # deriving it shows the fault
+        """Return the report that an event names, or None if it is missing or malformed."""
+        return try_decode(self._listed.get(named_report(event), b""), outcomes.Report)
 
     def uncited(self) -> list[str]:
+        """Return the reports that no event names. Also checks the order of the others."""
         if list(dict.fromkeys(self._cited)) != [d for d in self._listed if d in self._cited]:
             self._context.findings.add(
                 "chain-broken", "reports", "are not in the order of their events"
@@ -74,18 +76,19 @@ def check(
     history: History,
     flag: Flag,
 ) -> None:
-    derived_report = _check(event, reports, terms, history, flag)
+    """Check the report that a `proof_composed` event names, and store it in `history`."""
+    derived_report = _derive_and_compare(event, reports, terms, history, flag)
     history.report = derived_report or reports.named_by(event)
 
 
-def _check(
+def _derive_and_compare(
     event: wire.SystemEvent, reports: Reports, terms: Terms, history: History, flag: Flag
 ) -> outcomes.Report | None:
-    """Returns the derived report if it is the one that the event names."""
+    """Derive the report, and return it if it is the one that the event names."""
     patch = history.patch
     if patch is None or not history.unanswered_compose():
-        return None  # reported as a fault of causality
-    # Without the patch's result file the candidate is unknown, and all else can still be derived.
+        return None  # already reported as `cause-absent`
+    # If the patch's result file is missing, take the stated candidate and derive the rest.
     result = patch.result or getattr(reports.named_by(event), "final_artifact", None)
     if result is None:
         return None
@@ -96,11 +99,11 @@ def _check(
     )
     report = _derive(history.receipts, artifact, terms)
     if report is None:
-        flag("report-not-derived", "its report rests on no Developer's call and Verifier's result")
+        flag("report-not-derived", "its report lacks a Developer's call or a Verifier's result")
         return None
     is_named = digest_of(report) == named_report(event)
     if not is_named:
-        _explain(reports.named_by(event), report, flag)
+        _report_differences(reports.named_by(event), report, flag)
     if event.state_after != report.verifier_conclusion:
         conclusion = report.verifier_conclusion
         flag("impossible-state", f"ends in {event.state_after}, but the evidence is {conclusion}")
@@ -109,18 +112,26 @@ def _check(
 
 
 def evidence_snapshot(receipts: Sequence[wire.Receipt]) -> tuple[list[wire.EvidenceRef], str]:
-    refs = _by_path(receipts)
-    return refs, derived("evidence-snapshot/0.1", refs=refs)
+    """Return all the receipts' evidence references, sorted by path, and their digest."""
+    refs = _evidence_by_path(receipts)
+    return refs, domain_digest("evidence-snapshot/0.1", refs=refs)
 
 
-def _explain(stated: outcomes.Report | None, due: outcomes.Report, flag: Flag) -> None:
+def _report_differences(
+    stated: outcomes.Report | None, derived_report: outcomes.Report, flag: Flag
+) -> None:
     differing = [
-        n for n in due.__struct_fields__ if stated and getattr(stated, n) != getattr(due, n)
+        n
+        for n in derived_report.__struct_fields__
+        if stated and getattr(stated, n) != getattr(derived_report, n)
     ]
     detail = f" in {', '.join(differing)}" if differing else ""
-    flag("report-not-derived", f"its report differs from the one that the receipts give{detail}")
-    if stated and stated.final_artifact != due.final_artifact:
-        reported, patched = stated.final_artifact, due.final_artifact
+    flag(
+        "report-not-derived",
+        f"its report differs from the one that the receipts give{detail}",
+    )
+    if stated and stated.final_artifact != derived_report.final_artifact:
+        reported, patched = stated.final_artifact, derived_report.final_artifact
         flag(
             "candidate-not-tested",
             f"reports another candidate ({reported.candidate_commit[:12]}) "
@@ -128,19 +139,20 @@ def _explain(stated: outcomes.Report | None, due: outcomes.Report, flag: Flag) -
         )
 
 
-def _by_path(receipts: Sequence[wire.Receipt]) -> list[wire.EvidenceRef]:
+def _evidence_by_path(receipts: Sequence[wire.Receipt]) -> list[wire.EvidenceRef]:
     refs = (ref for receipt in receipts for ref in receipt.evidence_refs)
     return sorted(refs, key=lambda ref: ref.path)
 
 
 def _derive(
-    prefix: Sequence[wire.Receipt], artifact: outcomes.FinalArtifact, terms: Terms
+    receipts: Sequence[wire.Receipt], artifact: outcomes.FinalArtifact, terms: Terms
 ) -> outcomes.Report | None:
-    order, compose = terms.order, prefix[-1]
-    calls = [receipt for receipt in prefix if isinstance(receipt, wire.ToolCall)]
+    """Build the report that these receipts lead to. None if they lack the calls that it needs."""
+    order, compose = terms.order, receipts[-1]
+    calls = [receipt for receipt in receipts if isinstance(receipt, wire.ToolCall)]
     verifiers = [call for call in calls if call.actor_key_id == terms.verifier]
     results = [tests_result(call) for call in verifiers if call.execution_status == "succeeded"]
-    refs, snapshot = evidence_snapshot(prefix)
+    refs, snapshot = evidence_snapshot(receipts)
     cited = {terms.slots[ref.path].evidence_dimension for ref in refs if ref.path in terms.slots}
     coverage = {d: d == "authority" or d in cited for d in order.required_evidence_dimensions}
     covered = all(coverage.values())
@@ -155,7 +167,7 @@ def _derive(
             "receipt_digest": receipt.digest,
             "parent_receipt_ids": receipt.parent_receipt_ids,
         }
-        for receipt in prefix
+        for receipt in receipts
     ]
     return outcomes.Report(
         schema_version="openworkproof-composition-report/0.1",
@@ -165,12 +177,12 @@ def _derive(
         final_artifact=artifact,
         artifact_digests=refs,
         evidence_snapshot_digest=snapshot,
-        receipt_digests=[receipt.digest for receipt in prefix],
-        causal_graph_root=derived("causal-graph-root/0.1", nodes=nodes),
+        receipt_digests=[receipt.digest for receipt in receipts],
+        causal_graph_root=domain_digest("causal-graph-root/0.1", nodes=nodes),
         causal_complete=ready,
         evidence_coverage=coverage,
         independence_assessment=assessment[0],
-        test_evidence_refs=_by_path(verifiers),
+        test_evidence_refs=_evidence_by_path(verifiers),
         unresolved_failures=[]
         if ready
         else [outcomes.Diagnostic(code=failure, subject_ref=order.digest)],
@@ -185,6 +197,7 @@ def _derive(
 def _independence(
     calls: list[wire.ToolCall], verifiers: list[wire.ToolCall], terms: Terms, covered: bool
 ) -> tuple[outcomes.Independence, list[outcomes.Diagnostic]] | None:
+    """Find what the Developer's and Verifier's calls share, such as a model, and warn of each."""
     developers = [call for call in calls if call.actor_key_id == terms.developer]
     slots = {p for p, slot in terms.slots.items() if slot.purpose == "verifier_independent_result"}
     independent = [call for call in verifiers if any(r.path in slots for r in call.evidence_refs)]
@@ -203,7 +216,9 @@ def _independence(
     warnings = [
         outcomes.Diagnostic(
             code=f"SHARED_{factor.upper()}",
-            subject_ref=derived("shared-factor-ref/v0.1", factor=factor, value=shared[factor]),
+            subject_ref=domain_digest(
+                "shared-factor-ref/v0.1", factor=factor, value=shared[factor]
+            ),
         )
         for factor in sorted(shared)
     ]

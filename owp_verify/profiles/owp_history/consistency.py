@@ -1,6 +1,7 @@
-"""What a receipt must say by itself: its members agree with each other and with its claim.
+"""The rules for one receipt alone: its members agree with each other and with its claim.
 
-SPEC 6.3.
+The claim is the record inside the receipt: an agent's request, the Maintainer's decision, or the
+Sidecar's own event. SPEC 6.3.
 """
 
 from collections.abc import Iterator
@@ -10,25 +11,39 @@ from msgspec import UNSET
 from bundle_format.strict_json import digest_of
 from bundle_format.values import to_seconds
 from bundle_format.wire import owp_history_receipts as wire
-from owp_verify.profiles.owp_history.digests import derived, is_sorted
+from owp_verify.profiles.owp_history.digests import domain_digest, is_sorted
 from owp_verify.profiles.owp_history.order import Terms
-from owp_verify.replay.findings import Flag
+from owp_verify.replay.findings import NOBODY, Flag
 from owp_verify.replay.fold import REQUEST_SECONDS
 
 _CONTAINER_TOOLS = ("owp.repo_read", "owp.apply_patch", "owp.run_tests")
 
 
 def check(receipt: wire.Receipt, terms: Terms, flag: Flag) -> None:
+    """Report each rule that the receipt breaks without regard to the history."""
     for fault in _claim_faults(receipt, terms):
         flag("claim-invalid", fault)
     for fault in (*_envelope_faults(receipt, terms), *_event_faults(receipt, terms)):
         flag("receipt-inconsistent", fault)
+    flag_request = flag_for_request(receipt, flag)
+    for fault in _request_faults(receipt):
+        flag_request("receipt-inconsistent", fault)
     if staleness := _staleness(receipt, terms):
-        flag("request-stale", staleness)
+        flag_request("request-stale", staleness)
+
+
+def flag_for_request(receipt: wire.Receipt, flag: Flag) -> Flag:
+    """Return the function that reports faults in what an agent asked for.
+
+    The Sidecar is at fault if it allowed such a request. If it denied it, nobody is named.
+    """
+    if receipt.policy_decision != "deny" or not isinstance(receipt, wire.AgentReceipt):
+        return flag
+    return lambda code, message, actor=None: flag(code, message, NOBODY)
 
 
 def request_of(receipt: wire.Requested) -> tuple[str, str, object]:
-    """The tool, acting grant and arguments that the agent must have asked for."""
+    """Return the tool, grant id and arguments that the agent's signed request must name."""
 
     def members(*names: str) -> dict[str, object]:
         return {name: getattr(receipt, name) for name in names}
@@ -65,37 +80,40 @@ def request_of(receipt: wire.Requested) -> tuple[str, str, object]:
 
 def _claim_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
     actor, order = receipt.actor_key_id, receipt.work_order_digest
-    due: dict[str, object] = {"work_order_digest": order}
+    expected: dict[str, object] = {"work_order_digest": order}
     if isinstance(receipt, wire.SystemEvent):
         actors = [terms.sidecar]
         name, cause = receipt.system_event_name, receipt.cause
-        digest = derived(
+        digest = domain_digest(
             "system-event-input/v0.1", event_name=name, work_order_digest=order, cause=cause
         )
         if not receipt.input_digest == receipt.nested_claim_digest == digest:
             yield "its input digest is not the digest of its cause"
-        due.update(
+        expected.update(
             event_name=name, cause=cause, input_digest=digest, occurred_at=receipt.occurred_at
         )
     else:
-        due.update(actor_id=receipt.actor_id, actor_key_id=actor, signer_key_id=actor)
-        due.update(digest=receipt.nested_claim_digest)
+        expected.update(actor_id=receipt.actor_id, actor_key_id=actor, signer_key_id=actor)
+        expected.update(digest=receipt.nested_claim_digest)
         if isinstance(receipt, wire.ApprovalDecided | wire.Termination):
             actors = [terms.maintainer]
-            due.update(_human_claim(receipt))
+            expected.update(_human_claim(receipt))
         else:
             actors = [terms.manager, terms.developer, terms.verifier]
             tool, grant, arguments = request_of(receipt)
-            digest = derived("agent-arguments/v0.1", tool_name=tool, arguments=arguments)
-            due.update(tool_name=tool, grant_id=grant, arguments_digest=digest, nonce=receipt.nonce)
+            digest = domain_digest("agent-arguments/v0.1", tool_name=tool, arguments=arguments)
+            expected.update(
+                tool_name=tool, grant_id=grant, arguments_digest=digest, nonce=receipt.nonce
+            )
     if actor not in actors or terms.name_of[actor] != receipt.actor_id:
         yield "its actor is not a party who can make such a claim"
     claim = receipt.nested_claim
-    if differing := [name for name, value in due.items() if getattr(claim, name) != value]:
+    if differing := [name for name, value in expected.items() if getattr(claim, name) != value]:
         yield f"it differs from the claim inside it in {', '.join(differing)}"
 
 
 def _human_claim(receipt: wire.ApprovalDecided | wire.Termination) -> dict[str, object]:
+    """Return the members that the Maintainer's claim must share with its receipt."""
     names = ["decision", "decided_at"]
     if isinstance(receipt, wire.Termination):
         names.append("target_work_order_digest")
@@ -107,6 +125,7 @@ def _human_claim(receipt: wire.ApprovalDecided | wire.Termination) -> dict[str, 
 
 
 def _envelope_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
+    """Check the members that every receipt has."""
     if receipt.gateway_signer_key_id != terms.sidecar:
         yield "its gateway is not the Sidecar"
     outcomes = [("allow", "succeeded"), ("deny", "denied")]
@@ -119,9 +138,8 @@ def _envelope_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
     decision, status = receipt.policy_decision, receipt.execution_status
     if (decision, status) not in outcomes:
         yield f"its event cannot have the outcome {decision}/{status}"
-    if (decision == "deny") != bool(receipt.policy_error_code) or (status == "failed") != bool(
-        receipt.execution_error_code
-    ):
+    has_denial, has_failure = bool(receipt.policy_error_code), bool(receipt.execution_error_code)
+    if (has_denial, has_failure) != (decision == "deny", status == "failed"):
         yield "its error codes do not fit its outcome"
     if isinstance(receipt, wire.ToolCall) != bool(receipt.correlation_factors):
         yield "correlation factors belong on tool calls, and only there"
@@ -138,6 +156,7 @@ def _envelope_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
 
 
 def _event_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
+    """Check the members that belong to the receipt's kind of event."""
     denied = receipt.policy_decision == "deny"
     match receipt:
         case wire.ToolCall():
@@ -161,8 +180,6 @@ def _event_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
                 or denied != (receipt.after_manifest_digest is None)
             ):
                 yield "where the rollback ends does not fit its outcome"
-        case wire.ApprovalRequested():
-            yield from _approval_request_faults(receipt)
         case wire.ApprovalDecided():
             refused = receipt.decision == "denied"
             if refused != denied or refused != (receipt.decision_reason == "APPROVAL_DENIED"):
@@ -175,15 +192,27 @@ def _event_faults(receipt: wire.Receipt, terms: Terms) -> Iterator[str]:
                 yield "its error code does not fit its event"
 
 
+def _request_faults(receipt: wire.Receipt) -> Iterator[str]:
+    """Check the arguments that the agent chose and signed."""
+    if isinstance(receipt, wire.ApprovalRequested):
+        yield from _approval_request_faults(receipt)
+    match receipt.arguments() if isinstance(receipt, wire.ToolCall) else None:
+        case wire.PatchArguments(target_paths=paths) if not is_sorted(paths):
+            yield "its target paths are not sorted"
+        case wire.TestArguments(test_mode=mode, fixed_test_source_digest=fixed_test):
+            if (mode == "verifier") != bool(fixed_test):
+                yield "a fixed test belongs to verifier mode, and only there"
+
+
 def _approval_request_faults(receipt: wire.ApprovalRequested) -> Iterator[str]:
     scope = receipt.requested_scope
     if isinstance(scope, wire.AcceptanceScope):
         kind, role = "final_acceptance", "Acceptor"
-        target = derived("final-acceptance-action/v0.1", requested_scope=scope)
+        target = domain_digest("final-acceptance-action/v0.1", requested_scope=scope)
     else:
         kind, role = "high_risk_action", "Maintainer"
         tool = "owp.create_pr_proposal"
-        target = derived("high-risk-action/v0.1", tool_name=tool, requested_scope=scope)
+        target = domain_digest("high-risk-action/v0.1", tool_name=tool, requested_scope=scope)
     stated = (receipt.request_kind, receipt.required_role, receipt.target_action_digest)
     if stated != (kind, role, target) or scope.work_order_digest != receipt.work_order_digest:
         yield "its kind, role and target do not follow from its scope"
@@ -194,14 +223,8 @@ def _call_faults(call: wire.ToolCall, terms: Terms) -> Iterator[str]:
     if call.arguments_digest != request.arguments_digest:
         yield "its arguments digest is not its request's"
     approval: tuple[object, object] = (UNSET, UNSET)
-    match arguments:
-        case wire.ProposalArguments():
-            approval = (arguments.approval_receipt_id, arguments.approval_receipt_digest)
-        case wire.PatchArguments() if not is_sorted(arguments.target_paths):
-            yield "its target paths are not sorted"
-        case wire.TestArguments(test_mode=mode, fixed_test_source_digest=fixed_test):
-            if (mode == "verifier") != bool(fixed_test):
-                yield "a fixed test belongs to verifier mode, and only there"
+    if isinstance(arguments, wire.ProposalArguments):
+        approval = (arguments.approval_receipt_id, arguments.approval_receipt_digest)
     if (call.approval_receipt_id, call.approval_receipt_digest) != approval:
         yield "the approval that it cites is not the one in its arguments"
     if factors and not _factors_fit(factors, call, arguments, terms):
@@ -212,6 +235,7 @@ def _call_faults(call: wire.ToolCall, terms: Terms) -> Iterator[str]:
 def _factors_fit(
     factors: wire.Factors, call: wire.ToolCall, arguments: wire.Arguments, terms: Terms
 ) -> bool:
+    """Whether the correlation factors (model, prompt, container) match the request and outcome."""
     disclosed = ("model_id", "model_version", "prompt_template_digest", "context_source_digest")
     ran = call.policy_decision != "deny" and call.tool_name in _CONTAINER_TOOLS
     runtime = (
@@ -232,11 +256,12 @@ def _output_faults(call: wire.ToolCall, arguments: wire.Arguments) -> Iterator[s
     succeeded = call.execution_status == "succeeded"
     diffs = [(r.sha256, r.size_bytes) for r in call.evidence_refs if r.media_type == "text/x-diff"]
     results = [r.sha256 for r in call.evidence_refs if r.media_type == "application/json"]
-    due_diffs = []
+    expected_diffs = []
     if isinstance(arguments, wire.PatchArguments):
-        due_diffs = [(arguments.patch_digest, arguments.patch_size_bytes)]
+        expected_diffs = [(arguments.patch_digest, arguments.patch_size_bytes)]
     has_result = succeeded and isinstance(arguments, wire.PatchArguments | wire.TestArguments)
-    if diffs != due_diffs or results != [call.output_digest] * has_result:
+    expected_results = [call.output_digest] if has_result else []
+    if diffs != expected_diffs or results != expected_results:
         yield "the evidence that it cites is not its own diff and result"
     if call.execution_status == "denied":
         fits = call.output_digest is None
@@ -249,6 +274,7 @@ def _output_faults(call: wire.ToolCall, arguments: wire.Arguments) -> Iterator[s
 
 
 def _fixed_output(call: wire.ToolCall, arguments: wire.Arguments) -> dict[str, object] | None:
+    """Return the output that the protocol prescribes for this call, if it prescribes one."""
     if call.execution_status == "failed":
         return {"status": "failed", "error_code": call.execution_error_code}
     if isinstance(arguments, wire.ProposalArguments):
@@ -260,6 +286,7 @@ def _fixed_output(call: wire.ToolCall, arguments: wire.Arguments) -> dict[str, o
 
 
 def _staleness(receipt: wire.Receipt, terms: Terms) -> str | None:
+    """Say why the claim is too old or lies outside the work order's period, if it does."""
     if isinstance(receipt, wire.SystemEvent):
         return None
     order, denied = terms.order, receipt.policy_decision == "deny"

@@ -1,10 +1,15 @@
-"""Which files a diff names, in any form of header that git or patch would act on. SPEC 6.6."""
+"""Finding every file that a diff would change, so that none escapes the declared paths.
+
+This covers each form of header that git or patch acts on, not just git's own. SPEC 6.6.
+"""
 
 import codecs
 import re
 from collections.abc import Collection, Iterator
 
 from msgspec import Struct
+
+from bundle_format.errors import shortened
 
 _HUNK = re.compile(r"@@ -[0-9]+(?:,([0-9]{1,9}))? \+[0-9]+(?:,([0-9]{1,9}))? @@")
 # How a unified, context, normal or ed hunk starts.
@@ -28,47 +33,54 @@ _CONTEXT_RANGE = re.compile(r"(?:\*\*\*|---) [0-9]+(?:,[0-9]+)? (?:\*{4}|-{4})")
 
 
 class Headers(Struct):
+    """What is wrong with a diff: paths that were not declared, and headers that are ambiguous."""
+
     undeclared: list[str] = []
     unreadable: list[str] = []
 
 
 def scan(diff: bytes, declared: Collection[str]) -> Headers:
+    """Compare the files that a diff names with the `declared` paths."""
     found = Headers()
     lines = diff.decode("latin-1").removeprefix("\xef\xbb\xbf").split("\n")
-    for line, is_sure in _possible_headers(lines):
+    for line, is_outside_hunks in _possible_headers(lines):
         # patch also acts on a diff that is indented, or quoted in a mail with X.
         line = line.lstrip(" \tX").removesuffix("\r")
         if _CONTEXT_RANGE.fullmatch(line):
             continue
         paths = _paths_in(line, declared)
         undeclared = [path for path in paths or () if path not in declared]
-        if undeclared and is_sure:
+        if undeclared and is_outside_hunks:
             found.undeclared += undeclared
         elif undeclared or (paths is None and _HEADER_START.match(line)):
-            found.unreadable.append(line[:200])
+            found.unreadable.append(shortened(line, 200))
     found.undeclared = list(dict.fromkeys(found.undeclared))
     return found
 
 
 def _possible_headers(lines: list[str]) -> Iterator[tuple[str, bool]]:
-    """Each line that a tool could take for a header, and whether it surely is in no hunk.
+    """Yield each line that a tool could take for a header, and whether it is outside all hunks.
 
-    After a hunk whose end we cannot tell, a tool may be out of step with all that follows.
+    Lines inside a well-formed hunk are skipped. But after a hunk whose end we cannot find, a tool
+    may have lost its place, so from then on those lines are yielded too.
     """
-    index, is_due, is_in_step = 0, False, True
+    index, expects_hunk, hunks_were_clear = 0, False, True
     while index < len(lines):
         line, index = lines[index], index + 1
-        hunk = _HUNK.match(line) if is_due else None
+        hunk = _HUNK.match(line) if expects_hunk else None
         if hunk and (end := _end_of_hunk(lines, index, int(hunk[1] or 1), int(hunk[2] or 1))):
-            yield from ((inside, False) for inside in ([] if is_in_step else lines[index:end]))
+            yield from (
+                (inside, False) for inside in ([] if hunks_were_clear else lines[index:end])
+            )
             index = end
         else:
-            is_due = line.startswith("+++ ")
-            is_in_step = is_in_step and not _ANY_HUNK.match(line)
+            expects_hunk = line.startswith("+++ ")
+            hunks_were_clear = hunks_were_clear and not _ANY_HUNK.match(line)
             yield line, True
 
 
 def _end_of_hunk(lines: list[str], index: int, old: int, new: int) -> int | None:
+    """Return the index after a hunk with `old` and `new` lines, or None if the counts are wrong."""
     while old or new:
         mark = lines[index].removesuffix("\r")[:1] if index < len(lines) - 1 else "end"
         if mark not in ("", " ", "-", "+", "\\"):
@@ -82,19 +94,21 @@ def _end_of_hunk(lines: list[str], index: int, old: int, new: int) -> int | None
 
 
 def _paths_in(line: str, declared: Collection[str]) -> list[str] | None:
-    """None unless the line is a header, and every tool would agree that its files are declared,
-    or that they are not."""
+    """Return the paths that a header names.
+
+    Returns None if the line is no header, or if tools could disagree on whether a path is declared.
+    """
     if match := _MOVE.fullmatch(line):
-        readings = [_endings(match[1])]
+        readings = [_possible_names(match[1])]
     elif match := _ONE_NAME.fullmatch(line):
         name, remark = match.groups("")
         if line.startswith("***") and " " in name:
             return None  # prose, or the header of a format that is not a diff
         if name[0] != '"' and _DATE.search(remark) and not _TIMESTAMP.fullmatch(remark):
             name += f"\t{remark}"  # before a date, git takes everything for the name
-        readings = [_readings(name)]
+        readings = [_possible_paths(name)]
     elif match := _TWO_NAMES[0].fullmatch(line) or _TWO_NAMES[1].fullmatch(line):
-        readings = [_readings(name) for name in match.groups()]
+        readings = [_possible_paths(name) for name in match.groups()]
     else:
         return None
     if any(len({path in declared for path in paths}) > 1 for paths in readings):
@@ -102,10 +116,10 @@ def _paths_in(line: str, declared: Collection[str]) -> list[str] | None:
     return [paths[0] for paths in readings if paths]
 
 
-def _readings(written: str) -> list[str]:
-    """The files that tools take a name for, the likeliest first."""
+def _possible_paths(written: str) -> list[str]:
+    """Return each path that some tool takes a header's name for, the likeliest first."""
     paths = []
-    for name in _endings(written):
+    for name in _possible_names(written):
         prefix, slash, rest = name.partition("/")
         if prefix in ("a", "b") and slash:
             paths.append(rest)
@@ -116,8 +130,8 @@ def _readings(written: str) -> list[str]:
     return paths
 
 
-def _endings(written: str) -> list[str]:
-    """Tools differ on where a name without quotes ends."""
+def _possible_names(written: str) -> list[str]:
+    """Return each way to read a name, since tools differ on where an unquoted one ends."""
     word = re.split("[ \t\r]", written, maxsplit=1)[0]
     tail = written[len(word) :]
     if written[0] != '"' and (tail.isspace() or _DATE.search(tail) or re.search("[\t\r]", tail)):

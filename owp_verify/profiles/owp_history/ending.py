@@ -1,12 +1,13 @@
-"""How far a whole history got, and so which claims it can establish. SPEC 6.7."""
+"""Which claims a fully replayed history establishes, given how far it got. SPEC 6.7."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import owp_history_receipts as wire
 from owp_verify.codes import ACCEPTED, TESTED
 from owp_verify.profiles.owp_history.history import (
+    FINISHED_STATES,
     History,
     changes_candidate,
-    grounds_of_tested,
+    receipts_behind_tested,
     runs_by,
     tests_passed,
 )
@@ -15,16 +16,16 @@ from owp_verify.replay.acceptance import report_undecided
 from owp_verify.replay.context import Context
 from owp_verify.verdict import Claim
 
-_OVER = ("proof_ready", "awaiting_human", "rejected", "frozen")
 
-
-def is_over(history: History) -> bool:
-    return history.state in _OVER
+def is_finished(history: History) -> bool:
+    """Whether the work reached a state in which the candidate can no longer change."""
+    return history.state in FINISHED_STATES
 
 
 def check(bundle: Bundle, context: Context, terms: Terms, history: History) -> None:
+    """Establish `authorized` and `tested` if the history supports them, or say why it does not."""
     _check_tested(context, terms, history)
-    if is_over(history):
+    if is_finished(history):
         context.findings.establish(Claim.AUTHORIZED)
         context.findings.note("Anything that the agents did without going through the Sidecar.")
     else:
@@ -36,7 +37,7 @@ def check(bundle: Bundle, context: Context, terms: Terms, history: History) -> N
 
 
 def _check_tested(context: Context, terms: Terms, history: History) -> None:
-    context.tested_by = grounds_of_tested(history.receipts, terms.verifier)
+    context.tested_by = receipts_behind_tested(history.receipts, terms.verifier)
     if run := history.failed_independent:
         _report_failure(context, run, "the Verifier's independent run did not pass")
     if not (history.proof_ready and history.trigger):
@@ -44,9 +45,10 @@ def _check_tested(context: Context, terms: Terms, history: History) -> None:
     context.findings.establish(Claim.TESTED)
     context.findings.note(
         "That the tests are any good, or really ran: "
-        "the Verifier signed its request, and the result is the Sidecar's word."
+        "the Verifier signed its request, and the result is only the Sidecar's statement."
     )
-    # A Sidecar may have let work go on, which by itself refutes only `authorized`.
+    # A Sidecar may have wrongly allowed more work after the proof. Replay counts that only against
+    # `authorized`, so check here whether it also undoes `tested`.
     runs = runs_by(history.receipts, terms.verifier)
     proven_at = max(run.sequence for run in runs if run.sequence < history.trigger.sequence)
     for run in runs:
@@ -67,8 +69,9 @@ def _report_failure(context: Context, run: wire.ToolCall, message: str) -> None:
 
 
 def _report_endings(context: Context, history: History) -> bool:
+    """Add a finding for each termination and freeze. Returns True if there was one."""
     ended = False
-    # The event's own word: `history.proof_ready` needs parts that can be withheld.
+    # Use the signed states. `history.proof_ready` depends on parts that can be withheld.
     was_proven = any(receipt.state_after == "proof_ready" for receipt in history.receipts)
     for receipt in history.receipts:
         if isinstance(receipt, wire.Termination) and receipt.policy_decision == "allow":

@@ -1,4 +1,4 @@
-"""The work order: reading it, and the rules that it must keep by itself. SPEC 6.1."""
+"""Reading a 0.1 work order, and checking the rules that it must keep by itself. SPEC 6.1."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from bundle_format.bundle import Bundle
 from bundle_format.signatures.signing import key_id
 from bundle_format.values import from_base64url, to_seconds
 from bundle_format.wire import owp_history_order as wire
-from owp_verify.profiles.owp_history.digests import derived, is_sorted
+from owp_verify.profiles.owp_history.digests import domain_digest, is_sorted
 from owp_verify.replay.context import Context
 from owp_verify.replay.grants import covers
 from owp_verify.replay.records import Keys, RecordKind
@@ -51,7 +51,10 @@ _NOT_IN_SLOT_PATH = re.compile(r"[^\x00-\x7f]|[\\*?\[\]]|(?:^|/)\.{0,2}(?:/|\Z)"
 
 
 class Terms:
-    """A valid work order, indexed for replay."""
+    """A valid work order, with lookups for its keys, test profiles and evidence slots.
+
+    `maintainer`, `manager` and the other roles hold key ids.
+    """
 
     def __init__(self, order: wire.WorkOrder) -> None:
         self.order = order
@@ -65,10 +68,12 @@ class Terms:
         self.slots = {f"evidence/{slot.path}": slot for slot in order.evidence_policy.artifacts}
 
     def keys_of(self, *key_ids: str) -> Keys:
+        """Return the public keys with these ids, by id."""
         return {key: self.keys[key] for key in key_ids}
 
 
 def read_order(bundle: Bundle, context: Context) -> Terms | None:
+    """Return the work order's terms and record its parties, or None if it is not valid."""
     order = read_work_order(bundle, context, WORK_ORDER, _keys_in, _faults)
     if order is None:
         return None
@@ -90,6 +95,7 @@ def read_order(bundle: Bundle, context: Context) -> Terms | None:
 
 
 def scope_faults(scope: wire.WorkOrder | wire.RootTemplate | wire.Grant) -> Iterator[str]:
+    """Yield what is wrong with the tools and roots of a work order, root template or grant."""
     if not scope.allowed_tools or not is_sorted(list(scope.allowed_tools)):
         yield "its tools are not a sorted, non-empty list"
     if not scope.allowed_read_roots or not is_sorted(scope.allowed_read_roots):
@@ -116,10 +122,12 @@ def _faults(order: wire.WorkOrder) -> Iterator[str]:
         yield "its retention ends less than an hour after its deadline"
     if order.replay_profile.source_artifact_sha256 != order.source_artifact.sha256:
         yield "its replay profile names another source archive"
-    if order.replay_profile_digest != derived("replay-profile/v0.1", profile=order.replay_profile):
+    if order.replay_profile_digest != domain_digest(
+        "replay-profile/v0.1", profile=order.replay_profile
+    ):
         yield "replay_profile_digest is not the digest of its replay profile"
     gate = order.approval_gates[0]
-    if gate.gate_id != derived(
+    if gate.gate_id != domain_digest(
         "approval-gate-id/v0.1",
         tool_name=gate.tool_name,
         required_role=gate.required_role,
@@ -183,7 +191,7 @@ def _test_faults(order: wire.WorkOrder) -> Iterator[str]:
         program, source = tests.command.argv[0], tests.fixed_test_source
         if not program.startswith("/") or program.rpartition("/")[2] in _SHELLS:
             yield f"the {tests.test_mode} command is a shell, or has no absolute path"
-        if tests.command_digest != derived("test-command/v0.1", command=tests.command):
+        if tests.command_digest != domain_digest("test-command/v0.1", command=tests.command):
             yield f"the {tests.test_mode} command_digest is not the digest of its command"
         is_verifiers = tests.test_mode == "verifier"
         if is_verifiers and tests.command.argv != VERIFIER_ARGV:
@@ -200,22 +208,22 @@ def _predicate_faults(order: wire.WorkOrder) -> Iterator[str]:
     if not all(is_sorted([spec.predicate_id for spec in specs]) for specs in lists):
         yield "a list of predicates is not sorted by id"
     if len({spec.predicate_id for spec in specs}) < len(specs):
-        yield "a predicate stands in two lists"
+        yield "a predicate is in two lists"
     for spec in specs:
         if fault := _spec_fault(spec, order):
             yield f"the predicate {spec.__struct_config__.tag} {fault}"
     tests = order.test_profiles[-1]
-    due = (tests.command_digest, tests.expected_exit_code, tests.fixed_test_source_digest)
+    expected = (tests.command_digest, tests.expected_exit_code, tests.fixed_test_source_digest)
     rules = [spec.arguments for spec in order.postconditions if isinstance(spec, wire.TestsSpec)]
     if [(r.command_digest, r.expected_exit_code, r.fixed_test_source_digest) for r in rules] != [
-        due
+        expected
     ]:
         yield "it does not have exactly one tests_passed, matching the Verifier's profile"
 
 
 def _spec_fault(spec: wire.PredicateSpec, order: wire.WorkOrder) -> str | None:
     tools = spec.applies_to_tools
-    if spec.predicate_id != derived(
+    if spec.predicate_id != domain_digest(
         "predicate-id/v0.1",
         name=spec.__struct_config__.tag,
         version=spec.version,
@@ -227,20 +235,21 @@ def _spec_fault(spec: wire.PredicateSpec, order: wire.WorkOrder) -> str | None:
         return "applies to tools that are unsorted, or none of which is allowed"
     match spec:
         case wire.PathSpec(arguments=paths):
-            sound = is_sorted(paths.allowed_roots) and {*tools} <= {
+            is_valid = is_sorted(paths.allowed_roots) and {*tools} <= {
                 "owp.repo_read",
                 "owp.apply_patch",
             }
         case wire.ToolSpec(arguments=rule):
-            sound = is_sorted(list(rule.allowed_tools)) and rule.tool_name in rule.allowed_tools
+            is_valid = is_sorted(list(rule.allowed_tools)) and rule.tool_name in rule.allowed_tools
         case wire.QuotaSpec():
-            sound = True
+            is_valid = True
         case _:
-            sound = tools == ["owp.run_tests"]
-    return None if sound else "has tools or arguments that it cannot have"
+            is_valid = tools == ["owp.run_tests"]
+    return None if is_valid else "has tools or arguments that it cannot have"
 
 
 def _slot_faults(order: wire.WorkOrder) -> Iterator[str]:
+    """Check the evidence slots, which reserve a path and a size for each file to be cited."""
     slots = order.evidence_policy.artifacts
     independent = order.independence_policy == "independent_test_source_required"
     if order.required_evidence_dimensions != _DIMENSIONS + ["independent_result"] * independent:

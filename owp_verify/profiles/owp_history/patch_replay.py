@@ -4,10 +4,11 @@ import io
 import zipfile
 from hashlib import sha256
 
-import msgspec
-
+from bundle_format.archive.containers import open_zip
+from bundle_format.errors import shortened
 from bundle_format.git_objects import commit_names_tree, object_id, tree_id
-from bundle_format.strict_json import encode
+from bundle_format.limits import DEFAULT_LIMITS
+from bundle_format.strict_json import decode, encode
 from bundle_format.values import to_seconds
 from bundle_format.wire.owp_history_outcomes import SourceEntry, SourceManifest
 from owp_verify.profiles.owp_history import workspace
@@ -21,6 +22,7 @@ _SIDECAR = "OpenWorkProof Sidecar <sidecar@openworkproof.invalid>"
 
 
 def replay_patches(archive: bytes, context: Context, terms: Terms, history: History) -> None:
+    """Apply each patch to the source, and compare the commit and manifest with its result file."""
     base_commit = terms.order.source_commit
     try:
         source = _unpack(archive, base_commit)
@@ -51,23 +53,24 @@ def replay_patches(archive: bytes, context: Context, terms: Terms, history: Hist
             problem = f"replay gives commit {commit[:12]} with the manifest {digest[:12]}"
             flag("replay-failed", f"{problem}, which is not what its result file states")
         elif patch is history.patch and context.delivery:
-            context.delivery.files, context.delivery.replayed = tree, True
+            context.delivery.files, context.delivery.replayed = tree, context.settings.replay
 
 
 def _unpack(archive: bytes, base_commit: str) -> Files:
+    """Return the source archive's files. Raises ValueError unless they are the base commit's."""
     try:
-        with zipfile.ZipFile(io.BytesIO(archive)) as source:
+        with open_zip(io.BytesIO(archive), DEFAULT_LIMITS) as source:
             infos = source.infolist()
             if len(infos) > 128 or any(info.compress_type != zipfile.ZIP_STORED for info in infos):
                 raise ValueError("it is compressed, or has too many files")
             members = {info.filename: source.read(info) for info in infos}
         listing = members.pop("source-manifest.json")
-        entries = msgspec.json.decode(listing, type=SourceManifest).entries
+        entries = decode(listing, SourceManifest).entries
         files = {entry.path: (entry.mode, members.pop(f"files/{entry.path}")) for entry in entries}
         commit = members.pop("commit.raw")
     except Exception as error:  # zipfile alone has a dozen kinds
-        raise ValueError(f"archive cannot be read: {str(error)[:200]}") from None
-    due = SourceManifest(
+        raise ValueError(f"archive cannot be read: {shortened(str(error), 200)}") from None
+    expected = SourceManifest(
         schema_version="openworkproof-source-manifest/0.1",
         source_commit=object_id("commit", commit),
         tree_oid=_tree_id(files),
@@ -83,9 +86,9 @@ def _unpack(archive: bytes, base_commit: str) -> Files:
             for path, (mode, content) in sorted(files.items())
         ],
     )
-    if len(infos) != len(files) + 2 or encode(due) != listing:
+    if len(infos) != len(files) + 2 or encode(expected) != listing:
         raise ValueError("archive does not hold what its own manifest lists")
-    if due.source_commit != base_commit or not commit_names_tree(commit, due.tree_oid):
+    if expected.source_commit != base_commit or not commit_names_tree(commit, expected.tree_oid):
         raise ValueError(f"archive is not the tree of commit {base_commit}")
     return dict(files)
 
@@ -104,6 +107,7 @@ def _tree_id(files: Files) -> str:
 
 
 def _commit(files: Files, parent: str, patch: Patch) -> str:
+    """Return the id of the commit that OpenWorkProof's Sidecar makes for a patch."""
     stamp = f"{_SIDECAR} {to_seconds(patch.call.occurred_at)} +0000"
     body = (
         f"tree {_tree_id(files)}\nparent {parent}\nauthor {stamp}\ncommitter {stamp}\n\n"

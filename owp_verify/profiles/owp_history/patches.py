@@ -1,4 +1,4 @@
-"""The canonical text patch: a strict subset of git's diffs, applied without fuzz. SPEC 6.8."""
+"""Applying OpenWorkProof's canonical text patch, a strict subset of git's diffs. SPEC 6.8."""
 
 import re
 from collections.abc import Mapping
@@ -26,10 +26,11 @@ _OTHER_LINE_BREAKS = re.compile("[\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 class PatchError(Exception):
-    pass
+    """A patch is not canonical, or does not apply exactly. The message says why."""
 
 
 def apply_patch(source: Files, diff: bytes, targets: list[str]) -> Files:
+    """Return the files after the patch, whose sections must be `targets` in that order."""
     text = _text(diff, "the patch")
     if _OTHER_LINE_BREAKS.search(text):
         raise PatchError("the patch holds a line break other than LF")
@@ -53,6 +54,7 @@ def apply_patch(source: Files, diff: bytes, targets: list[str]) -> Files:
 def _apply_section(
     files: dict[str, tuple[str, bytes]], header: dict[str, str], hunks: list[re.Match[str]]
 ) -> None:
+    """Apply one file's hunks to `files`, and check the blob ids in its header."""
     path, mode, old_id, new_id = (
         header["path"],
         header["mode"],
@@ -98,13 +100,14 @@ def _apply_hunks(before: str, hunks: list[re.Match[str]], path: str) -> str:
 
 
 def _check_layout(source: Files, patched: Files) -> None:
-    """A patch neither makes nor empties a folder, and puts no file in a folder's place."""
+    """Refuse a patch that creates or empties a folder, or puts a file in a folder's place."""
     before, after = ({f for path in files for f in folders_of(path)} for files in (source, patched))
     if before != after or not before.isdisjoint(patched):
         raise PatchError("it creates, empties or replaces a folder")
 
 
 def _text(content: bytes, what: str) -> str:
+    """Decode a patch or a file, which must be plain UTF-8 with LF line endings."""
     try:
         text = content.decode()
     except UnicodeDecodeError:

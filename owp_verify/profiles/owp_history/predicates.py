@@ -1,17 +1,20 @@
-"""A call's predicates, evaluated again. SPEC 6.4."""
+"""Evaluating a call's predicates again, and comparing that with the recorded results.
+
+A predicate is a condition in the work order, such as `path_allowed` or `tests_passed`. SPEC 6.4.
+"""
 
 from msgspec import structs
 
 from bundle_format.strict_json import digest_of
 from bundle_format.wire import owp_history_order as order_wire
 from bundle_format.wire import owp_history_receipts as wire
-from owp_verify.profiles.owp_history.digests import derived, is_sorted
+from owp_verify.profiles.owp_history.digests import domain_digest, is_sorted
 from owp_verify.profiles.owp_history.order import Terms
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.grants import Action, Grant, covers
 
 _FALSE, _CLOSED = "PREDICATE_FALSE", "FAIL_CLOSED"
-_MISSHAPEN = "a result that its input cannot have"
+_IMPOSSIBLE = "a result that its input cannot have"  # equals no code that a receipt can record
 
 
 def replay(
@@ -22,17 +25,17 @@ def replay(
     action: Action,
     flag: Flag,
 ) -> None:
-    """Check the recorded results, and give `action` the paths and objections that follow."""
+    """Check the recorded results, and add the call's paths and any objection to `action`."""
     specs = _applicable(call, arguments, terms.order)
     results = call.predicate_results
-    _scope(call, arguments, action)
+    _add_paths(call, arguments, action)
     if [spec.predicate_id for spec in specs] != [result.predicate_id for result in results]:
         flag("predicate-wrong", "does not record exactly the predicates that apply to it")
         return
     for spec, result in zip(specs, results, strict=True):
         name = spec.__struct_config__.tag
-        error = _error(spec, result, call, arguments, terms, grant)
-        input_digest = derived(
+        error = _evaluate(spec, result, call, arguments, terms, grant)
+        input_digest = domain_digest(
             "predicate-input/v0.1", predicate_id=spec.predicate_id, input=result.input
         )
         if (result.arguments_digest, result.input_digest) != (
@@ -65,11 +68,13 @@ def _requested_paths(arguments: wire.Arguments) -> list[str]:
     return arguments.target_paths if isinstance(arguments, wire.PatchArguments) else []
 
 
-def _scope(call: wire.ToolCall, arguments: wire.Arguments, action: Action) -> None:
+def _add_paths(call: wire.ToolCall, arguments: wire.Arguments, action: Action) -> None:
+    """Give `action` the paths that the call reads or writes, as requested and as resolved."""
     requested = _requested_paths(arguments)
     inputs = [r.input for r in call.predicate_results if isinstance(r, wire.PathResult)]
     if call.policy_decision == "deny":
-        # A Sidecar weighs roots by the last path predicate alone, and its denial is held to that.
+        # OpenWorkProof's Sidecar compares only the last path predicate with the grant's roots.
+        # Judge its denials the same way, or an honest one would be called unfounded.
         inputs = inputs[-1:]
         if not inputs:
             return
@@ -85,7 +90,7 @@ def _scope(call: wire.ToolCall, arguments: wire.Arguments, action: Action) -> No
         action.writes = paths
 
 
-def _error(
+def _evaluate(
     spec: order_wire.PredicateSpec,
     result: wire.PredicateResult,
     call: wire.ToolCall,
@@ -93,7 +98,10 @@ def _error(
     terms: Terms,
     grant: Grant,
 ) -> str | None:
-    """None for a pass. An input other than the one that replay expects fails closed."""
+    """Return the error code that a predicate must record, or None if it passes.
+
+    An input other than the one that replay expects gives `FAIL_CLOSED`.
+    """
     match spec, result:
         case order_wire.PathSpec(arguments=paths), wire.PathResult():
             return _path_error(paths, result.input, _requested_paths(arguments))
@@ -111,7 +119,7 @@ def _error(
             arguments, wire.TestArguments
         ):
             return _tests_error(result.input, call, arguments, terms.tests["verifier"])
-    return _MISSHAPEN
+    return _IMPOSSIBLE
 
 
 def _path_error(
@@ -123,7 +131,7 @@ def _path_error(
         or not is_sorted(given.requested_paths)
         or (given.resolution_manifest_digest is None and any(resolved))
     ):
-        return _MISSHAPEN
+        return _IMPOSSIBLE
     if given.requested_paths != requested:
         return _CLOSED
     if given.resolution_manifest_digest is None:
@@ -141,7 +149,7 @@ def _tests_error(
     profile: order_wire.TestProfile,
 ) -> str | None:
     if (given.actual_exit_code is None) != (given.test_evidence_digest is None):
-        return _MISSHAPEN
+        return _IMPOSSIBLE
     expected = structs.replace(
         given,
         command_digest=profile.command_digest,
@@ -155,5 +163,5 @@ def _tests_error(
     if given != expected or given.actual_exit_code is None:
         return _CLOSED
     if call.execution_status == "failed":
-        return _MISSHAPEN
+        return _IMPOSSIBLE
     return None if given.actual_exit_code == profile.expected_exit_code else _FALSE

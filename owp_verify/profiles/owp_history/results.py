@@ -1,13 +1,11 @@
-"""Evidence files: the slot that each lies in, and whether it says what its receipt says.
-
-SPEC 6.6.
-"""
+"""Checking evidence files: each is in the right slot, and agrees with its receipt. SPEC 6.6."""
 
 import msgspec
 from msgspec import structs
 
+from bundle_format import strict_json
 from bundle_format.bundle import Bundle
-from bundle_format.strict_json import encode
+from bundle_format.errors import shortened
 from bundle_format.wire import owp_history_receipts as wire
 from bundle_format.wire.owp_history_outcomes import PatchResultFile, TestResultFile
 from owp_verify.profiles.owp_history.diff_headers import scan
@@ -20,7 +18,7 @@ from owp_verify.replay.findings import Flag
 
 
 class Results:
-    """Checks each receipt's evidence by itself, and keeps what replay needs of it."""
+    """Checks each receipt's evidence files, and keeps the patches for the later rules."""
 
     def __init__(self, bundle: Bundle, context: Context, terms: Terms) -> None:
         self.citations = Citations(bundle, context, "evidence")
@@ -30,6 +28,7 @@ class Results:
         self._content: dict[str, bytes | None] = {}
 
     def check(self, receipt: wire.Receipt, flag: Flag) -> None:
+        """Check the files that one receipt cites, without regard to the history."""
         files = {ref.media_type: self._read(ref, flag) for ref in receipt.evidence_refs}
         self._check_slots(receipt, flag)
         if not isinstance(receipt, wire.ToolCall) or receipt.execution_status != "succeeded":
@@ -62,7 +61,7 @@ class Results:
         ordinals = set()
         for ref in receipt.evidence_refs:
             if self.citations.optional(ref.path) is None:
-                continue  # slots bind the files that a bundle carries; this one is missing
+                continue  # already reported as missing
             slot = self._terms.slots.get(ref.path)
             if (
                 not slot
@@ -79,7 +78,7 @@ class Results:
 
 
 def check_against_history(receipt: wire.Receipt, history: History, flag: Flag) -> None:
-    """No slot is filled twice, and tests and rollbacks are about the patch in force."""
+    """Check that no slot is used twice, and that tests and rollbacks name the current patch."""
     for ref in receipt.evidence_refs:
         if any(ref.path == old.path for before in history.receipts for old in before.evidence_refs):
             flag("evidence-misfiled", f"{ref.path} is already an earlier receipt's evidence")
@@ -110,6 +109,7 @@ def check_against_history(receipt: wire.Receipt, history: History, flag: Flag) -
 
 
 def _purpose(receipt: wire.Receipt, ref: wire.EvidenceRef) -> str | None:
+    """Return the purpose of the slot in which this file of this receipt belongs."""
     if not isinstance(receipt, wire.ToolCall):
         return None
     if ref.media_type == "text/x-diff":
@@ -128,13 +128,14 @@ def _parse[F: (PatchResultFile, TestResultFile)](
     if content is None:
         return None
     try:
-        result = msgspec.json.decode(content, type=file_type)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        flag("result-contradicts-receipt", f"its result file states no result: {str(error)[:200]}")
-        return None
-    if encode(result) != content:
+        return strict_json.decode_canonical(content, file_type)
+    except strict_json.NotCanonical:
         flag("result-contradicts-receipt", "its result file is not in its RFC 8785 form")
-    return result
+        return strict_json.decode(content, file_type)
+    except msgspec.DecodeError as error:
+        problem = f"its result file states no result: {shortened(str(error), 200)}"
+        flag("result-contradicts-receipt", problem)
+        return None
 
 
 def _check_patch(patch: Patch, arguments: wire.PatchArguments, terms: Terms, flag: Flag) -> None:
@@ -150,13 +151,13 @@ def _check_patch(patch: Patch, arguments: wire.PatchArguments, terms: Terms, fla
         if headers.unreadable:
             flag("patch-header-unreadable", f"its diff has the header {headers.unreadable[0]!r}")
     if patch.result:
-        due = {
+        expected = {
             "patch_digest": arguments.patch_digest,
             "patch_size_bytes": arguments.patch_size_bytes,
             "replay_profile_digest": terms.order.replay_profile_digest,
             "parent_commit": terms.order.source_commit,
         }
-        patch.is_contradicted = _compare(patch.result, due, "its result file", flag)
+        patch.is_contradicted = _report_differences(patch.result, expected, "its result file", flag)
 
 
 def _check_tests(
@@ -168,24 +169,30 @@ def _check_tests(
 ) -> None:
     profile = terms.tests.get(arguments.test_mode)
     ordered = ("command_digest", "container_image_digest", "fixed_test_source_digest")
-    due: dict[str, object] = {name: getattr(profile, name, None) for name in ordered}
-    _compare(arguments, {**due, "source_commit": terms.order.source_commit}, "its test run", flag)
+    expected: dict[str, object] = {name: getattr(profile, name, None) for name in ordered}
+    expected["source_commit"] = terms.order.source_commit
+    # The requester signed these arguments, and the protocol gives the Sidecar no denial for them.
+    _report_differences(arguments, expected, "its test run", flag, call.actor_key_id)
     predicate = tests_result(call)
     if predicate:
-        _compare(
+        _report_differences(
             predicate.input, {"test_evidence_digest": call.output_digest}, "tests_passed", flag
         )
     if result:
-        due = structs.asdict(arguments)
+        expected = structs.asdict(arguments)
         if predicate:
-            due["actual_exit_code"] = predicate.input.actual_exit_code
-        _compare(result, due, "its result file", flag)
+            expected["actual_exit_code"] = predicate.input.actual_exit_code
+        _report_differences(result, expected, "its result file", flag)
 
 
-def _compare(stated: object, due: dict[str, object], what: str, flag: Flag) -> bool:
-    """True if they differ."""
-    differing = [name for name, value in due.items() if getattr(stated, name) != value]
+def _report_differences(
+    stated: object, expected: dict[str, object], what: str, flag: Flag, actor: str | None = None
+) -> bool:
+    """Report each member of `stated` that differs from `expected`. True if any does."""
+    differing = [name for name, value in expected.items() if getattr(stated, name) != value]
     for name in differing:
-        problem = f"{what} has {name} {getattr(stated, name)}, where the record has {due[name]}"
-        flag("result-contradicts-receipt", problem)
+        problem = (
+            f"{what} has {name} {getattr(stated, name)}, where the record has {expected[name]}"
+        )
+        flag("result-contradicts-receipt", problem, actor)
     return bool(differing)

@@ -1,13 +1,13 @@
-"""Protocol 0.1 as the fold sees it. SPEC 6.4."""
+"""The rules of protocol 0.1, in the form that `replay.fold.Replay` calls. SPEC 6.4."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.signatures.signing import Signed
 from bundle_format.wire import owp_history_receipts as wire
 from owp_verify.profiles.owp_history import composition, consistency, results, states
 from owp_verify.profiles.owp_history.actions import Interpreter
-from owp_verify.profiles.owp_history.grant_prefix import MOST_OF_EACH, read_grants
 from owp_verify.profiles.owp_history.history import History, is_proof, tests_passed
 from owp_verify.profiles.owp_history.order import Terms
+from owp_verify.profiles.owp_history.signed_grants import MOST_GRANTS, read_grants
 from owp_verify.replay.context import Context
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import Unreplayable
@@ -17,17 +17,22 @@ MOST_RECEIPTS = 64
 
 
 class Rules:
+    """Applies the rules of protocol 0.1 to one receipt after another, and builds `history`."""
+
     def __init__(self, bundle: Bundle, context: Context, terms: Terms) -> None:
         self.grants: Grants = {}
         self.history = History()
         self._context = context
         self._terms = terms
-        self._prefix = read_grants(bundle, context, terms)
-        self._uncited_grants = {digest: number for number, digest in enumerate(self._prefix, 1)}
+        self._signed_grants = read_grants(bundle, context, terms)
+        self._uncited_grants = {
+            digest: number for number, digest in enumerate(self._signed_grants, 1)
+        }
         self._reports = composition.Reports(bundle, context)
         self._results = results.Results(bundle, context, terms)
 
     def claim(self, receipt: wire.Receipt) -> tuple[Signed, str] | None:
+        """Return the request or decision that is signed inside a receipt, and its time."""
         if isinstance(receipt, wire.AgentReceipt):
             return receipt.nested_claim, receipt.nested_claim.requested_at
         if isinstance(receipt, wire.SystemEvent):
@@ -35,12 +40,13 @@ class Rules:
         return receipt.nested_claim, receipt.nested_claim.decided_at
 
     def check_alone(self, receipt: wire.Receipt, flag: Flag) -> None:
+        """Check the rules that need no history, and that the bundle has what the receipt cites."""
         consistency.check(receipt, self._terms, flag)
         self._results.check(receipt, flag)
         if isinstance(receipt, wire.GrantIssued):
             digest = receipt.candidate_grant_digest
             self._uncited_grants.pop(digest, None)
-            if digest not in self._prefix:
+            if digest not in self._signed_grants:
                 flag("grant-missing", f"its grant {digest[:12]} is not in the bundle")
         elif is_proof(receipt):
             self._reports.cite(receipt, flag)
@@ -50,27 +56,32 @@ class Rules:
             )
 
     def action(self, receipt: wire.Receipt, flag: Flag) -> Action:
+        """Return what the receipt asks for. Raises Unreplayable if replay cannot go on."""
         history = self.history
         if receipt.sequence > MOST_RECEIPTS:
             flag("limit-exceeded", f"is past the {MOST_RECEIPTS} receipts that protocol 0.1 holds")
             raise Unreplayable
         if receipt.receipt_id in history.sequence_by_id or receipt.nonce in history.nonces:
             flag("chain-invalid", "has the id or the nonce of an earlier receipt")
-        return Interpreter(receipt, self._terms, history, self.grants, flag).action(self._prefix)
+        return Interpreter(receipt, self._terms, history, self.grants, flag).action(
+            self._signed_grants
+        )
 
     def recorded(self, receipt: wire.Receipt) -> Ruling:
+        """Return the denial, charge and parents that the receipt states."""
         charge, known = receipt.quota_charge, self.history.sequence_by_id
         return Ruling(
-            # A Maintainer's "no" is recorded as a denial, but it is no ruling under a grant.
+            # A Maintainer's "no" is recorded as a denial too, but no grant's rules call for it.
             receipt.policy_error_code if isinstance(receipt, wire.AgentReceipt) else None,
             {charge.metric: charge.remaining_after} if charge else {},
             [known.get(parent, 0) for parent in receipt.parent_receipt_ids],
         )
 
     def advance(self, receipt: wire.Receipt, action: Action, flag: Flag) -> None:
+        """Check the rules that depend on the history, then add the receipt to it."""
         history = self.history
-        if max(len(self.grants), len(history.refused_grant_ids)) > MOST_OF_EACH and action.issues:
-            flag("limit-exceeded", f"is past the {MOST_OF_EACH} grants that protocol 0.1 holds")
+        if max(len(self.grants), len(history.refused_grant_ids)) > MOST_GRANTS and action.issues:
+            flag("limit-exceeded", f"is past the {MOST_GRANTS} grants that protocol 0.1 holds")
         states.check(receipt, self._terms, history, flag)
         results.check_against_history(receipt, history, flag)
         if isinstance(receipt, wire.ToolCall):
@@ -91,10 +102,12 @@ class Rules:
             history.state_version += 1
 
     def uncited(self) -> list[str]:
+        """Return the grants, reports and evidence files that no receipt cites."""
         grants = [f"grant {number}" for number in self._uncited_grants.values()]
         return grants + self._reports.uncited() + self._results.citations.uncited()
 
     def _note_call(self, call: wire.ToolCall, flag: Flag) -> None:
+        """Update the history's registers for a tool call."""
         history, succeeded = self.history, call.execution_status == "succeeded"
         if call.policy_decision == "allow" and (factors := call.correlation_factors):
             history.contexts_used.add(factors.execution_context_id)

@@ -1,4 +1,4 @@
-"""The state machine. SPEC 6.5."""
+"""The states of the work, and which event leads from one to the next. SPEC 6.5."""
 
 from bundle_format.wire import owp_history_receipts as wire
 from owp_verify.profiles.owp_history.actions import WORKING
@@ -11,6 +11,7 @@ _COMPOSING = ("locally_verified", "evidence_incomplete")
 
 
 def check(receipt: wire.Receipt, terms: Terms, history: History, flag: Flag) -> None:
+    """Check that a receipt starts in the current state, and ends in one that its event allows."""
     state = history.state
     if receipt.state_before != state:
         flag("impossible-state", f"starts in {receipt.state_before}, but the state is {state}")
@@ -31,6 +32,7 @@ def check(receipt: wire.Receipt, terms: Terms, history: History, flag: Flag) -> 
 
 
 def _reachable(receipt: wire.Receipt, state: str, terms: Terms) -> list[str]:
+    """Return the states in which this receipt may end if it starts in `state`."""
     if receipt.policy_decision == "deny":
         return [state]
     match receipt:
@@ -60,7 +62,7 @@ def _reachable(receipt: wire.Receipt, state: str, terms: Terms) -> list[str]:
 
 
 def _check_system_event(receipt: wire.Receipt, terms: Terms, history: History, flag: Flag) -> None:
-    """An allowed compose call and the event that answers it come as a pair."""
+    """Check that an event answers each allowed compose call at once, and that an expiry is real."""
     compose = history.unanswered_compose()
     cause = receipt.typed_cause() if isinstance(receipt, wire.SystemEvent) else None
     if isinstance(cause, wire.CompositionCause):

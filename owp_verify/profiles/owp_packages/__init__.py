@@ -1,6 +1,9 @@
-"""OpenWorkProof's packages, and ledgers that hold its verification objects of 0.2, 0.3 and 0.5.
+"""The profile for OpenWorkProof's packages, and for ledgers with records of 0.2 to 0.5.
 
-SPEC 8.
+These add a verification to a 0.1 history. The Manager signs a plan: a claim, a scope and a
+verification profile. The plan has arms, which are test runs: a positive arm runs the tests on the
+candidate, and each negative arm runs them with a deliberate fault. Verifiers sign a result for each
+arm, and then one decision. SPEC 8.
 """
 
 from bundle_format.bundle import Bundle
@@ -25,6 +28,7 @@ ROLES = (
 
 
 def check(bundle: Bundle, context: Context) -> None:
+    """Check a package's history, its verification, and the Acceptor's binding of the two."""
     layouts = [part.name for part in bundle.parts("layout")]
     uncited: list[str] = []
     if AGENCY in layouts:
@@ -34,10 +38,10 @@ def check(bundle: Bundle, context: Context) -> None:
         problem = "holds nothing that is signed, so anyone could have written all that it says"
         context.findings.add("package-unsigned", "package", problem)
     elif terms := read_order(bundle, context):
-        past = read_history(bundle, context, terms, is_ledger=not layouts)
+        history = read_history(bundle, context, terms, is_ledger=not layouts)
         records = read_records(bundle, context, terms)
         files = Files(bundle, context)
-        tested.check(context, terms, records, files, past)
-        binding.check(bundle, context, terms, records, past)
+        tested.check(context, terms, records, files, history)
+        binding.check(bundle, context, terms, records, history)
         uncited = files.uncited()
     unsigned_files.describe(bundle, context, uncited)

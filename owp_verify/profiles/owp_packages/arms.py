@@ -1,7 +1,4 @@
-"""The rules that an arm result keeps: by itself, with its plan, and with the files it cites.
-
-SPEC 8, P16.
-"""
+"""Checking an arm result: by itself, against its plan, and against its files. SPEC 8, P16."""
 
 from collections.abc import Iterator
 
@@ -21,8 +18,8 @@ from owp_verify.profiles.owp_packages.plan_rules import unsorted_lists
 from owp_verify.profiles.owp_packages.plans import Plan
 from owp_verify.replay.context import Context
 
-# What a result says, and the reason code that it must then give.
-_REASON_DUE = {
+# For each status, the reason code that a result with that status must list.
+_REQUIRED_REASON = {
     "applied": "MUTATION_APPLIED",
     "not_applied": "MUTATION_NOT_APPLIED",
     "timed_out": "EXEC_TIMEOUT",
@@ -32,15 +29,16 @@ _REASON_DUE = {
     "negative satisfied": "MUTATION_CAUGHT",
     "negative contradicted": "MUTATION_SURVIVED",
 }
-REASONS_FOR_DOUBT = {*_REASON_DUE.values()} - {"MUTATION_APPLIED", "MUTATION_CAUGHT"}
+REASONS_FOR_DOUBT = {*_REQUIRED_REASON.values()} - {"MUTATION_APPLIED", "MUTATION_CAUGHT"}
 
 
 def name_of(result: ArmResult) -> str:
+    """Return how findings name the result's arm."""
     return f"{result.arm_kind} arm {result.arm_id[:12]}"
 
 
 def shortfall_of(result: ArmResult) -> str | None:
-    """What a result says of itself that would keep a decision from VERIFIED."""
+    """Say what in a result would keep a decision from being VERIFIED, or return None."""
     if result.expectation_status != "satisfied":
         return f"is {result.expectation_status}"
     if isinstance(result, ArmResultV03) and result.scope_expectation_status != "satisfied":
@@ -51,21 +49,22 @@ def shortfall_of(result: ArmResult) -> str | None:
     return None
 
 
-def is_sound(context: Context, result: ArmResult, plan: Plan, files: Files) -> bool:
-    """True if the result keeps every rule and the files of its observations are at hand."""
+def check_result(context: Context, result: ArmResult, plan: Plan, files: Files) -> bool:
+    """Report a result's faults. True if it has none and its observation files are present."""
     flag = context.findings.flag_for(f"result of the {name_of(result)}", result.signer_key_id)
     outputs, *observations = _ref_lists(result)
     files.cite(outputs, flag)
-    at_hand = files.load([ref for refs in observations for ref in refs], flag)
+    has_files = files.load([ref for refs in observations for ref in refs], flag)
     faults = [*_own_faults(result), *_plan_faults(result, plan)]
-    if at_hand and not faults:
+    if has_files and not faults:
         faults += _evidence_faults(result, plan, files)
     for fault in dict.fromkeys(faults):
         flag("arm-result-invalid", fault)
-    return at_hand and not faults
+    return has_files and not faults
 
 
 def snapshot_refs(result: ArmResult) -> list[EvidenceRef]:
+    """Return the references that a decision's snapshot digest covers for this result."""
     scope_refs = result.scope_evidence_refs if isinstance(result, ArmResultV03) else []
     return sorted(result.evidence_refs + scope_refs, key=lambda ref: ref.path)
 
@@ -92,8 +91,8 @@ def _own_faults(result: ArmResult) -> Iterator[str]:
         yield f"it is {result.expectation_status} without a completed run and its evidence"
     outcome = f"{result.arm_kind} {result.expectation_status}"
     for said in (result.mutation_status, result.execution_status, outcome):
-        if said in _REASON_DUE and _REASON_DUE[said] not in result.reason_codes:
-            yield f"it lacks the reason {_REASON_DUE[said]}"
+        if said in _REQUIRED_REASON and _REQUIRED_REASON[said] not in result.reason_codes:
+            yield f"it lacks the reason {_REQUIRED_REASON[said]}"
     if isinstance(result, ArmResultV05):
         yield from populations.observation_faults(result.population_observations)
 
@@ -140,12 +139,12 @@ def _evidence_faults(result: ArmResult, plan: Plan, files: Files) -> Iterator[st
             [reason for reason in result.reason_codes if reason.startswith("SCOPE_")],
         )
         if observed is None or _has_repeats(observed):
-            yield f"{ref.path} does not show the scope in the form that is due"
+            yield f"{ref.path} does not show the scope in the required form"
         elif stated != (
             observed.member_count,
             observed.population_digest,
             observed.required_target_ids,
-            *_compare(observed, plan.scope),
+            *_expected_scope_status(observed, plan.scope),
         ):
             yield f"{ref.path} does not show the scope that it reports"
     if isinstance(result, ArmResultV05):
@@ -157,7 +156,8 @@ def _has_repeats(observed: ObservedScope) -> bool:
     return any(len(set(ids)) < len(ids) for ids in lists)
 
 
-def _compare(observed: ObservedScope, scope: Scope) -> tuple[Status, list[str]]:
+def _expected_scope_status(observed: ObservedScope, scope: Scope) -> tuple[Status, list[str]]:
+    """Compare the scope that an arm saw with the signed one. Returns a status and its reasons."""
     seen, required = set(observed.member_ids), set(scope.required_target_ids)
     engines = sorted(rule.selector_engine_digest for rule in scope.selector_rules)
     doubts = {

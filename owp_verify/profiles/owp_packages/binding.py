@@ -1,6 +1,6 @@
-"""The Acceptor's binding of a verification decision to an acceptance or a rejection.
+"""Checking a binding: the Acceptor's link from a verification decision to their own.
 
-SPEC 8, P24.
+OpenWorkProof calls the acceptance or rejection the terminal receipt. SPEC 8, P24.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from bundle_format.wire.owp_packages_results import VerificationDecision
 from owp_verify.profiles.owp_history.decision import time_of
 from owp_verify.profiles.owp_history.order import Terms
 from owp_verify.profiles.owp_packages.digests import has_derived_id
-from owp_verify.profiles.owp_packages.history import Past
+from owp_verify.profiles.owp_packages.history import PackagedHistory
 from owp_verify.profiles.owp_packages.records import Records
 from owp_verify.replay.acceptance import read_each
 from owp_verify.replay.context import Context
@@ -29,9 +29,12 @@ _AS_IN_TERMINAL = (
 )
 
 
-def check(bundle: Bundle, context: Context, terms: Terms, records: Records, past: Past) -> None:
+def check(
+    bundle: Bundle, context: Context, terms: Terms, records: Records, history: PackagedHistory
+) -> None:
+    """Check that each binding agrees with the two records that it links."""
     flag = context.findings.flag_for("binding", terms.acceptor)
-    terminals = {terminal.digest: terminal for terminal in past.decisions}
+    terminals = {terminal.digest: terminal for terminal in history.decisions}
     for binding in read_each(bundle, context, "binding", BINDING, terms.keys_of(terms.acceptor)):
         context.signed(terms.acceptor, binding.bound_at)
         terminal = terminals.get(binding.terminal_receipt_digest)
@@ -59,13 +62,13 @@ def _faults(
         if isinstance(terminal, Acceptance)
         else ("rejected", terminal.rejection_id)
     )
-    due = {
+    expected = {
         **{name: getattr(terminal, name) for name in _AS_IN_TERMINAL},
         "terminal_kind": kind,
         "terminal_receipt_id": terminal_id,
         "verification_decision_id": verification.decision_id,
     }
-    if differing := [name for name, value in due.items() if getattr(binding, name) != value]:
+    if differing := [name for name, value in expected.items() if getattr(binding, name) != value]:
         yield f"it differs from the records that it binds in {', '.join(differing)}"
     earliest = max(time_of(terminal), verification.decided_at)
     if not earliest <= binding.bound_at <= terms.order.deadline:

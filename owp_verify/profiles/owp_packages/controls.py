@@ -1,6 +1,6 @@
-"""Version 0.5: whether each negative arm failed in just the way that the profile foretold.
+"""Version 0.5's controls: each negative arm must fail exactly as its contract predicts.
 
-SPEC 8, P18.
+A control that failed so is `proven`, and one whose tests passed has `survived`. SPEC 8, P18.
 """
 
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ _PRECEDENCE: tuple[ControlStatus, ...] = ("survived", "mismatched", "unavailable
 def observation_faults(
     result: ArmResultV05, contract: ControlContract | None, files: Files
 ) -> Iterator[str]:
+    """Yield where a result's control observation disagrees with its contract or its files."""
     seen = result.control_observation
     if (seen and seen.control_id) != (contract and contract.control_id):
         yield "it does not observe the control that the profile has for its arm"
@@ -39,7 +40,7 @@ def observation_faults(
         yield from unsorted_lists(failure)
         if seen.observed_failure_signature_digest != failure_digest(failure):
             yield "the control's failure does not have its stated digest"
-        due = ControlFile(
+        expected = ControlFile(
             **structs.asdict(failure),
             schema_version="openworkproof-control-evidence/0.5",
             control_id=seen.control_id,
@@ -47,7 +48,7 @@ def observation_faults(
             provocation_digest=seen.provocation_digest,
         )
         for ref in seen.evidence_refs:
-            if files.parse(ref, ControlFile) != due:
+            if files.parse(ref, ControlFile) != expected:
                 yield f"{ref.path} does not show the failure that it reports"
         status, _ = _status(result, seen, contract)
         if seen.control_status != status:
@@ -57,6 +58,7 @@ def observation_faults(
 def assess(
     contracts: dict[str, ControlContract], results: list[ArmResultV05]
 ) -> tuple[ControlStatus, set[str]]:
+    """Return the worst status among the results' controls, with the reason codes for it."""
     found = [
         _status(result, result.control_observation, contracts[result.arm_id])
         for result in results
@@ -71,6 +73,7 @@ def assess(
 def _status(
     result: ArmResultV05, seen: ControlObservation, contract: ControlContract
 ) -> tuple[ControlStatus, str]:
+    """Return the status that a control's observation really has, and its reason code."""
     failure = seen.observed_failure_signature
     if not contract.valid_from <= result.created_at <= contract.expires_at:
         return "unavailable", "CONTROL_CONTRACT_EXPIRED"

@@ -1,4 +1,4 @@
-"""The decision that a plan and its arm results lead to. One derivation serves every version.
+"""Deriving the decision that a plan and its arm results lead to, for every version.
 
 SPEC 8, P17 and P18.
 """
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bundle_format.wire import owp_packages_results as wire
 from bundle_format.wire.owp_packages_plan import Profile, ProfileV05, Scope
-from owp_verify.profiles.owp_history.digests import derived
+from owp_verify.profiles.owp_history.digests import domain_digest
 from owp_verify.profiles.owp_packages import arms, controls, populations
 from owp_verify.profiles.owp_packages.digests import members_of
 from owp_verify.profiles.owp_packages.files import Files
@@ -25,7 +25,7 @@ _INDEPENDENCE = (
     ("distinct_execution_contexts", "execution_context_factors", "INDEPENDENCE_CONTEXT_REUSED"),
 )
 # Two verifiers of one arm must agree on every other member.
-_EACH_VERIFIERS_OWN = (
+_MAY_DIFFER_BY_VERIFIER = (
     *("arm_result_id", "created_at", "digest", "signature", "signer_key_id"),
     *("verifier_build_digest", "dependency_lock_digest"),
     *(member for _, member, _ in _INDEPENDENCE),
@@ -33,30 +33,35 @@ _EACH_VERIFIERS_OWN = (
 
 
 class Derived(NamedTuple):
+    """A derived decision. `why` explains any verdict other than VERIFIED."""
+
     verdict: str
     why: str
     members: dict[str, object]  # what the signed decision must say
 
 
 class Underivable(Exception):
-    """These results lead to no decision at all."""
+    """These results allow no decision at all. The message says why."""
 
 
 def derive(plan: Plan, results: list[wire.ArmResult], files: Files, *, retracted: bool) -> Derived:
-    """`results` are sound and sorted by id. `retracted` is what the verifiers knew then."""
+    """Derive the decision from valid results, sorted by id. Raises Underivable.
+
+    `retracted` says whether the verifiers knew of a retraction when they decided.
+    """
     profile = plan.profile
     counted = _one_for_each_arm(plan, results)
     independence = _independence(profile, results)
     reasons = {*independence.reason_codes, *(r for one in counted for r in one.reason_codes)}
     members = {**_references(plan, results), "independence": independence}
-    # The grounds for another verdict than VERIFIED, of which the first one decides.
-    grounds: list[tuple[str, str]] = []
+    # Each is a verdict other than VERIFIED, with its reason. The first one decides.
+    objections: list[tuple[str, str]] = []
     if plan.scope:
         scoped = [one for one in counted if isinstance(one, wire.ArmResultV03)]
         assessment = _assess_scope(plan.scope, scoped, reasons)
         members.update(scope_manifest_digest=plan.scope.digest, scope_assessment=assessment)
         if assessment.scope_status != "satisfied":
-            grounds.append(("UNKNOWN", "the arms did not all see the signed scope"))
+            objections.append(("UNKNOWN", "the arms did not all see the signed scope"))
     if plan.scope and isinstance(profile, ProfileV05):
         observed = [one for one in counted if isinstance(one, wire.ArmResultV05)]
         population, doubts = populations.assess(profile, plan.scope, plan.selected, observed, files)
@@ -67,23 +72,24 @@ def derive(plan: Plan, results: list[wire.ArmResult], files: Files, *, retracted
             population_status=population, control_status=control, reason_codes=found
         )
         if population != "matched":
-            grounds.append(("UNKNOWN", f"the population of files and tests is {population}"))
+            objections.append(("UNKNOWN", f"the population of files and tests is {population}"))
         if control == "survived":
-            grounds.append(("REFUTED", "a deliberate fault went in, and no test failed"))
+            objections.append(("REFUTED", "no test failed under a deliberate fault"))
         elif control != "proven":
-            grounds.append(("UNKNOWN", f"a negative control is {control}"))
+            objections.append(("UNKNOWN", f"a negative control is {control}"))
     for status, verdict in (("contradicted", "REFUTED"), ("indeterminate", "UNKNOWN")):
         failed = [one for one in counted if one.expectation_status == status]
-        grounds += [(verdict, f"the {arms.name_of(one)} is {status}") for one in failed]
+        objections += [(verdict, f"the {arms.name_of(one)} is {status}") for one in failed]
     if RETRACTED in reasons:
-        grounds.append(("UNKNOWN", "a receipt that an arm cites had been retracted"))
+        objections.append(("UNKNOWN", "a receipt that an arm cites had been retracted"))
     if independence.reason_codes:
-        grounds.append(("UNKNOWN", "high risk needs results from two independent verifiers"))
-    verdict, why = grounds[0] if grounds else ("VERIFIED", "")
+        objections.append(("UNKNOWN", "high risk needs results from two independent verifiers"))
+    verdict, why = objections[0] if objections else ("VERIFIED", "")
     return Derived(verdict, why, {"decision": verdict, "reason_codes": sorted(reasons), **members})
 
 
 def _one_for_each_arm(plan: Plan, results: list[wire.ArmResult]) -> list[wire.ArmResult]:
+    """Return one result for each arm. Where two verifiers each run every arm, they must agree."""
     arm_ids = sorted(plan.arms)
     keys = sorted({result.verifier_key_id for result in results})
     if not VERSIONS[plan.profile.VERSION].doubles_arms:
@@ -93,7 +99,7 @@ def _one_for_each_arm(plan: Plan, results: list[wire.ArmResult]) -> list[wire.Ar
     if any(sorted(result.arm_id for result in group) != arm_ids for group in groups):
         raise Underivable("it does not rest on one result for each arm")
     first, *others = (
-        {one.arm_id: members_of(one, without=_EACH_VERIFIERS_OWN) for one in group}
+        {one.arm_id: members_of(one, without=_MAY_DIFFER_BY_VERIFIER) for one in group}
         for group in groups
     )
     if any(other != first for other in others):
@@ -102,6 +108,7 @@ def _one_for_each_arm(plan: Plan, results: list[wire.ArmResult]) -> list[wire.Ar
 
 
 def _independence(profile: Profile, results: list[wire.ArmResult]) -> wire.Independence:
+    """Assess whether the results come from as many distinct verifiers as the profile needs."""
     distinct = {
         name: len({str(getattr(result, member)) for result in results}) >= verifiers_needed(profile)
         for name, member, _ in _INDEPENDENCE
@@ -111,6 +118,7 @@ def _independence(profile: Profile, results: list[wire.ArmResult]) -> wire.Indep
 
 
 def _references(plan: Plan, results: list[wire.ArmResult]) -> dict[str, object]:
+    """Return the members by which a decision cites its plan, results and receipts."""
     receipt_ids = {receipt for result in results for receipt in result.action_receipt_ids}
     return {
         "VERSION": plan.profile.VERSION,
@@ -123,7 +131,7 @@ def _references(plan: Plan, results: list[wire.ArmResult]) -> dict[str, object]:
                 arm_id=result.arm_id,
                 arm_result_id=result.arm_result_id,
                 arm_result_digest=result.digest,
-                evidence_snapshot_digest=derived(
+                evidence_snapshot_digest=domain_digest(
                     "evidence-snapshot/0.1", refs=arms.snapshot_refs(result)
                 ),
             )
@@ -135,7 +143,7 @@ def _references(plan: Plan, results: list[wire.ArmResult]) -> dict[str, object]:
 def _assess_scope(
     scope: Scope, results: list[wire.ArmResultV03], reasons: set[str]
 ) -> wire.ScopeAssessment:
-    """Each result's own status was checked against its file. Adds to `reasons`."""
+    """Combine what the arms saw of the scope, and add any reason codes to `reasons`."""
     views = {(one.observed_member_count, one.observed_population_digest) for one in results}
     if len(views) > 1:
         reasons.add("SCOPE_CROSS_ARM_MISMATCH")

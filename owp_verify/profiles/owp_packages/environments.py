@@ -1,7 +1,4 @@
-"""A surface bundle's fingerprints: each verifier's own account of where the tests ran.
-
-SPEC 8, P23.
-"""
+"""Checking fingerprints, in which each verifier describes where the tests ran. SPEC 8, P23."""
 
 import re
 from hashlib import sha256
@@ -21,13 +18,16 @@ from owp_verify.replay.context import Context
 from owp_verify.replay.records import Keys, RecordKind, explain_unreadable
 
 _FINGERPRINT = RecordKind[Any](Fingerprint, [])
-_LATER_SCHEMA = re.compile(rb'"openworkproof-execution-environment/(?!0\.1")\d{1,9}\.\d{1,9}"')
+_UNKNOWN_SCHEMA = re.compile(rb'"openworkproof-execution-environment/(?!0\.1")\d{1,9}\.\d{1,9}"')
 
 
 def check(
     context: Context, fingerprints: list[bytes | None], profiles: list[Profile], terms: Terms
 ) -> None:
-    """`profiles` are those under which a decision stands."""
+    """Check that each verifier gave a complete fingerprint, if the bundle has any.
+
+    `profiles` are those that have a standing decision.
+    """
     if not fingerprints:
         context.findings.note("Where the tests ran: the bundle holds no environment fingerprint.")
         return
@@ -40,11 +40,11 @@ def check(
         keys |= verifier_keys(profile)
         for one in profile.verifier_bindings:
             subjects.setdefault(one.verifier_key_id, set()).add(one.verifier_subject_id)
-    heard: set[str | None] = set()
+    collectors: set[str | None] = set()  # None for a fingerprint that is missing or invalid
     for number, raw in enumerate(fingerprints, 1):
         where = f"environment {number}"
         fingerprint = None if raw is None else _authentic(context, raw, keys, where)
-        heard.add(fingerprint.collector_key_id if fingerprint else None)
+        collectors.add(fingerprint.collector_key_id if fingerprint else None)
         if fingerprint is None:
             continue
         stated = fingerprint.payload
@@ -62,18 +62,20 @@ def check(
             continue
         context.findings.add("environment-unproven", where, problem)
     for profile in profiles:
-        due = verifier_keys(profile).keys()
-        if None not in heard and heard != due:
-            problem = f"{len(due)} verifiers signed the decision, and {len(heard)} a fingerprint"
+        expected = verifier_keys(profile).keys()
+        if None not in collectors and collectors != expected:
+            signed = f"{len(expected)} verifiers signed the decision"
+            problem = f"{signed}, and {len(collectors)} a fingerprint"
             context.findings.add("environment-unproven", "environments", problem)
 
 
 def _authentic(context: Context, raw: bytes, keys: Keys, where: str) -> Fingerprint | None:
+    """Return a fingerprint that one of `keys` validly signed, or add a finding and return None."""
     fingerprint: Fingerprint | None = _FINGERPRINT.try_decode(raw, context.settings.limits)
     if fingerprint is None:
-        if later := _LATER_SCHEMA.search(raw):
+        if schema := _UNKNOWN_SCHEMA.search(raw):
             context.findings.add(
-                "version-unsupported", where, f"has the schema {later[0].decode()}"
+                "version-unsupported", where, f"has the schema {schema[0].decode()}"
             )
         else:
             explain_unreadable(context, raw, _FINGERPRINT, lambda _: {}, where)

@@ -1,4 +1,4 @@
-"""The files that arm results and scopes cite."""
+"""Reading the files that arm results and scopes cite."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import msgspec
 
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Part
-from bundle_format.strict_json import encode, try_decode
+from bundle_format.strict_json import try_decode_canonical
 from bundle_format.wire.owp_history_receipts import EvidenceRef
 from bundle_format.wire.owp_packages_plan import Selector
 from owp_verify.replay.context import Context
@@ -25,25 +25,28 @@ class Files:
         self.uncited = self._citations.uncited
 
     def cite(self, refs: list[EvidenceRef], flag: Flag) -> list[Part | None]:
+        """Check references against the manifest.
+
+        Returns each one's part, or None after a finding.
+        """
         return [self._citations.cite(ref.path, ref.sha256, ref.size_bytes, flag) for ref in refs]
 
     def load(self, refs: list[EvidenceRef], flag: Flag) -> bool:
-        """Cite files that are to be parsed. True if all are at hand as they were signed for."""
+        """Cite and read files for `parse`. True if all are present with their signed digests."""
         parts = self.cite(refs, flag)
         return all(part and self._read(part) is not None for part in parts)
 
     def parse[F: msgspec.Struct](self, ref: EvidenceRef, wire_type: type[F]) -> F | None:
-        """A file that `load` has found, if it is such an object in its RFC 8785 form."""
+        """Decode a file that `load` has read. None unless it is a `wire_type` in canonical form."""
         key = (ref.sha256, wire_type)
         if key not in self._parsed:
             raw = self._content[ref.sha256] or b""
-            parsed = try_decode(raw, wire_type)
-            self._parsed[key] = parsed if encode(parsed) == raw else None
+            self._parsed[key] = try_decode_canonical(raw, wire_type)
         found: F | None = self._parsed[key]
         return found
 
     def specification(self, selector: Selector, flag: Flag) -> bytes | None:
-        """A selector names several paths, and signs the digest of just one of them."""
+        """Return a selector's specification: the one among its files that has the signed digest."""
         parts = {path: self._citations.optional(path) for path in selector.required_evidence_paths}
         for part in parts.values():
             if part and part.sha256 == selector.selector_spec_digest:

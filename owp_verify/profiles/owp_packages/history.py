@@ -1,6 +1,6 @@
-"""The 0.1 history: replayed where its grants are at hand, and otherwise only authenticated.
+"""Reading a package's 0.1 history. SPEC 8, P8 and P9.
 
-SPEC 8, P8 and P9.
+With its grants it is replayed. Without them, only its signatures and order can be checked.
 """
 
 from msgspec import Struct
@@ -11,8 +11,8 @@ from bundle_format.strict_json import encode
 from bundle_format.wire import owp_history_receipts as wire
 from bundle_format.wire.owp_history_outcomes import Decision
 from owp_verify.profiles import owp_history
-from owp_verify.profiles.owp_history import decision
-from owp_verify.profiles.owp_history.history import grounds_of_tested, runs_by, tests_passed
+from owp_verify.profiles.owp_history import decision, summary
+from owp_verify.profiles.owp_history.history import receipts_behind_tested, runs_by, tests_passed
 from owp_verify.profiles.owp_history.order import Terms
 from owp_verify.profiles.owp_history.rules import MOST_RECEIPTS
 from owp_verify.replay.context import Context
@@ -22,18 +22,23 @@ from owp_verify.replay.records import is_authentic, lines_of, read_record
 _REPLAYED_ROLES = ("grants", "reports", "evidence", "candidate-manifest", "source")
 
 
-class Past(Struct, kw_only=True):
-    replayed: bool  # or at least tried; otherwise only the verification decision speaks for it
-    receipt_ids: set[str] | None  # None where a fault, already reported, hides some
+class PackagedHistory(Struct, kw_only=True):
+    """What the verification rules need to know about the 0.1 history."""
+
+    replayed: bool  # replay was attempted; if not, `tested` rests on the decision alone
+    receipt_ids: set[str] | None  # None if some receipts could not be read
     decisions: list[Decision]  # the Acceptor's
 
 
-def read_history(bundle: Bundle, context: Context, terms: Terms, *, is_ledger: bool) -> Past:
+def read_history(
+    bundle: Bundle, context: Context, terms: Terms, *, is_ledger: bool
+) -> PackagedHistory:
+    """Replay the history if the bundle has what that needs, and otherwise check its signatures."""
     # Without receipts, a replay would take the Acceptor's decision for one of another history.
     if bundle.parts("receipts") and (is_ledger or any(map(bundle.parts, _REPLAYED_ROLES))):
         history, decisions = owp_history.replay(bundle, context, terms)
         replayed_ids = set(history.sequence_by_id) if history else None
-        return Past(replayed=True, receipt_ids=replayed_ids, decisions=decisions)
+        return PackagedHistory(replayed=True, receipt_ids=replayed_ids, decisions=decisions)
     receipt_ids = _authenticate(bundle, context, terms)
     decisions = decision.read(bundle, context, terms)
     decision.check(bundle, context, terms, None, decisions)
@@ -45,10 +50,11 @@ def read_history(bundle: Bundle, context: Context, terms: Terms, *, is_ledger: b
         context.findings.note(
             "That the receipts are all there, form one chain or kept to their grants."
         )
-    return Past(replayed=False, receipt_ids=receipt_ids, decisions=decisions)
+    return PackagedHistory(replayed=False, receipt_ids=receipt_ids, decisions=decisions)
 
 
 def _authenticate(bundle: Bundle, context: Context, terms: Terms) -> set[str] | None:
+    """Check the receipts' signatures and order. Returns their ids, or None if some are unread."""
     keys = terms.keys_of(terms.sidecar)
     parts = bundle.parts("receipts")
     context.settings.limits.enforce("parsed_bytes", sum(part.size for part in parts), "history")
@@ -75,13 +81,14 @@ def _authenticate(bundle: Bundle, context: Context, terms: Terms) -> set[str] | 
         ids.add(receipt.receipt_id)
         receipts.append(receipt)
         _count_signatures(context, terms, receipt, where)
-    _check_setbacks(context, terms, receipts)
+    summary.describe_history(context, receipts)
+    _check_for_failures(context, terms, receipts)
     return ids if whole else None
 
 
-def _check_setbacks(context: Context, terms: Terms, receipts: list[wire.Receipt]) -> None:
-    """Receipts that were not replayed may be a selection, so they leave a doubt and no more."""
-    context.tested_by = grounds_of_tested(receipts, terms.verifier)
+def _check_for_failures(context: Context, terms: Terms, receipts: list[wire.Receipt]) -> None:
+    """Report receipts that show a failure. That is only UNKNOWN, since others may be left out."""
+    context.tested_by = receipts_behind_tested(receipts, terms.verifier)
     runs, states = runs_by(receipts, terms.verifier), {one.state_after for one in receipts}
     if runs and not tests_passed(runs[-1]):
         context.findings.add(

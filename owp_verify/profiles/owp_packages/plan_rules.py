@@ -1,7 +1,4 @@
-"""The rules that the Manager's claim, scope and profile keep, alone and with one another.
-
-SPEC 8, P11 to P14.
-"""
+"""The rules for the Manager's claim, scope and verification profile. SPEC 8, P11 to P14."""
 
 import re
 import unicodedata
@@ -33,7 +30,7 @@ _NOT_IN_LOCATOR = re.compile(r"[\\\x00-\x1f\x7f-\x9f]|::\.{0,2}(?:::|\Z)|::.*:\Z
 
 
 def unsorted_lists(*objects: Struct) -> Iterator[str]:
-    """In these objects, every list of texts or numbers is sorted and without repeats."""
+    """Yield a fault for each list of texts or numbers that is unsorted or has repeats."""
     for one in objects:
         for name in one.__struct_fields__:
             value: Any = getattr(one, name)
@@ -43,12 +40,14 @@ def unsorted_lists(*objects: Struct) -> Iterator[str]:
 
 
 def claim_faults(claim: wire.SubjectClaim, order: WorkOrder) -> Iterator[str]:
+    """Yield what is wrong with a subject claim."""
     yield from unsorted_lists(claim)
     if claim.customer_acceptor_key_id not in order.acceptor_key_ids:
         yield "it names another Acceptor than the work order does"
 
 
 def scope_faults(scope: wire.Scope, claim: wire.SubjectClaim, order: WorkOrder) -> Iterator[str]:
+    """Yield what is wrong with a scope, which lists the files and tests to be verified."""
     yield from unsorted_lists(scope, *scope.selector_rules, *scope.requirement_bindings)
     if not has_derived_id(scope, "scope_id", "evaluation-scope/v0.3"):
         yield "its id is not derived from its content"
@@ -66,7 +65,7 @@ def scope_faults(scope: wire.Scope, claim: wire.SubjectClaim, order: WorkOrder) 
 
 def _member_faults(scope: wire.Scope) -> Iterator[str]:
     members = scope.members
-    if not all(_is_sound_member(member, scope) for member in members):
+    if not all(_is_valid_member(member, scope) for member in members):
         yield "a member's id, digest, kind or commit does not follow from its locator and scope"
     if not is_sorted([f"{member.member_kind} {member.locator_digest}" for member in members]):
         yield "its members are not sorted"
@@ -80,12 +79,12 @@ def _member_faults(scope: wire.Scope) -> Iterator[str]:
         {name: getattr(member, name) for name in ("member_id", "member_kind", "locator_digest")}
         for member in members
     ]
-    due = (len(members), payload_digest("scope-population/v0.3", population))
-    if (scope.member_count, scope.population_digest) != due:
+    expected = (len(members), payload_digest("scope-population/v0.3", population))
+    if (scope.member_count, scope.population_digest) != expected:
         yield "its count or population digest is not that of its members"
 
 
-def _is_sound_member(member: wire.ScopeMember, scope: wire.Scope) -> bool:
+def _is_valid_member(member: wire.ScopeMember, scope: wire.Scope) -> bool:
     locator = member.locator
     path, separator, _ = locator.partition("::")
     identity = {"member_kind": member.member_kind, "locator": locator}
@@ -101,8 +100,9 @@ def _is_sound_member(member: wire.ScopeMember, scope: wire.Scope) -> bool:
 
 
 def _requirement_faults(scope: wire.Scope, claim: wire.SubjectClaim) -> Iterator[str]:
+    """Check that the scope ties each condition and artifact of the claim to its members."""
     bindings = scope.requirement_bindings
-    due = sorted(
+    expected = sorted(
         (kind, payload_digest("scope-requirement/v0.3", {"requirement_kind": kind, "value": value}))
         for kind, values in (
             ("acceptance_condition", claim.acceptance_conditions),
@@ -110,7 +110,7 @@ def _requirement_faults(scope: wire.Scope, claim: wire.SubjectClaim) -> Iterator
         )
         for value in values
     )
-    if [(one.requirement_kind, one.requirement_digest) for one in bindings] != due:
+    if [(one.requirement_kind, one.requirement_digest) for one in bindings] != expected:
         yield "it does not bind just the conditions and artifacts of its claim"
     kinds = {member.member_id: member.member_kind for member in scope.members}
     bound = {member for one in bindings for member in one.member_ids}
@@ -124,7 +124,7 @@ def _requirement_faults(scope: wire.Scope, claim: wire.SubjectClaim) -> Iterator
 def profile_faults(
     profile: wire.Profile, basis: wire.SubjectClaim | wire.Scope, order: WorkOrder
 ) -> Iterator[str]:
-    """`basis` is the profile's scope or, in version 0.2, its claim."""
+    """Yield what is wrong with a profile. `basis` is its scope or, in version 0.2, its claim."""
     yield from unsorted_lists(*profile.verifier_bindings, profile.positive_arm)
     yield from unsorted_lists(*profile.negative_arms)
     end = basis.expires_at if isinstance(basis, wire.Scope) else order.deadline
@@ -170,6 +170,7 @@ def _verifier_faults(profile: wire.Profile) -> Iterator[str]:
 
 
 def verifiers_needed(profile: wire.Profile) -> int:
+    """Return how many independent verifiers the profile's assurance level needs."""
     return 2 if profile.assurance_level == "high_risk" else 1
 
 
@@ -182,7 +183,7 @@ def _arm_faults(profile: wire.Profile) -> Iterator[str]:
         yield "an arm is not of the kind that its place calls for"
     mutants = {arm.mutant_patch_digest for arm in negatives} - {None}
     if positive.mutant_patch_digest or len(mutants) < len(negatives):
-        yield "not just the negative arms have mutants, each its own"
+        yield "each negative arm needs a mutant of its own, and the positive arm none"
     for name in _SHARED_BY_ARMS:
         if any(getattr(arm, name) != getattr(positive, name) for arm in negatives):
             yield f"its arms differ in {name}"
@@ -218,12 +219,13 @@ def _control_contract_faults(profile: wire.ProfileV05) -> Iterator[str]:
             yield "a control's id is not derived from its content"
         if one.expected_failure_signature_digest != failure_digest(failure):
             yield "a control's failure does not have its stated digest"
-        due = ("completed", _FAILURE_REASONS[one.control_target])
-        if (failure.execution_status, failure.reason_codes) != due:
+        expected = ("completed", _FAILURE_REASONS[one.control_target])
+        if (failure.execution_status, failure.reason_codes) != expected:
             yield "a control expects another failure than its target calls for"
         if one.valid_from >= one.expires_at:
             yield "a control's period is empty"
 
 
 def failure_digest(failure: wire.FailureSignature) -> str:
+    """Return the digest by which contracts and observations name a way of failing."""
     return payload_digest("failure-signature/v0.5", failure)

@@ -1,4 +1,4 @@
-"""A plan: a valid profile with the claim and the scope that it rests on. SPEC 8, P10."""
+"""Assembling plans: a valid verification profile with its claim and scope. SPEC 8, P10."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -18,21 +18,24 @@ _WHERE = "verification profile"
 
 
 class Plan(Struct, dict=True):
+    """A verification profile with the claim and the scope that it cites, all of them valid."""
+
     claim: wire.SubjectClaim
     scope: wire.Scope | None  # None in version 0.2
     profile: wire.Profile
     # Both are set by `complete`, and only for a plan under which a decision stands.
     selected: dict[str, set[str]] = {}  # the members that each selector picks
     is_complete: bool = False  # a decision can be derived under it
-    soundness: dict[str, bool] = {}  # of each result that was checked, by digest
+    result_is_valid: dict[str, bool] = {}  # of each result that was checked, by digest
 
     @cached_property
     def arms(self) -> dict[str, wire.Arm]:
+        """The positive and negative arms, by id."""
         return {arm.arm_id: arm for arm in (self.profile.positive_arm, *self.profile.negative_arms)}
 
     @cached_property
     def controls(self) -> dict[str, wire.ControlContract]:
-        """By arm. Only version 0.5 has any."""
+        """The control contracts, by arm id. Only version 0.5 has any."""
         return {one.arm_id: one for one in getattr(self.profile, "control_contracts", ())}
 
 
@@ -42,7 +45,7 @@ class _Anchored(Struct):
 
 
 def valid_plans(context: Context, terms: Terms, records: Records) -> dict[str, Plan]:
-    """By the profile's digest. Every other claim, scope and profile gets a finding."""
+    """Return the valid plans by profile digest. Each invalid or missing record gets a finding."""
     order = terms.order
 
     def is_valid(record: Signed, where: str, faults: Iterator[str]) -> bool:
@@ -51,31 +54,31 @@ def valid_plans(context: Context, terms: Terms, records: Records) -> dict[str, P
             context.findings.flag_for(where, record.signer_key_id)("plan-invalid", fault)
         return not found
 
-    def is_at_hand(digest: str, among: dict[str, object], where: str, what: str) -> bool:
+    def is_usable(digest: str, among: dict[str, object], where: str, what: str) -> bool:
         if digest not in among:
             context.findings.add(
                 "record-missing", where, f"the {what} that it cites is not in the bundle"
             )
         return among.get(digest) is not None
 
-    # An invalid record stands here as None: it is not missing, and nothing can rest on it.
+    # An invalid record is stored as None, so that it is neither used nor reported as missing.
     claims: dict[str, object] = {}
     for digest, claim in records.claims.items():
         valid = is_valid(claim, "subject claim", plan_rules.claim_faults(claim, order))
         claims[digest] = claim if valid else None
     scopes: dict[str, object] = dict.fromkeys(records.scopes)
     for digest, scope in records.scopes.items():
-        if is_at_hand(scope.subject_claim_digest, claims, "scope", "claim"):
+        if is_usable(scope.subject_claim_digest, claims, "scope", "claim"):
             claim = records.claims[scope.subject_claim_digest]
             if is_valid(scope, "scope", plan_rules.scope_faults(scope, claim, order)):
                 scopes[digest] = scope
     plans = {}
     for digest, profile in records.profiles.items():
-        if not is_at_hand(profile.subject_claim_digest, claims, _WHERE, "claim"):
+        if not is_usable(profile.subject_claim_digest, claims, _WHERE, "claim"):
             continue
         plan = Plan(records.claims[profile.subject_claim_digest], None, profile)
         if isinstance(profile, wire.ProfileV03):
-            if not is_at_hand(profile.evaluation_scope_digest, scopes, _WHERE, "scope"):
+            if not is_usable(profile.evaluation_scope_digest, scopes, _WHERE, "scope"):
                 continue
             plan.scope = records.scopes[profile.evaluation_scope_digest]
         faults = plan_rules.profile_faults(profile, plan.scope or plan.claim, order)
@@ -85,12 +88,16 @@ def valid_plans(context: Context, terms: Terms, records: Records) -> dict[str, P
 
 
 def complete(context: Context, plan: Plan, records: Records, files: Files) -> None:
-    """Check the anchors and files that a decided plan cites."""
+    """Check the anchors and selector files that a plan cites, and set `plan.is_complete`."""
     _check_anchors(context, plan, records)
     plan.is_complete = _read_selectors(context, plan, files)
 
 
 def _read_selectors(context: Context, plan: Plan, files: Files) -> bool:
+    """Work out which members each selector picks.
+
+    False if a file is missing or a rule is broken.
+    """
     if plan.scope is None:
         return True
     flag = context.findings.flag_for("scope", plan.scope.signer_key_id)
@@ -111,16 +118,17 @@ def _read_selectors(context: Context, plan: Plan, files: Files) -> bool:
 
 
 def _check_anchors(context: Context, plan: Plan, records: Records) -> None:
+    """Check the anchors, which point to a policy or a commitment that is kept elsewhere."""
     profile = plan.profile
     cited = {"policy": profile.policy_anchor_digest, "commitment": profile.commitment_anchor_digest}
-    due = _Anchored(plan.claim.work_order_digest, plan.claim.digest)
+    expected = _Anchored(plan.claim.work_order_digest, plan.claim.digest)
     flag = context.findings.flag_for(_WHERE, profile.signer_key_id)
     for kind, digest in cited.items():
         if digest is None:
             continue
         context.findings.note("What the profile's anchors point to: they were not looked up.")
         if anchor := records.anchors.get(digest):
-            if kind == "commitment" and try_decode(anchor, _Anchored) != due:
+            if kind == "commitment" and try_decode(anchor, _Anchored) != expected:
                 flag("plan-invalid", "its commitment anchor is about another work order or claim")
         elif VERSIONS[profile.VERSION].carries_anchors and records.has_every_anchor:
             flag("evidence-missing", f"the {kind} anchor that it cites is not in the bundle")

@@ -1,6 +1,8 @@
-"""Version 0.5: whether the arms saw the files and tests that the profile contracted for.
+"""Version 0.5's populations: did the arms see the files and tests that the plan declares?
 
-SPEC 8, P14 and P18.
+A selector picks members of the scope. For each selector, an arm reports the members that were
+eligible and those that were selected. The capture rate is the ratio of the two. SPEC 8, P14 and
+P18.
 """
 
 from collections.abc import Iterator
@@ -43,11 +45,12 @@ class _Specification(Struct):
 
 
 def members_digest(member_ids: list[str]) -> str:
+    """Return the digest by which an observation names a list of members."""
     return payload_digest("population-members/v0.5", member_ids)
 
 
 def selections(scope: Scope, specifications: dict[str, bytes]) -> dict[str, set[str]]:
-    """The members that each selector picks. One whose specification is unreadable picks none."""
+    """Return the member ids that each selector picks. An unreadable specification picks none."""
     of_kind = _members_by_kind(scope)
     located = {member.locator: member.member_id for member in scope.members}
     picked = {}
@@ -61,6 +64,7 @@ def selections(scope: Scope, specifications: dict[str, bytes]) -> dict[str, set[
 
 
 def contract_fault(profile: ProfileV05, scope: Scope, selected: dict[str, set[str]]) -> str | None:
+    """Say how a profile's population contracts disagree with the selectors, or return None."""
     rules = {rule.rule_id: rule for rule in scope.selector_rules}
     contracts = profile.population_contracts
     if sorted(contract.selector_rule_id for contract in contracts) != sorted(rules):
@@ -92,13 +96,16 @@ def _members_by_kind(scope: Scope) -> dict[str, set[str]]:
 
 
 def observation_faults(observations: list[PopulationObservation]) -> Iterator[str]:
+    """Yield what is wrong with the order or the capture rates of a result's observations."""
     if not is_sorted([seen.contract_id for seen in observations]):
         yield "its population observations are not sorted"
     for seen in observations:
         divisor = gcd(seen.selected_count, seen.eligible_seen)
-        due = (seen.selected_count // divisor, seen.eligible_seen // divisor) if divisor else (0, 1)
+        expected = (
+            (seen.selected_count // divisor, seen.eligible_seen // divisor) if divisor else (0, 1)
+        )
         stated = (seen.capture_numerator, seen.capture_denominator)
-        if seen.selected_count > seen.eligible_seen or stated != due:
+        if seen.selected_count > seen.eligible_seen or stated != expected:
             yield "a capture rate does not follow from its counts"
 
 
@@ -109,6 +116,7 @@ def assess(
     results: list[ArmResultV05],
     files: Files,
 ) -> tuple[PopulationStatus, set[str]]:
+    """Compare what the arms saw with the contracts. Returns a status and its reason codes."""
     contracts = {contract.contract_id: contract for contract in profile.population_contracts}
     whole = {rule.rule_id for rule in scope.selector_rules if rule.selector_kind in _KIND_PICKED}
     reasons: set[str] = set()
@@ -119,11 +127,11 @@ def assess(
         ]
         if not len(observed) == len(result.population_observations) == len(contracts):
             reasons.add("POPULATION_CROSS_ARM_MISMATCH")
-        views.add(tuple(map(_view, observed)))
+        views.add(tuple(map(_counts_and_digests, observed)))
         eligible_of_kind: dict[str, list[str]] = {}
         for seen in observed:
             contract = contracts[seen.contract_id]
-            listed = _listed(seen, files)
+            listed = _members_in_files(seen, files)
             if listed is None or not listed.keys() >= set(
                 contract.required_population_evidence_purposes
             ):
@@ -144,15 +152,15 @@ def assess(
     return "matched", set()
 
 
-def _view(seen: PopulationObservation) -> tuple[object, ...]:
+def _counts_and_digests(seen: PopulationObservation) -> tuple[object, ...]:
     return (
         (seen.eligible_seen, seen.eligible_population_digest),
         (seen.selected_count, seen.selected_population_digest),
     )
 
 
-def _listed(seen: PopulationObservation, files: Files) -> dict[str, list[str]] | None:
-    """The members in an observation's files, by purpose; None if one is no such list."""
+def _members_in_files(seen: PopulationObservation, files: Files) -> dict[str, list[str]] | None:
+    """Return the member ids in an observation's files by purpose, or None if one is malformed."""
     listed = {}
     for ref in seen.evidence_refs:
         file = files.parse(ref, PopulationFile)
@@ -168,6 +176,7 @@ def _reasons(
     picked: set[str],
     listed: dict[str, list[str]],
 ) -> Iterator[str]:
+    """Yield a reason code for each way in which one observation departs from its contract."""
     if (seen.selector_rule_id, seen.selector_spec_digest) != (
         contract.selector_rule_id,
         contract.selector_spec_digest,
@@ -178,7 +187,8 @@ def _reasons(
     eligible = listed.get("eligible-population", [])
     chosen = listed.get("selected-population", [])
     if (
-        _view(seen) != tuple((len(ids), members_digest(ids)) for ids in (eligible, chosen))
+        _counts_and_digests(seen)
+        != tuple((len(ids), members_digest(ids)) for ids in (eligible, chosen))
         or (eligible and not picked.issubset(eligible))
         or (chosen and chosen != contract.declared_selected_member_ids)
     ):
@@ -190,6 +200,7 @@ def _reasons(
 
 
 def _is_captured(seen: PopulationObservation, contract: PopulationContract) -> bool:
+    """Whether the counts and the capture rate are within the contract's bounds."""
     fewest = max(contract.minimum_selected_count, 1)
     return (
         contract.minimum_eligible_count <= seen.eligible_seen <= contract.maximum_eligible_count

@@ -1,4 +1,7 @@
-"""The later objects of a bundle: each authentic one by its digest. SPEC 8, P10."""
+"""Reading a bundle's records of versions 0.2 to 0.5, and checking their signatures.
+
+SPEC 8, P10.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,6 +11,7 @@ from typing import Any, NamedTuple, get_args
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.errors import quoted
 from bundle_format.signatures.signing import Signed, is_weak_key, key_id, message, verify_signature
 from bundle_format.strict_json import encode, try_decode
 from bundle_format.values import from_base64url
@@ -37,7 +41,7 @@ VERSIONS = {
 
 
 def _versioned(wire_type: Any, name: str) -> RecordKind[Any]:
-    return RecordKind(wire_type, [plan.later_domain(name, version) for version in VERSIONS])
+    return RecordKind(wire_type, [plan.versioned_domain(name, version) for version in VERSIONS])
 
 
 CLAIM = RecordKind[plan.SubjectClaim](plan.SubjectClaim, [domain("subject-claim")])
@@ -64,6 +68,8 @@ _SCHEMAS = {
 
 
 class Records(Struct, kw_only=True):
+    """A bundle's authentic verification records. The dictionaries are keyed by digest."""
+
     claims: dict[str, plan.SubjectClaim]
     scopes: dict[str, plan.Scope]
     profiles: dict[str, plan.Profile]
@@ -71,18 +77,21 @@ class Records(Struct, kw_only=True):
     decisions: dict[str, outcomes.VerificationDecision] = {}
     retractions: list[Retraction] = []
     anchors: dict[str, bytes] = {}  # each under its digest as a policy and as a commitment
-    fingerprints: list[bytes | None] = []  # None for one that is not at hand
+    fingerprints: list[bytes | None] = []  # None for one that is withheld
     has_every_anchor: bool = True
     has_every_decision: bool = True  # none that the bundle lists was withheld or refused
 
 
 class _Head(Struct):
+    """The members that say how to read a record, before it is decoded in full."""
+
     schema_version: str = ""
     profile_digest: str = ""
     work_order_digest: str | None = None
 
 
 def read_records(bundle: Bundle, context: Context, terms: Terms) -> Records:
+    """Read all verification records. Each that is not authentic gets a finding."""
     reader, manager = _Reader(bundle, context), terms.keys_of(terms.manager)
     records = Records(
         claims=reader.signed("subject-claim", CLAIM, lambda *_: manager),
@@ -116,17 +125,21 @@ def read_records(bundle: Bundle, context: Context, terms: Terms) -> Records:
 
 
 def verifier_keys(profile: plan.Profile) -> dict[str, bytes]:
+    """Return the public keys of a profile's verifiers, by the ids that those keys really have."""
     keys = [from_base64url(one.verifier_public_key_b64url) for one in profile.verifier_bindings]
     return {key_id(key): key for key in keys}
 
 
 def signature_fault(decision: outcomes.VerificationDecision, profile: plan.Profile) -> str | None:
-    """Every verifier of the profile has to have signed, since anyone can strip a signature."""
+    """Say what is wrong with a decision's signatures, or return None.
+
+    Every verifier of the profile must have signed, since anyone can remove a signature.
+    """
     payload = encode(members_of(decision, without=("digest", "verifier_signatures")))
     signed_bytes = message(decision.domain(), payload)
     keys, signatures = verifier_keys(profile), decision.verifier_signatures
-    due = [(one.verifier_key_id, one.verifier_subject_id) for one in profile.verifier_bindings]
-    if [(one.verifier_key_id, one.verifier_subject_id) for one in signatures] != sorted(due):
+    expected = [(one.verifier_key_id, one.verifier_subject_id) for one in profile.verifier_bindings]
+    if [(one.verifier_key_id, one.verifier_subject_id) for one in signatures] != sorted(expected):
         return "is not signed by just the verifiers of its profile"
     if sha256(signed_bytes).hexdigest() != decision.digest or not all(
         one.verifier_key_id in keys
@@ -140,14 +153,14 @@ def signature_fault(decision: outcomes.VerificationDecision, profile: plan.Profi
 
 
 def _admit_verifiers(context: Context, profiles: dict[str, plan.Profile]) -> dict[str, Keys]:
-    """The keys of each profile that has no weak one. Their holders become parties."""
+    """Add each profile's verifiers to the parties, unless it has a weak key. Returns their keys."""
     admitted: dict[str, Keys] = {}
     known = {party.key_id for party in context.parties if party.role == "verifier"}
     for digest, profile in profiles.items():
         keys = verifier_keys(profile)
         if weak := [name for name, key in keys.items() if is_weak_key(key)]:
             flag = context.findings.flag_for("verification profile", profile.signer_key_id)
-            flag("weak-key", f"names {weak[0]}, which is no sound Ed25519 key")
+            flag("weak-key", f"names {weak[0]}, which is not a safe Ed25519 key")
             continue
         admitted[digest] = keys
         for binding in profile.verifier_bindings:
@@ -173,6 +186,7 @@ class _Reader:
         self._context = context
 
     def signed[R: Signed](self, role: str, kind: RecordKind[R], keys_for: _KeysFor) -> dict[str, R]:
+        """Return the authentic records of one role, by digest."""
         found: dict[str, R] = {}
         for where, raw, keys in self.each(role, keys_for):
             record: Any = read_record(self._context, raw, kind, keys, where)
@@ -182,27 +196,28 @@ class _Reader:
         return found
 
     def each(self, role: str, keys_for: _KeysFor) -> Iterator[tuple[str, bytes, Keys]]:
-        """The parts that are at hand and of a known version, with the keys that may sign each."""
+        """Yield the name, content and allowed signers of each present part of a known version."""
         parts = self._bundle.parts(role)
         for number, part in enumerate(parts, 1):
             where = role.replace("-", " ") + (f" {number}" if len(parts) > 1 else "")
             if (raw := self._bundle.read(part)) is None:
                 continue
             head = try_decode(raw, _Head) or _Head()
-            if _is_later_version(head.schema_version, _SCHEMAS[role]):
-                problem = f"has the schema {head.schema_version[:80]!r}"
+            if _is_unknown_version(head.schema_version, _SCHEMAS[role]):
+                problem = f"has the schema {quoted(head.schema_version)}"
                 self._context.findings.add("version-unsupported", where, problem)
             elif (keys := keys_for(head, where)) is not None:
                 yield where, raw, keys
 
     def keep(self, found: dict[str, Any], digest: str, record: object, where: str) -> bool:
+        """Store a record under its digest. Returns False, with a finding, if it is a repeat."""
         is_new = found.setdefault(digest, record) is record
         if not is_new:
             self._context.findings.add("record-repeated", where, "is in the bundle twice")
         return is_new
 
 
-def _is_later_version(schema: str, known: list[str]) -> bool:
+def _is_unknown_version(schema: str, known: list[str]) -> bool:
     name = known[0].partition("/")[0]
     return schema not in known and re.fullmatch(rf"{name}/\d+\.\d+", schema) is not None
 

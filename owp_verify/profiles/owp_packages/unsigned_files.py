@@ -1,6 +1,6 @@
-"""A package's unsigned files. They are listed, and compared with our result, but never believed.
+"""Describing a package's unsigned files in the report. They never affect the verdict.
 
-SPEC 8, P25.
+The manifest gives them the role `decoration`. SPEC 8, P25.
 """
 
 import re
@@ -28,6 +28,7 @@ _WORD = re.compile(r"(?<![\w.-])[A-Z_]{6,30}(?![\w-])")
 
 
 def describe(bundle: Bundle, context: Context, uncited: list[str]) -> None:
+    """List the unsigned files, and point out any summary whose verdict differs from ours."""
     parts = bundle.parts("decoration")
     ours = {claim: _verdict_on(claim, bundle, context) for claim in _WORDS}
     differing: dict[tuple[Claim, str], list[str]] = {}
@@ -53,7 +54,7 @@ def describe(bundle: Bundle, context: Context, uncited: list[str]) -> None:
 
 
 def _by_folder(names: list[str]) -> list[str]:
-    """Nearest to the root first, and a crowded folder in place of its files."""
+    """Sort names by depth, and replace the files of a crowded folder with their count."""
     folders: dict[str, list[str]] = {}
     for name in sorted(names, key=lambda name: (name.count("/"), name)):
         folders.setdefault(name.rpartition("/")[0], []).append(name)
@@ -65,7 +66,7 @@ def _by_folder(names: list[str]) -> list[str]:
 
 
 def _verdict_on(claim: Claim, bundle: Bundle, context: Context) -> Verdict:
-    """The verdict for a caller who trusts the Maintainer. A claim that is open has a finding."""
+    """Return a claim's verdict so far, as it would be for a caller who trusts the Maintainer."""
     damaged = bundle.manifest.damage or any(
         Claim.INTACT in f.claims for f in context.findings.listed
     )

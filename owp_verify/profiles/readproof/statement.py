@@ -1,8 +1,9 @@
-"""Whether a Readproof Statement agrees with itself. SPEC 9."""
+"""Checking that a Readproof Statement agrees with itself. SPEC 9."""
 
 from collections.abc import Sequence
 from hashlib import sha256
 
+from bundle_format.errors import shortened
 from bundle_format.wire import readproof as wire
 from owp_verify.replay.context import Context
 
@@ -10,6 +11,7 @@ _NO_BYTES = sha256(b"").hexdigest()
 
 
 def check_statement(statement: wire.Statement, context: Context) -> None:
+    """Check the Merkle root, the entries' order and contents, and the replay section."""
     predicate = statement.predicate
     _check_root(statement, context)
     for index, entry in enumerate(predicate.entries):
@@ -23,7 +25,11 @@ def check_statement(statement: wire.Statement, context: Context) -> None:
 
 
 def merkle_root(entries: Sequence[wire.Entry]) -> str:
-    """An odd node is paired with itself, so only the positions show a repeated last entry."""
+    """Return the Merkle root of the entries, as Readproof computes it.
+
+    An odd node is paired with itself. So repeating the last entry can keep the root, and only the
+    check of the positions catches that.
+    """
     level = [
         sha256(b"%b\0%b\0%b" % (e.position.to_bytes(4), e.uri.encode(), e.content_hash.encode()))
         for e in entries
@@ -55,7 +61,9 @@ def _check_contents(entries: Sequence[wire.Entry], context: Context) -> None:
     for index, entry in enumerate(entries):
         if problem := _content_fault(entry, sizes.setdefault(entry.content_hash, entry.size)):
             context.findings.add(
-                "readproof-content-wrong", f"entry {index}", f"{entry.uri[:200]} {problem}"
+                "readproof-content-wrong",
+                f"entry {index}",
+                f"{shortened(entry.uri, 1000)} {problem}",
             )
     if absent := sum(1 for entry in entries if entry.size and not entry.content_b64):
         context.findings.note(
@@ -78,6 +86,7 @@ def _content_fault(entry: wire.Entry, usual_size: int) -> str | None:
 
 
 def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, context: Context) -> None:
+    """Check the exporter's account of reading each document back from its store."""
     stated = {entry.position: entry.content_hash for entry in entries}
     replayed = [(one.position, one.expected_hash) for one in replay.entries]
     if replay.error:
@@ -91,7 +100,7 @@ def _check_replay(entries: Sequence[wire.Entry], replay: wire.Replay, context: C
         )
     elif not replay.all_match:
         failed = [one.position for one in replay.entries if not one.match]
-        cause = replay.error[:200] or f"it gave other bytes for entry {failed[0]}"
+        cause = shortened(replay.error, 200) or f"it gave other bytes for entry {failed[0]}"
         context.findings.add(
             "readproof-not-replayed", "replay", f"the store failed at the export: {cause}"
         )

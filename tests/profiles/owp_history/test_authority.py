@@ -7,6 +7,7 @@ from fixtures.builder.repository import SOURCE
 from fixtures.builder.work_order import DEADLINE, ISSUED_AT, predicate
 from tests.support.owp_history_tables import (
     KEYS,
+    NOBODY,
     OTHER,
     Breach,
     Sound,
@@ -31,8 +32,8 @@ def bad_grant(message, edits, label="grant#2", signer="manager"):
     return Breach(f"grant-invalid: {message}", {label: edits}, Job.start, signer=signer)
 
 
-def to_deny(denial, finding, step, actor, changes=None, before=Job.start):
-    """Three rows: the step is denied rightly, denied with another code, and let through."""
+def to_deny(denial, finding, step, changes=None, before=Job.start):
+    """Three rows: the step is denied rightly, denied with another code, and wrongly allowed."""
     changes, other = changes or {}, "ROLE_DENIED" if denial != "ROLE_DENIED" else "QUOTA_EXHAUSTED"
     return [
         Sound(f"{denial} for {finding}", changes, lambda job: step(before(job), denied=denial)),
@@ -41,7 +42,7 @@ def to_deny(denial, finding, step, actor, changes=None, before=Job.start):
             changes,
             lambda job: step(before(job), denied=other),
         ),
-        Breach(finding, changes, lambda job: step(before(job)), actor=actor),
+        Breach(finding, changes, lambda job: step(before(job))),
     ]
 
 
@@ -50,9 +51,7 @@ def refused_child(message, edits, role="developer", changes=None, before=Job.act
         return job.delegate(role, **how)
 
     changes = {"grant#2": edits, **(changes or {})}
-    return to_deny(
-        "CAPABILITY_DENIED", f"not-authorized: {message}", step, "manager", changes, before
-    )
+    return to_deny("CAPABILITY_DENIED", f"not-authorized: {message}", step, changes, before)
 
 
 def step(method, *arguments, **given):
@@ -120,6 +119,7 @@ GRANTS = [
     Breach(
         "grant-invalid: another party's grant",
         story=lambda job: job.start().read(grant="verifier", denied="ROLE_DENIED"),
+        actor=NOBODY,
     ),
     Breach(
         "cause-absent: never issued",
@@ -191,33 +191,28 @@ DELEGATION = [
         "QUOTA_EXHAUSTED",
         "quota-exceeded: needs 127 of the quota tool_calls, and the grant has 126",
         step(Job.delegate, "developer", "more", calls=127),
-        "manager",
     ),
     # Revoking a grant gives nothing back.
     *to_deny(
         "QUOTA_EXHAUSTED",
         "quota-exceeded: has 126 left",
         step(Job.delegate, "developer", "more", calls=127),
-        "manager",
         before=lambda job: job.start().revoke("developer"),
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: does not hold the grant",
         step(Job.delegate, "verifier", "own", by="developer", grant="root"),
-        "developer",
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: is for the Manager",
         step(Job.delegate, "verifier", "own", by="developer"),
-        "developer",
     ),
     *to_deny(
         "STATE_DENIED",
-        "not-authorized: not open in the state locally_verified",
+        "not-authorized: not allowed in the state locally_verified",
         step(Job.delegate, "verifier", "late"),
-        "manager",
         before=Job.tested,
     ),
     Sound(
@@ -230,120 +225,96 @@ USE = [
         "STATE_DENIED",
         "not-authorized: state locally_verified",
         Job.read,
-        "developer",
         before=Job.tested,
     ),
-    *to_deny(
-        "STATE_DENIED", "not-authorized: state needs_rework", Job.read, "developer", before=failed
-    ),
-    *to_deny(
-        "STATE_DENIED", "not-authorized: state needs_rework", Job.tests, "verifier", before=failed
-    ),
-    *to_deny(
-        "STATE_DENIED", "not-authorized: state running", Job.rollback, "developer", before=patched
-    ),
-    *to_deny("STATE_DENIED", "not-authorized: state running", Job.retry, "manager", before=patched),
-    *to_deny(
-        "STATE_DENIED", "not-authorized: state running", Job.compose, "manager", before=patched
-    ),
+    *to_deny("STATE_DENIED", "not-authorized: state needs_rework", Job.read, before=failed),
+    *to_deny("STATE_DENIED", "not-authorized: state needs_rework", Job.tests, before=failed),
+    *to_deny("STATE_DENIED", "not-authorized: state running", Job.rollback, before=patched),
+    *to_deny("STATE_DENIED", "not-authorized: state running", Job.retry, before=patched),
+    *to_deny("STATE_DENIED", "not-authorized: state running", Job.compose, before=patched),
     *to_deny(
         "STATE_DENIED",
         "not-authorized: state locally_verified",
         step(Job.revoke, "developer"),
-        "manager",
         before=Job.tested,
     ),
     *to_deny(
         "STATE_DENIED",
         "not-authorized: state locally_verified",
         Job.request_proposal,
-        "manager",
         before=Job.tested,
     ),
     *to_deny(
         "STATE_DENIED",
         "not-authorized: state awaiting_human",
         Job.request_acceptance,
-        "manager",
         before=lambda job: job.tested().compose().request_acceptance(),
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: is for the Developer",
         step(Job.read, by="manager"),
-        "manager",
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: is for the Developer",
         step(Job.patch, by="verifier"),
-        "verifier",
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: is for the Verifier",
         step(Job.tests, by="developer"),
-        "developer",
         before=patched,
     ),
     *to_deny(
         "ROLE_DENIED",
         "not-authorized: is for the Manager",
         step(Job.compose, by="developer"),
-        "developer",
         before=Job.tested,
     ),
     Breach(
         "not-authorized: does not hold the grant",
         story=lambda job: job.start().read(grant="root"),
-        actor="developer",
         alone=True,
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "not-authorized: revoked in receipt 4",
         Job.read,
-        "developer",
         before=lambda job: job.start().revoke("developer"),
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "not-authorized: include the tool owp.apply_patch",
         Job.patch,
-        "developer",
         {"grant#2": {"allowed_tools": READ}},
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "not-authorized: valid only from",
         Job.read,
-        "developer",
         {"grant#2": {"valid_from": "2026-01-05T09:00:40Z"}},
     ),
     Sound("asked once valid", {"grant#2": {"valid_from": "2026-01-05T09:00:39Z"}}),
     Breach(
         "not-authorized: the grant expired",
         story=lambda job: job.start().wait(24 * 3600).read(),
-        actor="developer",
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "outside-roots: reads tests/titles.txt",
         step(Job.read, "tests/titles.txt"),
-        "developer",
         NARROW_GRANT,
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "outside-roots: writes tests/titles.txt",
         step(Job.patch, OUTSIDE),
-        "developer",
     ),
     *to_deny(
         "CAPABILITY_DENIED",
         "outside-roots: reads tests/a",
         Job.read,
-        "developer",
         NARROW_GRANT
         | {"read.path_allowed": {"resolved_entries.0.resolved_relative_path": "tests/a"}},
     ),
@@ -351,7 +322,6 @@ USE = [
         "outside-roots: reads src2/a",
         UNGUARDED,
         lambda job: job.start().read("src2/a"),
-        actor="developer",
         alone=True,
     ),
     Breach(
@@ -363,14 +333,12 @@ USE = [
         "APPROVAL_DENIED",
         "not-authorized: refused in receipt 7",
         Job.propose,
-        "manager",
         before=lambda job: requested(job).approve(False),
     ),
     *to_deny(
         "APPROVAL_DENIED",
         "not-authorized: approval expired",
         Job.propose,
-        "manager",
         before=lambda job: requested(job).approve().wait(581),
     ),
     Sound(
@@ -380,21 +348,18 @@ USE = [
         "PREDICATE_DENIED",
         "not-authorized: path_allowed does not hold",
         step(Job.read, "tests/titles.txt"),
-        "developer",
         NARROW_PREDICATE,
     ),
     *to_deny(
         "PREDICATE_DENIED",
         "not-authorized: tool_allowed does not hold",
         Job.patch,
-        "developer",
         {"order": {"invariants.0.applies_to_tools": ["owp.apply_patch"]}},
     ),
     *to_deny(
         "PREDICATE_DENIED",
         "not-authorized: quota_remaining does not hold",
         Job.read,
-        "developer",
         quota_predicate(),
         one_call,
     ),
@@ -402,23 +367,18 @@ USE = [
         "PREDICATE_DENIED",
         "not-authorized: quota_remaining does not hold",
         Job.read,
-        "developer",
         quota_predicate(amount=2),
     ),
-    *to_deny(
-        "QUOTA_EXHAUSTED", "quota-exceeded: has 0 left", Job.read, "developer", before=one_call
-    ),
+    *to_deny("QUOTA_EXHAUSTED", "quota-exceeded: has 0 left", Job.read, before=one_call),
     *to_deny(
         "QUOTA_EXHAUSTED",
         "quota-exceeded: repair_rounds",
         Job.retry,
-        "manager",
         before=lambda job: failed(job).rollback().retry().patch().tests(1).rollback(),
     ),
     Breach(
         "not-authorized: single-use",
         {"grant#2": {"usage_mode": "single_use"}},
-        actor="developer",
         where="receipt 5",
         alone=True,
     ),

@@ -6,6 +6,7 @@ from fixtures.builder.job import Job
 from fixtures.builder.signing import sha
 from fixtures.builder.work_order import DEADLINE
 from tests.support.owp_history_tables import (
+    NOBODY,
     OTHER,
     Breach,
     Sound,
@@ -108,7 +109,11 @@ CAUSES = [
     absent("not in force", rolled_back, {"rollback": {"target_patch_digest": OTHER}}),
     absent("by another id", rolled_back, {"rollback": {"target_patch_receipt_id": OTHER}}),
     absent("failed no test run", lambda job: patched(job).rollback()),
-    absent("failed no test run", lambda job: job.tested().rollback(denied="STATE_DENIED")),
+    Breach(
+        "cause-absent: failed no test run",
+        story=lambda job: job.tested().rollback(denied="STATE_DENIED"),
+        actor=NOBODY,
+    ),
     absent("failed no test run", lambda job: rolled_back(job).retry().patch().rollback()),
     absent("not in force", lambda job: job.start().tests()),
     absent("not in force", lambda job: rolled_back(job).retry().tests()),
@@ -158,7 +163,6 @@ INDEPENDENT_RUNS = [
         {"tests": {"state_after": "evidence_incomplete"}},
         lambda job: job.tested().tests(),
         True,
-        actor="verifier",
     ),
     absent(
         "wrong previous report",
@@ -183,11 +187,11 @@ INDEPENDENT_RUNS = [
         {"tests#2": {"correlation_factors.container_instance_id_digest": sha("container 6")}},
         True,
     ),
-    absent(
-        "without the passing run",
-        lambda job: composed(job).compose(denied="STATE_DENIED"),
-        {},
-        True,
+    Breach(
+        "cause-absent: without the passing run",
+        story=lambda job: composed(job).compose(denied="STATE_DENIED"),
+        independent=True,
+        actor=NOBODY,
     ),
     absent(
         "without the passing run",
@@ -206,14 +210,12 @@ INDEPENDENT_RUNS = [
         {},
         lambda job: retested(job).tests(failed="TIMEOUT"),
         True,
-        actor="verifier",
     ),
     Breach(
         "not-authorized: state evidence_incomplete",
         {},
         lambda job: composed(job).tests(mode="developer"),
         True,
-        actor="developer",
     ),
     Breach(
         "denial-unfounded: it was allowed",

@@ -106,10 +106,9 @@ ROWS = [
         independent=True,
     ),
     Breach(
-        "not-authorized: not open in the state proof_ready",
+        "not-authorized: not allowed in the state proof_ready",
         {"tests#2": {"state_after": "proof_ready"}},
         lambda job: composed(job).tests(),
-        actor="verifier",
     ),
     Breach(
         "receipt-inconsistent: correlation factors",
@@ -149,7 +148,7 @@ ROWS = [
         alone=True,
     ),
     Breach(
-        "report-not-derived: rests on no Developer's call",
+        "report-not-derived: lacks a Developer's call",
         {"read.final": {"correlation_factors": None}},
         without_factors,
     ),
@@ -171,7 +170,6 @@ ROWS = [
     Breach(
         "not-authorized: not all resolved",
         {"read.path_allowed": {"resolution_manifest_digest": None}},
-        actor="developer",
     ),
     Breach(
         "predicate-wrong: records tool_allowed as passed",
@@ -366,7 +364,8 @@ def run_again_after_the_proof(exit_code):
 
 def test_a_failed_run_after_the_proof_refutes_tested():
     report = judge(run_again_after_the_proof(1), require=["tested"])
-    assert_finding(report, "tests-failed", "after the proof", signer="verifier", where="receipt 9")
+    # The Sidecar had to deny that run, so its result is no evidence against the Verifier.
+    assert_finding(report, "tests-failed", "after the proof", signer="sidecar", where="receipt 9")
     assert judge(run_again_after_the_proof(0), require=["tested"]).verdict == "VERIFIED"
 
 

@@ -1,6 +1,7 @@
 """Evidence files, reports, decisions, and which claims each ending establishes."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -146,7 +147,10 @@ RESULTS = [
         )
     ),
     *(
-        contradicts(f"its test run has {name}", "tests.arguments", {name: value})
+        replace(
+            contradicts(f"its test run has {name}", "tests.arguments", {name: value}),
+            actor="verifier",
+        )
         for name, value in (
             ("command_digest", OTHER),
             ("container_image_digest", f"sha256:{OTHER}"),
@@ -216,14 +220,14 @@ REPORTS = [
         {"report": {"causal_complete": True, "verifier_conclusion": "proof_ready"}},
         independent=True,
     ),
-    Breach("report-not-derived: rests on no", story=lambda job: patched(job).compose()),
+    Breach("report-not-derived: lacks a", story=lambda job: patched(job).compose()),
     Breach(
-        "report-not-derived: rests on no",
+        "report-not-derived: lacks a",
         story=lambda job: patched(job).tests(failed="TIMEOUT").compose(),
     ),
-    Breach("report-not-derived: rests on no", {"tests": {"predicate_results": []}}, composed),
+    Breach("report-not-derived: lacks a", {"tests": {"predicate_results": []}}, composed),
     Breach(
-        "report-not-derived: rests on no",
+        "report-not-derived: lacks a",
         story=lambda job: job.start().patch(by="manager").tests().compose(),
     ),
     Sound(

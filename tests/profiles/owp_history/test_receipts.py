@@ -9,6 +9,7 @@ from fixtures.builder.signing import sha
 from fixtures.builder.work_order import DEADLINE, ISSUED_AT
 from tests.support.owp_history_tables import (
     KEYS,
+    NOBODY,
     OTHER,
     OTHER_COMMIT,
     Breach,
@@ -248,6 +249,7 @@ TIMES = [
     Breach(
         "request-stale: work order's time",
         story=lambda job: at_deadline(job, 1).read(denied="CAPABILITY_DENIED"),
+        actor=NOBODY,
     ),
     Breach("request-stale: work order's time", story=lambda job: at_deadline(job, 1).terminate()),
     Sound(

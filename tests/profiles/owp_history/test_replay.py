@@ -72,7 +72,8 @@ def test_checkout_commit_and_replay_all_match(checkout):
 
 
 def test_unreplayed_patch_is_listed_as_not_established():
-    assert any("not replayed" in limit for limit in judge(WHOLE).not_established)
+    assert any("not replayed" in limit for limit in judge(JOB).not_established)
+    assert not any("not replayed" in limit for limit in judge(WHOLE).not_established)
     assert not any("not replayed" in limit for limit in judge(Job().start()).not_established)
 
 
@@ -169,7 +170,7 @@ def test_replay_without_the_patch_is_unknown(name):
 )
 def test_result_that_replay_does_not_give_is_the_sidecars_fault(edits):
     listed = shapes.parts(Job({"patch.result": edits}).accepted(), source=True)
-    assert outcome(judge(listed)) == ("VERIFIED", set())
+    assert outcome(judge(listed)) == ("REFUTED", {"replay-failed"})
     report = judge(listed, replay=True)
     assert_finding(report, "replay-failed", "replay gives", signer="sidecar", actor="sidecar")
     assert report.candidate.compared == []

@@ -56,7 +56,11 @@ def test_an_acceptance_bundle_establishes_every_claim():
     assert report.candidate.compared == ["commit"]
     signed = {party.role: party.signed for party in report.parties}
     assert (len(report.parties), signed["verifier"], signed["acceptor"]) == (6, 5, 2)
-    for limit in ("verifiers' word", "no retraction or later decision", "of this very run"):
+    for limit in (
+        "only the verifiers say so",
+        "no retraction or later decision",
+        "of this very run",
+    ):
         assert limit in notes(report)
     assert "workspace digests" not in notes(report)
 

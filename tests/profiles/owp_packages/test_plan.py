@@ -120,9 +120,9 @@ FAULTS = [
     ("profile", {"positive_arm.arm_id": sha("negative arm")}, "arms are not sorted and distinct"),
     ("profile", {"positive_arm.arm_kind": "negative"}, "not of the kind"),
     ("profile", {f"{NEGATIVE}.arm_kind": "positive"}, "not of the kind"),
-    ("profile", {"positive_arm.mutant_patch_digest": ZERO}, "have mutants"),
-    ("profile", {f"{NEGATIVE}.mutant_patch_digest": None}, "have mutants"),
-    ("profile", {"negative_arms": with_second_negative()}, "have mutants, each its own"),
+    ("profile", {"positive_arm.mutant_patch_digest": ZERO}, "a mutant of its own"),
+    ("profile", {f"{NEGATIVE}.mutant_patch_digest": None}, "a mutant of its own"),
+    ("profile", {"negative_arms": with_second_negative()}, "a mutant of its own"),
     ("profile", {"negative_arms": with_second_negative(mutant_patch_digest=ZERO)}, "one control"),
     ("profile", {"population_contracts": reverse}, "population contracts are not sorted"),
     ("profile", {"population_contracts": lambda all: all[:1]}, "contract for each selector"),
@@ -215,7 +215,7 @@ def test_a_weak_verifier_key_is_refused():
         "verifier_key_id": f"ed25519:{sha(point)}",
     }
     report = judge_tested(delivery(Verified({"verifier": edits}).decided()))
-    assert_blames(report, "weak-key", "no sound Ed25519 key", "manager")
+    assert_blames(report, "weak-key", "not a safe Ed25519 key", "manager")
     assert outcome(report) == ("REFUTED", {"weak-key"})
 
 

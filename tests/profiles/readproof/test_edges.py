@@ -8,7 +8,8 @@ from nacl.signing import SigningKey
 from fixtures.builder import shapes
 from fixtures.builder.cases_readproof import EXPORTER, enveloped, evidence, saved
 from fixtures.builder.changes import changed
-from fixtures.builder.signing import canonical
+from fixtures.builder.signing import Key, canonical
+from owp_verify import Limits
 from tests.support.owp_history_tables import judge
 from tests.support.rule_tables import found, notes
 
@@ -131,3 +132,24 @@ def test_surplus_bytes_of_a_signature_do_not_extend_the_message():
         signature = SigningKey(EXPORTER.seed).sign(prefix + message).signature + prefix
         envelope = changed(detached(), {"signatures.0.sig": b64encode(signature).decode()})
         assert judge(packed(envelope), keys=[EXPORTER.text], require=["intact"]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("keyid", "trials", "verdict"),
+    [(EXPORTER.id, 2, "VERIFIED"), ("other", 2, "UNKNOWN"), ("other", 40, "VERIFIED")],
+)
+def test_trying_keys_is_limited_and_starts_with_the_named_one(keyid, trials, verdict):
+    envelope = enveloped(evidence(), EXPORTER)
+    envelope["signatures"][0]["keyid"] = keyid
+    keys = [*(Key(f"stranger {number}").text for number in range(20)), EXPORTER.text]
+    limits = Limits(key_trial_bytes=trials * 40_000)
+    report = judge(saved(envelope), keys=keys, require=["intact"], limits=limits)
+    assert report.verdict == verdict
+    assert ("limit-exceeded" in found(report)) == (verdict == "UNKNOWN")
+
+
+def test_report_says_when_the_documents_were_read():
+    statement = edited({"entries.1.observed_at": "2001-02-03T05:05:06.7+01:00"})
+    history = judge_signed(statement).history
+    assert history.began_at == "2001-02-03T04:05:06Z"
+    assert history.closed_at[:19] == statement["predicate"]["manifest_created_at"][:19]

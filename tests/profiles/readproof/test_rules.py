@@ -14,17 +14,18 @@ from owp_verify.producer.packing.pack import pack
 from owp_verify.producer.redact import redact
 from owp_verify.profiles.readproof.statement import merkle_root
 from tests.support.doc_commands import ROOT, run_page
+from tests.support.owp_history_tables import judge
 
 STRANGER = Key("stranger")
 
 
-def verify(content, **options):
+def judge_evidence(content, **options):
     content = saved(content) if isinstance(content, dict) else content
-    return owp_verify.verify(io.BytesIO(content), **{"require": ["intact"]} | options)
+    return judge(content, **{"keys": [], "require": ["intact"]} | options)
 
 
 def pinned(content):
-    return verify(content, bundle_id=verify(content).bundle_id)
+    return judge_evidence(content, bundle_id=judge_evidence(content).bundle_id)
 
 
 def outcome(report):
@@ -62,7 +63,7 @@ def test_published_vectors():
 @pytest.mark.parametrize("count", range(8))
 def test_unsigned_evidence_is_intact_only_by_its_id(count):
     statement = evidence({f"readproof://a/é{n}": b"x" * n for n in range(count)})
-    assert outcome(verify(statement, keys=[EXPORTER.text])) == ("UNKNOWN", "no-anchor")
+    assert outcome(judge_evidence(statement, keys=[EXPORTER.text])) == ("UNKNOWN", "no-anchor")
     assert outcome(pinned(statement)) == ("VERIFIED",)
     every_claim = owp_verify.verify(
         io.BytesIO(saved(statement)), bundle_id=pinned(statement).bundle_id
@@ -72,7 +73,7 @@ def test_unsigned_evidence_is_intact_only_by_its_id(count):
 
 def test_the_id_covers_what_the_root_does_not():
     moved = edited("predicate.entries.0.observed_at", "2020-01-01T00:00:00Z")
-    report = verify(moved, bundle_id=verify(evidence()).bundle_id)
+    report = judge_evidence(moved, bundle_id=judge_evidence(evidence()).bundle_id)
     assert report.verdict.name == "REFUTED"
 
 
@@ -89,7 +90,7 @@ def test_layout_and_encoding_do_not_change_the_id(document, tmp_path):
         text.encode("utf-16"),
     ]
     (tmp_path / "in.json").write_text(text)
-    assert {verify(form).bundle_id for form in forms} == {
+    assert {judge_evidence(form).bundle_id for form in forms} == {
         pack(tmp_path / "in.json", tmp_path / "out").bundle_id
     }
 
@@ -146,32 +147,35 @@ def test_a_repeated_member_refutes_it_even_once_packed(document, member, tmp_pat
 
 def test_only_a_trusted_signature_anchors_an_envelope():
     envelope = enveloped(evidence(), STRANGER, EXPORTER)
-    report = verify(envelope, keys=[EXPORTER.text, Key("unused").text])
+    report = judge_evidence(envelope, keys=[EXPORTER.text, Key("unused").text])
     assert outcome(report) == ("VERIFIED",)
     assert [(p.key_id, p.trusted, p.signed) for p in report.parties] == [(EXPORTER.id, True, 1)]
     for keys in ([], [Key("unused").text], [EXPORTER.id], [f"acceptor={EXPORTER.text}"]):
-        assert verify(envelope, keys=keys).verdict.name == "UNKNOWN"
+        assert judge_evidence(envelope, keys=keys).verdict.name == "UNKNOWN"
 
 
 def test_one_signer_who_counts_is_enough(tmp_path):
     envelope, trust = enveloped(evidence(), STRANGER, EXPORTER), tmp_path / "trust.toml"
     trust.write_text(f'[[keys]]\nrole="maintainer"\nkey="{STRANGER.text}"\nrevoked_at=2020-01-01')
-    assert outcome(verify(envelope, trust=trust)) == ("UNKNOWN", "key-revoked")
-    assert outcome(verify(envelope, trust=trust, keys=[EXPORTER.text])) == ("VERIFIED",)
+    assert outcome(judge_evidence(envelope, trust=trust)) == ("UNKNOWN", "key-revoked")
+    assert outcome(judge_evidence(envelope, trust=trust, keys=[EXPORTER.text])) == ("VERIFIED",)
 
 
 def test_an_envelope_that_does_not_hold_is_unknown():
     envelope = enveloped(evidence(), EXPORTER)
     other = b64encode(saved(edited("predicate.run_id", "another"))).decode()
     for change in ({"payload": other}, {"signatures": []}, {"signatures": [{"sig": "!"}]}):
-        assert outcome(verify(envelope | change, keys=[EXPORTER.text])) == ("UNKNOWN", "no-anchor")
+        assert outcome(judge_evidence(envelope | change, keys=[EXPORTER.text])) == (
+            "UNKNOWN",
+            "no-anchor",
+        )
     many = envelope | {"signatures": envelope["signatures"] * 33}
-    assert "limit-exceeded" in outcome(verify(many, keys=[EXPORTER.text]))
+    assert "limit-exceeded" in outcome(judge_evidence(many, keys=[EXPORTER.text]))
 
 
 def test_an_envelope_member_in_another_letter_case_is_refuted():
     envelope = enveloped(evidence(), EXPORTER) | {"PayloadType": "text/plain"}
-    assert "duplicate-key" in outcome(verify(envelope, keys=[EXPORTER.text]))
+    assert "duplicate-key" in outcome(judge_evidence(envelope, keys=[EXPORTER.text]))
 
 
 def test_an_envelope_may_use_the_url_alphabet():
@@ -179,7 +183,7 @@ def test_an_envelope_may_use_the_url_alphabet():
     for holder, member in ((envelope, "payload"), (envelope["signatures"][0], "sig")):
         holder[member] = b64encode(b64decode(holder[member]), b"-_").decode().rstrip("=")
     assert {"-", "_"} & set(envelope["payload"])
-    assert outcome(verify(envelope, keys=[EXPORTER.text])) == ("VERIFIED",)
+    assert outcome(judge_evidence(envelope, keys=[EXPORTER.text])) == ("VERIFIED",)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +197,7 @@ def test_an_envelope_may_use_the_url_alphabet():
     ],
 )
 def test_other_statements_are_no_bundle(document):
-    report = verify(document, keys=[EXPORTER.text])
+    report = judge_evidence(document, keys=[EXPORTER.text])
     assert outcome(report) == ("UNKNOWN", "not-a-bundle")
     assert "not Readproof evidence" in report.findings[0].message
 

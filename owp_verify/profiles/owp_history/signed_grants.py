@@ -1,4 +1,7 @@
-"""The grants issued and refused, which 0.1 keeps beside the receipts that name them. SPEC 6.2."""
+"""Reading and checking the grants, which 0.1 keeps as records apart from the receipts.
+
+The bundle holds refused grants as well as issued ones. SPEC 6.2.
+"""
 
 from collections.abc import Iterator
 
@@ -14,17 +17,17 @@ from owp_verify.replay.grants import Grant
 from owp_verify.replay.records import RecordKind, lines_of, read_record
 
 GRANT = RecordKind[wire.Grant](wire.Grant, [wire.domain("capability-grant")])
-MOST_OF_EACH = 8  # grants issued, and grants refused
+MOST_GRANTS = 8  # issued; as many again can be refused
 
 
 def read_grants(bundle: Bundle, context: Context, terms: Terms) -> dict[str, wire.Grant]:
-    """The authentic grants, by digest."""
+    """Return the authentic grants by digest, and report each rule that one breaks."""
     grants: dict[str, wire.Grant] = {}
     keys = terms.keys_of(terms.maintainer, terms.manager, terms.developer, terms.verifier)
     lines = (line for part in bundle.parts("grants") for line in lines_of(bundle.read(part) or b""))
     for number, line in enumerate(lines, 1):
         where = f"grant {number}"
-        if number > 2 * MOST_OF_EACH:
+        if number > 2 * MOST_GRANTS:
             context.findings.add("limit-exceeded", where, "is past what protocol 0.1 can hold")
             break
         grant = read_record(context, line, GRANT, keys, where)
@@ -39,7 +42,8 @@ def read_grants(bundle: Bundle, context: Context, terms: Terms) -> dict[str, wir
     return grants
 
 
-def account_for(grant: wire.Grant) -> Grant:
+def to_replay_grant(grant: wire.Grant) -> Grant:
+    """Convert a signed 0.1 grant to the form that replay uses for every profile."""
     return Grant(
         id=grant.grant_id,
         parent=grant.parent_grant_id,
@@ -56,7 +60,10 @@ def account_for(grant: wire.Grant) -> Grant:
 
 
 def child_objection(child: wire.Grant, terms: Terms, at: str) -> str | None:
-    """What 0.1 asks of a new grant beyond being no wider than its parent."""
+    """Say why 0.1 forbids delegating this grant at the time `at`, or return None.
+
+    `decide` separately checks that the grant is no wider than its parent.
+    """
     if child.subject_key_id == terms.verifier:
         if child.allowed_tools != ["owp.run_tests"] or child.allowed_write_roots:
             return "a Verifier's grant may only run tests"
