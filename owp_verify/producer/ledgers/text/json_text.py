@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from bundle_format.errors import UsageError
 from owp_verify.producer.ledgers.text.lines import BLANKS, TextFile, is_blank
 
 _OBJECT_START = re.compile(r"""\s*\{\s*["']""")
@@ -24,9 +25,14 @@ _decode = msgspec.json.Decoder().decode
 
 def json_texts(file: TextFile) -> Generator[tuple[int, str]]:
     """Yield each value unparsed, with the line on which it starts."""
+    for number, text in _unsplit_texts(file):
+        yield from _separated(file, number, text)
+
+
+def _unsplit_texts(file: TextFile) -> Iterator[tuple[int, str]]:
     lines = file.numbered_lines()
     for number, line in lines:
-        text = "" if is_blank(line) else line.lstrip(_PADDING)
+        text = line if line[0] == "{" else "" if is_blank(line) else line.lstrip(_PADDING)
         if text[:1] == "[":
             array = _gathered(file, number, text, lines, None).rstrip("\0")
             limit_items(file, number, array)
@@ -37,15 +43,20 @@ def json_texts(file: TextFile) -> Generator[tuple[int, str]]:
                 raise file.fault(number, f"is not valid JSON: {error}") from None
             yield from located(array, items, number)
         elif len(text) < 8 and text.rstrip() == "{":
-            yield from _separated(file, number, _gathered(file, number, text, lines, "}"))
+            yield number, _gathered(file, number, text, lines, "}")
         elif text:
-            yield from _separated(file, number, text)
+            yield number, text
 
 
 def json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each value parsed, with its line. A value that is no object is an error."""
-    for number, text in json_texts(file):
-        yield number, parse_object(file, number, text)
+    for number, text in _unsplit_texts(file):
+        try:
+            values = [parse_object(file, number, text)]
+        except UsageError:
+            values = [parse_object(file, *part) for part in _separated(file, number, text)]
+        for value in values:
+            yield number, value
 
 
 def parse_object(file: TextFile, number: int, text: str) -> dict[str, Any]:
@@ -154,11 +165,14 @@ def located(text: str, items: Iterable[Raw], number: int) -> Iterator[tuple[int,
         yield number, part
 
 
-def _separated(file: TextFile, number: int, text: str) -> Iterator[tuple[int, str]]:
+def _separated(file: TextFile, number: int, text: str) -> list[tuple[int, str]]:
     """Split a line that has several objects. Clients lose a line end when two processes write."""
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    try:
         _check_syntax(text)
-        return iter([(number, text)])
+    except msgspec.DecodeError, UnicodeError, RecursionError:
+        pass
+    else:
+        return [(number, text)]
     if len(text) > file.limits.json_values:
         file.enforce("json_values", count_values(text), number)
     parts, end = [], 0
@@ -168,7 +182,7 @@ def _separated(file: TextFile, number: int, text: str) -> Iterator[tuple[int, st
         except ValueError, RecursionError:
             end = len(text)  # `parse` names the cause
         parts.append(text[start.start() : end])
-    return ((number, part) for part in parts)
+    return [(number, part) for part in parts]
 
 
 def _loads(text: str) -> Any:

@@ -10,13 +10,16 @@ from itertools import groupby
 from operator import itemgetter
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from owp_verify.producer.clients import CLIENTS
 from owp_verify.producer.ledgers.logs.outcomes import combined
 from owp_verify.producer.ledgers.protocol import Call, Outcome, Record, Skipped
 
 _ROWS_AT_A_TIME = 500
 _BYTES_AT_A_TIME = 4 << 20
 _MOST_STEPS_UP = 8
+_CALL_FIELDS = [name for name in Call.__struct_fields__ if name not in ("outcome", "client")]
 _SAME_CALL = Skipped("another span or event of the same call")
 
 _SCHEMA = """
@@ -85,7 +88,7 @@ class Joiner:
             key, moment = _stored(mention.key) or number, time.timestamp() if time else 0
             row = (number, key, _stored(above), _stored(mention.batch), moment, number)
             self._mentions.append(row)
-            self._contents.append((number, content := pickle.dumps(mention)))
+            self._contents.append((number, content := _packed(mention)))
             self._unsaved_bytes += len(content)
             if batch := _stored(mention.replaces_batch):
                 self._sql.execute("INSERT OR IGNORE INTO replaced_batches VALUES (?)", (batch,))
@@ -126,7 +129,7 @@ class Joiner:
         """Point each span that repeats the call of a span above it at the outermost such span."""
         self._sql.execute("CREATE TABLE links (below INTEGER PRIMARY KEY, above INTEGER)")
         for below, above, *contents in self._sql.execute(_NESTED):
-            if _is_same_call(*map(pickle.loads, contents)):
+            if _is_same_call(*map(_unpacked, contents)):
                 self._sql.execute("INSERT INTO links VALUES (?, ?)", (below, above))
         self._sql.execute(
             "UPDATE mentions SET root = above, is_inner = 1 FROM links WHERE below = number"
@@ -144,7 +147,7 @@ class Joiner:
             if is_replaced:
                 continue
             query = "SELECT mention FROM contents WHERE number = ?"
-            mention: Mention = pickle.loads(self._sql.execute(query, (number,)).fetchone()[0])
+            mention = _unpacked(self._sql.execute(query, (number,)).fetchone()[0])
             if top is None:
                 top = mention
                 continue
@@ -197,6 +200,20 @@ def _add(call: Call, more: Call, *, is_retry: bool) -> None:
         call.outcome = more.outcome or call.outcome
     else:
         call.outcome = combined(call.outcome, more.outcome)
+
+
+def _packed(mention: Mention) -> bytes:
+    """Pickle plain tuples, which is much faster than pickling our classes."""
+    call = mention.call
+    fields = {name: value for name in _CALL_FIELDS if (value := getattr(call, name)) is not None}
+    outcome, client = call.outcome and astuple(call.outcome), call.client and call.client.command
+    return pickle.dumps((fields, outcome, client, astuple(mention)[1:]))
+
+
+def _unpacked(content: bytes) -> Mention:
+    fields, outcome, client, rest = pickle.loads(content)
+    call = Call(**fields, outcome=outcome and Outcome(*outcome), client=CLIENTS.get(client))
+    return Mention(call, *rest)
 
 
 def _stored(text: str | None) -> bytes | None:
