@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
+from bundle_format.strict_json import try_decode
 from bundle_format.values import MAX_INTEGER
 from bundle_format.wire import open_order, owp_history_order
 
@@ -23,7 +23,6 @@ _KINDS = (
     ("acceptance", _OPEN, "withdrawal"),
 )
 _SIGNED_MARKS = ("signature", "signer_key_id", "work_order_digest")
-_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class ObjectHeader(Struct):
@@ -44,12 +43,8 @@ class ObjectHeader(Struct):
 
         The verifier reports such a member later.
         """
-        if member not in self.members:
-            return default
-        try:
-            return msgspec.json.decode(self.members[member], type=shape)
-        except msgspec.DecodeError, UnicodeError, RecursionError:
-            return default
+        value = try_decode(bytes(self.members.get(member, b"")), shape)
+        return default if value is None else value
 
     def sequence(self) -> int:
         """Return a receipt's number. One without a valid number sorts last."""
@@ -58,7 +53,4 @@ class ObjectHeader(Struct):
 
 def read_header(raw: bytes) -> ObjectHeader:
     """Split an object into its members. Anything but a JSON object has none."""
-    try:
-        return ObjectHeader(_members(raw))
-    except msgspec.DecodeError, UnicodeError, RecursionError:
-        return ObjectHeader({})
+    return ObjectHeader(try_decode(raw, dict[str, Raw]) or {})

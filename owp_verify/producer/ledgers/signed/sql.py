@@ -33,12 +33,12 @@ def records(source: Source) -> Iterator[Record]:
             if content is None:
                 raise UsageError(f"{where} is NULL")
             if name_at is not None and row[name_at]:
-                yield File(in_memory(str(row[name_at]), _as_bytes(content)))
+                yield File(in_memory(str(row[name_at]), _cell_bytes(content)))
             else:
-                yield SignedObject(_as_bytes(content), where)
+                yield SignedObject(_cell_bytes(content), where)
 
 
-def _as_bytes(value: object) -> bytes:
+def _cell_bytes(value: object) -> bytes:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     return value.encode() if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str)
