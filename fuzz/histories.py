@@ -94,6 +94,8 @@ _WITHOUT_ACTOR = ("approve", "terminate", "expire", "accept", "reject", "wait")
 
 @dataclass(frozen=True)
 class Plan:
+    """The steps of a history, and the changes to make to its records."""
+
     steps: list[Step]
     independent: bool
     edits: dict[str, dict] = field(default_factory=dict)

@@ -72,6 +72,8 @@ _PLAIN_VALUE = ast.Name | ast.Attribute | ast.Dict
 
 @dataclass(eq=False)
 class Mutant:
+    """One changed check, with the tests in which the change would have made a difference."""
+
     name: str  # file, function, operator and code, so that it outlasts edits elsewhere
     line: int
     tests: list[pytest.Item] = field(default_factory=list)

@@ -31,7 +31,7 @@ def read(raw: bytes, intake: Intake) -> Bundle:
     try:
         listed = decode(raw, _Envelope).files
     except msgspec.DecodeError as error:
-        raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
+        raise FormatError("archive-damaged", "input", f"is malformed: {error}") from None
     note_repeated_member(raw, "input", intake)
     if isinstance(listed, dict):
         listed = [_File(path, content) for path, content in listed.items()]

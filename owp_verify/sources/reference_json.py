@@ -42,7 +42,7 @@ def read(raw: bytes, members: Members, intake: Intake) -> Bundle:
     try:
         file = strict_json.decode(raw, _File)
     except msgspec.DecodeError as error:
-        raise FormatError("archive-damaged", "input", f"is misshapen: {error}") from None
+        raise FormatError("archive-damaged", "input", f"is malformed: {error}") from None
     lists = (file.effective_grants, file.grant_attempts, file.receipts, file.composition_reports)
     intake.count("input", len(raw), members=sum(map(len, lists)) + len(file.committed_evidence))
     for name in sorted(members.keys() - _IGNORED_MEMBERS - set(_File.__struct_fields__)):

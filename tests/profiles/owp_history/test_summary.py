@@ -45,12 +45,15 @@ def test_only_failures_on_the_same_files_count_as_attempts():
     assert "in 1 of 2 attempts" in notes(again)
     broken = Job().start().read().patch(STILL_BROKEN).tests(1)
     assert judge(broken).checks[0].passed is False
+    assert "attempts" not in notes(judge(broken))
     mended = judge(broken.rollback().retry().patch().tests().finish())
     assert (mended.checks[0].attempts, mended.checks[0].failed_attempts) == (1, 0)
+    assert "attempts" not in notes(mended)
 
 
 def test_unfinished_work_has_no_result_and_no_end():
-    report = judge(patched(Job()))
+    report = judge(patched(Job()).read(by="verifier", grant="verifier", denied="ROLE_DENIED"))
+    assert (report.history.calls, report.checks[0].verifiers) == (2, [])
     assert (report.checks[0].passed, report.history.closed_at) == (None, None)
 
 
