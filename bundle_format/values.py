@@ -13,6 +13,7 @@ MAX_INTEGER = 2**53 - 1
 END = r"$(?!\n)"  # Python's `$` alone lets a final line feed through
 
 _DIGEST, _KEY_ID = "^[0-9a-f]{64}$", "^ed25519:[0-9a-f]{64}$"
+_ANY_KEY_ID = "^(?:ed25519|ssh):[0-9a-f]{64}$"
 _DAY = (
     "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 )
@@ -25,7 +26,7 @@ Digest = Annotated[str, Meta(pattern=_DIGEST, max_length=64)]
 KeyId = Annotated[str, Meta(pattern=_KEY_ID, max_length=72)]
 # These are always compared with a known value, which checks their form too, and at far less cost.
 KnownDigest = Annotated[str, Meta(max_length=64, extra_json_schema={"pattern": _DIGEST})]
-KnownKeyId = Annotated[str, Meta(max_length=72, extra_json_schema={"pattern": _KEY_ID})]
+KnownKeyId = Annotated[str, Meta(max_length=72, extra_json_schema={"pattern": _ANY_KEY_ID})]
 # The last character's spare bits are zero, so each value has one spelling.
 PublicKey = Annotated[str, Meta(pattern="^[A-Za-z0-9_-]{42}[AEIMQUYcgkosw048]$", max_length=43)]
 Signature = Annotated[str, Meta(pattern="^[A-Za-z0-9_-]{85}[AQgw]$", max_length=86)]

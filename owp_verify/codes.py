@@ -144,6 +144,15 @@ CODES: frozendict[str, Code] = frozendict(
             TESTED,
             "The check passes without the work, so it shows nothing about it.",
         ),
+        "check-pending": Code(
+            Kind.UNFINISHED, TESTED, "Have a Verifier run the check and sign its result."
+        ),
+        "calls-unknown": Code(
+            Kind.MISSING, AUTHORIZED, "Ask for a log that shows every call and its paths."
+        ),
+        "policy-unmet": Code(
+            Kind.MISMATCH, AUTHORIZED + TESTED, "Run another round that meets the policy."
+        ),
         "no-checks": Code(Kind.UNFINISHED, TESTED, "Leave `tested` out of --require."),
         # OpenWorkProof's packages
         "package-unsigned": Code(
@@ -202,6 +211,9 @@ CODES: frozendict[str, Code] = frozendict(
             Kind.VIOLATION, WORK, "Keep both bundles; `owp-bundle diff` shows the two receipts."
         ),
         "receipt-after-close": Code(Kind.VIOLATION, WORK, ASK_SIGNER),
+        "against-unreadable": Code(
+            Kind.UNSUPPORTED, INTACT, "Check the file that you gave with --against."
+        ),
         "conflict-undated": Code(
             Kind.UNTRUSTED, WORK, "Ask for a timestamp on the other bundle from the key's own time."
         ),

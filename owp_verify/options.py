@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import IO, TypedDict, Unpack
 lazy from concurrent.futures import Executor
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
@@ -117,7 +117,8 @@ def _trust(options: Options) -> Trust:
 
     filed = Trust() if path is None else read_trust_file(path)
     # The file comes first so that its names are the ones shown.
-    return Trust(filed.keys + trust.keys, parse_present(at, "--at") or filed.at, filed.authorities)
+    present = parse_present(at, "--at") or filed.at
+    return structs.replace(filed, keys=filed.keys + trust.keys, at=present)
 
 
 def _others(given: PathName | Iterable[PathName] | None) -> dict[str, str]:

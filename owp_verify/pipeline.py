@@ -16,6 +16,7 @@ from owp_verify.trust.keys import apply_trust, drop_unbacked_accusations
 from owp_verify.verdict import TIMESTAMP_ROLE, Claim, Report, Verdict, worst
 lazy from owp_verify.disputes import conflicts
 lazy from owp_verify.trust import timestamps
+lazy from owp_verify.trust.policy import apply_policy
 
 type Observer = Callable[[Bundle, Context], None]  # called once, before any part is read
 
@@ -100,6 +101,7 @@ def new_context(requirements: Requirements, *, has_own_files: bool = False) -> C
             may_fork=requirements.processes,
             replay=requirements.replay,
             caller_keys=requirements.trust.public_keys,
+            policy=requirements.trust.policy,
             has_own_files=has_own_files or requirements.checkout is not None,
         )
     )
@@ -145,6 +147,8 @@ def examine_bundle(bundle: Bundle, requirements: Requirements, context: Context)
     apply_trust(
         context, requirements.trust, order_is_pinned=order_is_pinned, id_is_pinned=id_is_pinned
     )
+    if requirements.trust.policy:
+        apply_policy(context, requirements.trust.policy)
     # Step 8: the caller's expectations, and what other bundles prove against this one.
     _check_identity(context, requirements, bundle.id)
     if trail:
@@ -187,6 +191,7 @@ def build_report(context: Context, name: str, required: tuple[Claim, ...]) -> Re
         parties=context.parties,
         candidate=context.candidate,
         history=context.history,
+        rounds=context.rounds,
         checks=context.checks,
         decisions=sorted(context.decisions, key=lambda one: one.decided_at),
         timestamps=context.timestamps,

@@ -10,12 +10,15 @@ TIMESTAMP_ROLE = "timestamp"  # of a part that any profile admits
 
 
 class Verdict(StrEnum):
+    """The answer for one claim, or for a whole bundle."""
+
     VERIFIED = "VERIFIED"
     UNKNOWN = "UNKNOWN"
     REFUTED = "REFUTED"
 
     @property
     def exit_code(self) -> int:
+        """The command's exit code for this verdict."""
         return _EXIT_CODES[self]
 
 
@@ -23,11 +26,13 @@ _EXIT_CODES = {Verdict.VERIFIED: 0, Verdict.UNKNOWN: 3, Verdict.REFUTED: 4}
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Nothing to judge is never VERIFIED."""
+    """The worst of some verdicts. With none it is UNKNOWN, since nothing was established."""
     return max(verdicts, key=_EXIT_CODES.__getitem__, default=Verdict.UNKNOWN)
 
 
 class Claim(StrEnum):
+    """The four things that a bundle can establish."""
+
     INTACT = "intact"
     AUTHORIZED = "authorized"
     TESTED = "tested"
@@ -35,6 +40,8 @@ class Claim(StrEnum):
 
 
 class Kind(StrEnum):
+    """What sort of problem a finding is. SPEC 3 defines each."""
+
     MISSING = "missing"
     UNTRUSTED = "untrusted"
     UNFINISHED = "unfinished"
@@ -46,6 +53,7 @@ class Kind(StrEnum):
 
     @property
     def verdict(self) -> Verdict:
+        """The verdict that a finding of this kind gives its claims."""
         refutes = self in (Kind.ALTERED, Kind.VIOLATION, Kind.REJECTED, Kind.MISMATCH)
         return Verdict.REFUTED if refutes else Verdict.UNKNOWN
 
@@ -62,6 +70,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     signer: str | None = None  # key id of whoever signed the record
     actor: str | None = None  # key id of whoever broke the rule
     receipt: int | None = None
+    round: int | None = None  # set if it is about a round before the last
 
 
 class Party(Struct, kw_only=True):
@@ -70,9 +79,10 @@ class Party(Struct, kw_only=True):
     role: str
     name: str
     key_id: str
-    signed: int = 0  # records whose signatures were checked and hold
+    signed: int = 0  # records whose signatures are valid
     trusted: bool = False  # the caller gave this key for this role
     trusted_as: str | None = None  # the caller's own name for the key
+    touched: bool | None = None  # for a FIDO key: a person touched it for each signature
 
 
 class Order(Struct, kw_only=True):
@@ -85,6 +95,7 @@ class Order(Struct, kw_only=True):
     write_roots: list[str]
     issued_at: str
     deadline: str
+    check_commands: list[list[str]] = []
 
 
 class Candidate(Struct, kw_only=True):
@@ -92,13 +103,16 @@ class Candidate(Struct, kw_only=True):
 
     commit: str | None
     manifest_digest: str | None
+    tree: str | None = None  # the git tree id, in place of a manifest
     changed_paths: list[str] = []
-    compared: list[str] = []  # which of "commit", "candidate" and "replay" were asked for and held
+    compared: list[
+        str
+    ] = []  # which of "commit", "candidate" and "replay" were asked for and matched
     passed_over: list[str] = []  # untracked files in the caller's checkout, which were not compared
 
 
 class History(Struct, kw_only=True):
-    """The receipts whose signatures hold."""
+    """The receipts whose signatures are valid; in a job of several rounds, those of the last."""
 
     receipts: int = 0
     denied: int = 0
@@ -119,6 +133,8 @@ class CheckSummary(Struct, kw_only=True):
     failed_attempts: int = 0
     verifiers: list[str] = []  # key ids
     finished_at: str | None = None  # of the last run
+    confined: bool = False  # every result that counts is from a confined run
+    used_ignored_files: bool = False  # such as a virtual environment, which is no part of the tree
 
 
 class DecisionSummary(Struct, kw_only=True):
@@ -128,17 +144,42 @@ class DecisionSummary(Struct, kw_only=True):
     signer: str  # key id
     decided_at: str
     reason: str
+    stands: bool = True  # False if it was superseded, or is about an earlier round
+
+
+class Round(Struct, kw_only=True):
+    """One work order of a job, and what was done under it."""
+
+    number: int
+    work_order: str  # digest
+    objective: str
+    ordered_by: str  # key id
+    issued_at: str
+    write_roots: list[str]
+    started: bool
+    closed: bool
+    confinement: str | None  # the agent's mechanism; None if it was not confined
+    checks_confined: bool
+    recorded: bool  # the agent's calls passed through the Sidecar
+    client: str | None
+    model: str | None
+    session: str | None
+    calls: int
+    denied: int
+    changed_paths: list[str]  # by this round
+    unrecorded_paths: list[str]  # changed before it started: the own work of whoever ordered it
+    overridden: list[Finding] = []  # breaches that the next work order names, and goes on despite
 
 
 class Timestamp(Struct, kw_only=True):
-    """An RFC 3161 timestamp that holds, from an authority that the caller trusts."""
+    """A valid RFC 3161 timestamp from an authority that the caller trusts."""
 
     existed_by: str  # the authority's time, plus the inaccuracy that it states
     authority: str  # the caller's name for its root
 
 
 class OtherBundle(Struct, kw_only=True):
-    """A bundle that the input was held against."""
+    """A bundle that the input was checked against (`--against`)."""
 
     input: str
     bundle_id: str | None = None
@@ -147,6 +188,8 @@ class OtherBundle(Struct, kw_only=True):
 
 
 class Report(Struct, kw_only=True):
+    """The result of verifying one input. Every report format is a view of this."""
+
     input: str
     bundle_id: str | None
     verdict: Verdict
@@ -160,6 +203,7 @@ class Report(Struct, kw_only=True):
     parties: list[Party]
     candidate: Candidate | None
     history: History
+    rounds: list[Round] = []  # only version 2 of the open profile has them
     checks: list[CheckSummary] = []
     decisions: list[DecisionSummary] = []  # oldest first
     timestamps: list[Timestamp] = []  # earliest first

@@ -1,17 +1,17 @@
-"""Ed25519 keys, and the one way in which a record is signed."""
+"""Signed records: their members, the message that a signature covers, and signing one. SPEC 1."""
 
 from hashlib import sha256
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 from nacl.bindings import (
-    crypto_core_ed25519_is_valid_point,
     crypto_sign,
-    crypto_sign_open,
     crypto_sign_seed_keypair,
 )
-from nacl.exceptions import BadSignatureError
 
+from bundle_format.signatures.ed25519 import KEY_BYTES, is_prime_order_point, is_weak_ed25519
+from bundle_format.signatures.ed25519 import SIGNATURE_BYTES as SIGNATURE_BYTES
+from bundle_format.signatures.ed25519 import verify_signature as verify_signature
 from bundle_format.strict_json import encode
 from bundle_format.values import (
     KnownDigest,
@@ -20,24 +20,24 @@ from bundle_format.values import (
     Signature,
     Time,
     Wire,
+    from_base64url,
     to_base64url,
 )
+lazy from bundle_format.signatures.ssh import is_usable_key, verify_ssh_signature
 
-SIGNATURE_BYTES = 64
-
-_FIELD = 2**255 - 19
-_ORDER_EIGHT_Y = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
-_SMALL_ORDER_YS = (0, 1, _FIELD - 1, _ORDER_EIGHT_Y, _FIELD - _ORDER_EIGHT_Y)
+SSH_ALGORITHM = "sshsig"
 
 
 class Signed(Wire, kw_only=True):
+    """The members that every signed record has."""
+
     digest: KnownDigest
     signature: Signature
     signature_alg: Literal["Ed25519"]
     signer_key_id: KnownKeyId
 
     def domain(self) -> str:
-        """What kind of record this is. A signature holds in one domain only."""
+        """What kind of record this is. A signature is valid for one domain only."""
         raise NotImplementedError
 
 
@@ -56,26 +56,23 @@ class Chained(Bound, kw_only=True):
 
 
 def key_id(public_key: bytes) -> str:
-    return "ed25519:" + sha256(public_key).hexdigest()
+    """The id of an Ed25519 key's 32 bytes, or of another key's SSH encoding."""
+    kind = "ed25519" if len(public_key) == KEY_BYTES else "ssh"
+    return f"{kind}:{sha256(public_key).hexdigest()}"
 
 
 def is_weak_key(public_key: bytes) -> bool:
-    """Non-canonical, or of small order, so that anyone could sign for it."""
-    y = int.from_bytes(public_key, "little") & (2**255 - 1)
-    return y >= _FIELD or y in _SMALL_ORDER_YS
+    """Whether a key is malformed, or so weak that someone else could sign for it."""
+    if len(public_key) == KEY_BYTES:
+        return is_weak_ed25519(public_key)
+    return not is_usable_key(public_key)
 
 
 def is_sound_key(public_key: bytes) -> bool:
-    """A point of prime order, as every generated key is. This costs as much as a signature."""
-    return crypto_core_ed25519_is_valid_point(public_key)
-
-
-def verify_signature(signature_and_message: bytes, public_key: bytes) -> bool:
-    try:
-        crypto_sign_open(signature_and_message, public_key)
-    except BadSignatureError:
-        return False
-    return True
+    """A stricter and slower test than `is_weak_key`, which every generated key passes."""
+    if len(public_key) == KEY_BYTES:
+        return is_prime_order_point(public_key)
+    return is_usable_key(public_key)
 
 
 class SignatureCheck(Struct, array_like=True, gc=False):
@@ -86,20 +83,36 @@ class SignatureCheck(Struct, array_like=True, gc=False):
     result: bool | None = None
 
     def is_valid(self) -> bool:
+        """Verify the signature, unless a worker has done so."""
         if self.result is None:
             self.result = verify_signature(self.signature_and_message, self.public_key)
         return self.result
 
 
+def prepare_check(
+    record: Signed, signed_bytes: bytes, domain: str, public_key: bytes
+) -> SignatureCheck:
+    """The check of a record's signature. An SSH signature is rare, and is verified at once."""
+    signature = from_base64url(record.signature)
+    if str(record.signature_alg) == SSH_ALGORITHM:
+        return SignatureCheck(
+            b"", b"", verify_ssh_signature(signature, domain, signed_bytes, public_key)
+        )
+    if (len(signature), len(public_key)) != (SIGNATURE_BYTES, KEY_BYTES):
+        return SignatureCheck(b"", b"", False)
+    return SignatureCheck(signature + signed_bytes, public_key)
+
+
 def message(domain: str, payload: bytes) -> bytes:
+    """The bytes to sign for a record, given its canonical form without digest and signature."""
     return b'{"domain":"%b","payload":%b}' % (domain.encode(), payload)
 
 
 def message_of(record: Signed, canonical: bytes, domain: str) -> bytes:
-    """The bytes that `record`'s signature covers, cut from its canonical form.
+    """The bytes that a record's signature covers, cut from its canonical form.
 
-    If a cut hit a nested twin, the outer member would stay in the message, and no message
-    holds its own digest or signature.
+    A nested record could repeat the digest or signature, and be cut instead. The outer member
+    would then stay in the message, and no valid message contains its own digest or signature.
     """
     head, _, rest = canonical.partition(b'"digest":"%b",' % record.digest.encode())
     middle, _, tail = rest.rpartition(b'"signature":"%b",' % record.signature.encode())
@@ -107,9 +120,11 @@ def message_of(record: Signed, canonical: bytes, domain: str) -> bytes:
 
 
 class Unsigned(TypedDict):
+    """The members of `Signed`, for a record that is still to be signed."""
+
     digest: str
     signature: str
-    signature_alg: Literal["Ed25519"]
+    signature_alg: Any
     signer_key_id: str
 
 
@@ -122,7 +137,7 @@ class Draft(Struct, gc=False):
 
     @classmethod
     def of(cls, record: Signed) -> Draft:
-        """Also fills in the record's digest."""
+        """Encode a record for signing, and fill in its digest."""
         record.digest = record.signature = ""
         head, _, rest = encode(record).partition(b'"digest":"",')
         middle, _, tail = rest.partition(b'"signature":"",')
@@ -133,6 +148,7 @@ class Draft(Struct, gc=False):
         )
 
     def line(self, signature: bytes) -> bytes:
+        """The record's canonical form with this signature."""
         return b'%b"signature":"%b",%b' % (self.front, to_base64url(signature).encode(), self.back)
 
 
@@ -147,6 +163,7 @@ class Signer:
         )
 
     def signature(self, signed_bytes: bytes) -> bytes:
+        """The plain Ed25519 signature of these bytes."""
         return crypto_sign(signed_bytes, self._secret)[:SIGNATURE_BYTES]
 
     def sign(self, record: Signed) -> bytes:

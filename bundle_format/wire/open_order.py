@@ -1,4 +1,4 @@
-"""The open profile: the work order, and the manifest of a tree."""
+"""The open profile's work order, as version 1 has it and version 2 extends it."""
 
 from typing import Annotated, Literal
 
@@ -28,8 +28,9 @@ Level = Literal["signed", "observed", "imported"]  # strongest first
 Mode = Literal["100644", "100755", "120000", "160000"]
 
 
-def domain(kind: str) -> str:
-    return f"owp-verify/open/{kind}/v1"
+def domain(kind: str, version: int = 1) -> str:
+    """The signature domain of a kind of record, in the version that last changed that kind."""
+    return f"owp-verify/open/{kind}/v{version}"
 
 
 class TreeEntry(Wire, array_like=True):
@@ -50,11 +51,15 @@ class TreeManifest(Wire):
 
 
 class TreeRef(Wire):
-    tree: Digest  # SHA-256 of the tree's manifest
+    """A tree, and a commit that has this tree if there is one."""
+
+    tree: GitId  # in version 1, the SHA-256 of the tree's manifest
     commit: GitId | None
 
 
 class PartyKey(Wire):
+    """A holder of a role, and its public key."""
+
     role: Role
     name: Name
     public_key: PublicKey
@@ -69,6 +74,8 @@ class Quota(Wire):
 
 
 class Replacement(Wire):
+    """A file that a control writes."""
+
     path: TreePath
     content: Text
 
@@ -81,6 +88,8 @@ class Control(Wire):
 
 
 class Check(Wire):
+    """A command that must pass on the candidate."""
+
     name: Name
     command: Command
     verifiers: Positive  # how many distinct ones must see it pass
@@ -88,6 +97,8 @@ class Check(Wire):
 
 
 class DocumentRule(Wire):
+    """Conditions on the documents whose names match a pattern."""
+
     names: Pattern
     fresh: bool
     max_age_seconds: Count | None
@@ -106,6 +117,8 @@ class Slot(Wire):
 
 
 class WorkOrder(Signed, kw_only=True):
+    """What the Maintainer orders: who may do what, from which base, and how it is tested."""
+
     protocol_version: Literal["1"]
     nonce: Nonce
     objective: Text

@@ -1,13 +1,18 @@
-"""The open profile: receipts, the claims nested in them, and the Acceptor's records."""
+"""The open profile: receipts, the claims nested in them, and the Acceptor's records.
 
-from typing import Annotated, Literal
+Rules are written against these types. open_v1.py and open_v2.py extend the receipts to what each
+version writes. The signed records here are those of version 1.
+"""
+
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta
 
-from bundle_format.signatures.signing import Bound, Chained
+from bundle_format.signatures.signing import Bound
 from bundle_format.values import Count, Digest, Positive, Time, Wire
 from bundle_format.wire.open_order import (
     Command,
+    GitId,
     Items,
     Label,
     Name,
@@ -19,14 +24,15 @@ from bundle_format.wire.open_order import (
     domain,
 )
 
-Denial = Literal[
+SidecarDenial = Literal[
     "ROLE_DENIED", "CAPABILITY_DENIED", "APPROVAL_DENIED", "PREDICATE_DENIED", "QUOTA_EXHAUSTED"
 ]
-Status = Literal["succeeded", "failed", "blocked"]
+CLIENT_DENIED: Final = "CLIENT_DENIED"  # a log shows that the agent's own client blocked the call
+Denial = Literal[SidecarDenial, "CLIENT_DENIED"]
+Status = Literal["succeeded", "failed", "blocked", "unknown"]
 Paths = Annotated[list[Path], Meta(max_length=4096)]
 Amounts = Annotated[dict[Name, Count], Meta(max_length=256)]
 
-_RECEIPT_DOMAIN = domain("receipt")
 _REQUEST_DOMAIN = domain("request")
 
 
@@ -50,6 +56,8 @@ class Origin(Wire):
 
 
 class SignedRequest(Bound, tag_field="level", tag="signed", kw_only=True):
+    """A call that the agent signed itself."""
+
     actor: Name
     grant: Name
     tool: Label
@@ -73,10 +81,12 @@ class _UnsignedRequest(Wire, tag_field="level", kw_only=True):
 
 
 class ObservedRequest(_UnsignedRequest, tag="observed", kw_only=True):
-    pass
+    """A call as the Sidecar saw it, live."""
 
 
 class ImportedRequest(_UnsignedRequest, tag="imported", kw_only=True):
+    """A call that was read from a log afterwards."""
+
     origin: Origin
 
 
@@ -131,7 +141,7 @@ class CheckResult(Bound, kw_only=True):
 
     check: Name
     command: Command
-    tree: Digest
+    tree: GitId
     control: bool
     exit_code: Count
     evidence: Exhibits
@@ -150,71 +160,86 @@ class Usage(Wire):
     writes: Paths
 
 
-class _Receipt(Chained, tag_field="event", kw_only=True):
-    parents: list[Positive]  # sequence numbers
+class Event(Wire, tag_field="event", kw_only=True):
+    """What every receipt has."""
 
-    def domain(self) -> str:
-        return _RECEIPT_DOMAIN
+    sequence: Positive
+    occurred_at: Time
+    parents: list[Positive] = []  # the sequence numbers of its causes
 
 
-class Ruled(_Receipt, kw_only=True):
+class Ruled(Event, kw_only=True):
     """An action under a grant."""
 
     denial: Denial | None = None
     remaining: Amounts = {}
 
 
-class Started(_Receipt, tag="start", kw_only=True):
-    pass
+class Started(Event, tag="start", kw_only=True):
+    """The first receipt. It issues the root grant."""
 
 
 class Delegated(Ruled, tag="delegate", kw_only=True):
+    """A grant was asked for."""
+
     grant: Grant
 
 
 class Revoked(Ruled, tag="revoke", kw_only=True):
+    """A revocation was asked for."""
+
     revocation: Revocation
 
 
 class Called(Ruled, tag="call", kw_only=True):
+    """A tool call was asked for."""
+
     request: Request
-    evidence: Exhibits
+    evidence: Exhibits = []
 
 
 class DocumentRead(Ruled, tag="read", kw_only=True):
+    """The agent was to use a document."""
+
     actor: Name
     grant: Name
     name: Label  # stays the same from one revision to the next
     sha256: Digest
     size: Count
-    revision: Label | None
-    observed_at: Time | None  # only a log can leave the two times out
-    used_at: Time | None
-    path: Path | None
-    call: Positive | None
-    slot: Name | None
-    origin: Origin | None
-    evidence: Exhibits
+    revision: Label | None = None
+    observed_at: Time | None = None  # only a log can leave the two times out
+    used_at: Time | None = None
+    path: Path | None = None
+    call: Positive | None = None
+    slot: Name | None = None
+    origin: Origin | None = None
+    evidence: Exhibits = []
 
 
-class Finished(_Receipt, tag="outcome", kw_only=True):
+class Finished(Event, tag="outcome", kw_only=True):
+    """An allowed call ended."""
+
     call: Positive
     status: Status
-    reason: Text | None
-    output: Digest | None
-    used: Usage | None
-    evidence: Exhibits
+    reason: Text | None = None
+    output: Digest | None = None
+    used: Usage | None = None
+    evidence: Exhibits = []
 
 
-class Approved(_Receipt, tag="approve", kw_only=True):
+class Approved(Event, tag="approve", kw_only=True):
+    """The Maintainer approved a call."""
+
     approval: Approval
 
 
-class Checked(_Receipt, tag="check", kw_only=True):
+class Checked(Event, tag="check", kw_only=True):
+    """A Verifier ran a check."""
+
     result: CheckResult
 
 
-class Imported(_Receipt, tag="import", kw_only=True):
+class Imported(Event, tag="import", kw_only=True):
     """Follows the actions that were taken from one log."""
 
     source: Label
@@ -223,11 +248,11 @@ class Imported(_Receipt, tag="import", kw_only=True):
     size: Count
     records_read: Count
     records_skipped: Count
-    evidence: Exhibits
+    evidence: Exhibits = []
 
 
-class Closed(_Receipt, tag="close", kw_only=True):
-    """Its sequence and previous digest sign the length and the end of the history."""
+class Closed(Event, tag="close", kw_only=True):
+    """The last receipt. It names the candidate, and fixes the length of the history."""
 
     candidate: TreeRef
 
@@ -247,6 +272,8 @@ Receipt = (
 
 
 class Decision(Bound, kw_only=True):
+    """The Acceptor's acceptance or rejection of one closed history."""
+
     decision: Literal["accepted", "rejected"]
     receipts: Positive
     head: Digest  # of the closing receipt
@@ -259,6 +286,8 @@ class Decision(Bound, kw_only=True):
 
 
 class Withdrawal(Bound, kw_only=True):
+    """The Acceptor takes an acceptance back."""
+
     acceptance: Digest
     reason: Text
     decided_at: Time

@@ -48,6 +48,7 @@ def check_candidate(
     return Candidate(
         commit=delivery.commit,
         manifest_digest=delivery.manifest_digest,
+        tree=delivery.tree,
         changed_paths=delivery.changed_paths,
         compared=compared,
     )

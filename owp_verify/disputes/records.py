@@ -1,12 +1,14 @@
 """The signed records of either protocol, read one by one and without replay."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire import open_order, open_receipts, owp_history_outcomes
-from owp_verify.profiles import open as open_profile
 from owp_verify.profiles import owp_history
+from owp_verify.profiles.open.order import read_order
+from owp_verify.profiles.open.versions import V1
 from owp_verify.replay.context import Context
 from owp_verify.replay.records import RecordKind, lines_of
 
@@ -22,11 +24,7 @@ class Dialect(NamedTuple):
 
 
 OPEN = Dialect(
-    open_profile.order.WORK_ORDER,
-    open_profile.rules.RECEIPT,
-    open_profile.decision.DECISION,
-    open_profile.decision.WITHDRAWAL,
-    open_profile.order.read_order,
+    V1.work_order, V1.receipt, V1.decision, V1.withdrawal, partial(read_order, version=V1)
 )
 V01 = Dialect(
     owp_history.order.WORK_ORDER,

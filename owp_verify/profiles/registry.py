@@ -5,8 +5,8 @@ from typing import Protocol
 
 from bundle_format.bundle import Bundle
 from owp_verify.replay.context import Context
-lazy from owp_verify.profiles import open as open_profile
 lazy from owp_verify.profiles import owp_history, owp_packages, readproof
+lazy from owp_verify.profiles.open.job import open_profile
 
 
 class Profile(Protocol):
@@ -27,8 +27,8 @@ def profile_named(name: str) -> Profile | None:
             return owp_history
         case "openworkproof/package":
             return owp_packages
-        case "owp-open/1":
-            return open_profile
+        case "owp-open/1" | "owp-open/2":
+            return open_profile(name)
         case "readproof/1":
             return readproof
     return None

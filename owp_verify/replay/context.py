@@ -10,6 +10,7 @@ from bundle_format.signatures.signing import Signed
 from owp_verify.replay.candidate import Delivery, some_of
 from owp_verify.replay.findings import Findings
 from owp_verify.replay.grants import Action, Ruling
+from owp_verify.replay.policy import Policy
 from owp_verify.verdict import (
     Candidate,
     CheckSummary,
@@ -18,6 +19,7 @@ from owp_verify.verdict import (
     Order,
     OtherBundle,
     Party,
+    Round,
     Timestamp,
 )
 
@@ -31,6 +33,8 @@ class Settings(Struct, frozen=True):
     replay: bool = False  # rebuild the candidate from the bundle's files
     caller_keys: Mapping[str, bytes] = {}  # public keys by id
     has_own_files: bool = False  # the caller compares the candidate with files of their own
+    policy: Policy | None = None
+    final_tree: str | None = None  # the tree that the change gives when it lands, for `retest`
 
     @property
     def reads_carried_files(self) -> bool:
@@ -58,9 +62,16 @@ class Context:
 
         self.bundle_id: str | None = None  # None if the input is no bundle
         self.profile: str | None = None
+        self.round = 1  # the one that is being replayed, and afterwards the last
+        self.rounds: list[Round] = []
+        self.open_rounds: list[Any] = []  # the open profile's ReplayedRound for each
+        self.has_every_record = True  # no work order, change proof or signed part is missing
         self.order: Order | None = None
         self.keys: Mapping[str, bytes] = {}  # the public keys that the work order names
         self.parties: list[Party] = []
+        # Roles for which the profile chooses whose records count. A party in such a role that
+        # signed nothing need not be in the caller's list, and under a policy none need be.
+        self.open_roles: tuple[str, ...] = ()
         self.signings: dict[str, Signing] = {}  # by key id
         self.history = History()
         self.is_cut_short = False  # the bundle lists receipts that replay did not reach
@@ -68,6 +79,7 @@ class Context:
         # are no evidence against anyone else.
         self.discredited: str | None = None
         self.acceptor_records: list[Signed] = []  # authentic decisions and withdrawals
+        self.own_results: list[Any] = []  # check results that count and stand in no receipt
         self.tested_by: set[str] = set()  # ids of the records that `tested` rests on
         self.verifications: list[Any] = []  # a package's authentic verification decisions
         self.checks: list[CheckSummary] = []
@@ -81,6 +93,10 @@ class Context:
     def aside(self) -> Context:
         """A new context for reading another bundle, whose findings must not count here."""
         return Context(Settings(self.settings.limits, self.settings.cores))
+
+    def begin_round(self, number: int) -> None:
+        """Forget the facts that belong to one round only."""
+        self.round, self.order, self.history, self.discredited = number, None, History(), None
 
     def signed(self, key_id: str, at: str) -> None:
         """Count a valid signature by this key on a record that is dated `at`."""

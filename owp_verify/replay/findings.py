@@ -54,11 +54,7 @@ class Findings:
         """Record a finding. `claims` replaces the claims that its code usually affects."""
         kind, usual_claims, advice = CODES[code]
         claims = claims or usual_claims
-        for claim in claims:
-            self._worst[claim] = worst([kind.verdict, self._worst.get(claim, Verdict.VERIFIED)])
-        self._counts[code] += 1
-        if self._counts[code] > self._most_per_code:
-            self.omitted += 1
+        if not self._count(code, kind, claims):
             return
         self.listed.append(
             Finding(
@@ -75,6 +71,20 @@ class Findings:
                 receipt=receipt,
             )
         )
+
+    def adopt(self, found: Finding) -> None:
+        """Record a finding that was collected apart, as it is."""
+        if self._count(found.code, found.kind, found.claims):
+            self.listed.append(found)
+
+    def _count(self, code: str, kind: Kind, claims: tuple[Claim, ...]) -> bool:
+        """Let a finding affect the verdict. Returns whether there is room to list it."""
+        for claim in claims:
+            self._worst[claim] = worst([kind.verdict, self._worst.get(claim, Verdict.VERIFIED)])
+        self._counts[code] += 1
+        has_room = self._counts[code] <= self._most_per_code
+        self.omitted += not has_room
+        return has_room
 
     def add_fault(self, fault: FormatError) -> None:
         """Record a fault of the input's format as a finding."""

@@ -8,12 +8,11 @@ itself can be held against anyone. SPEC 5.1.
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from typing import NoReturn, Protocol
-
-from msgspec import Struct
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
+from bundle_format.manifest import Part
 from bundle_format.signatures.signing import Chained, SignatureCheck, Signed
 from bundle_format.strict_json import encode
 from bundle_format.values import to_seconds
@@ -35,7 +34,24 @@ class Unreplayable(Exception):
     """Replay cannot go past this receipt. Whoever raises this has reported why."""
 
 
-class Rules[R: Chained](Protocol):
+class Sequenced(Protocol):
+    """What the fold needs of any receipt."""
+
+    @property
+    def sequence(self) -> int: ...
+    @property
+    def occurred_at(self) -> str: ...
+
+
+class NestedClaim(NamedTuple):
+    """A record that another party signed inside a receipt."""
+
+    record: Signed
+    at: str  # the time that it states
+    signature: SignatureCheck
+
+
+class Rules[R](Protocol):
     """What a profile tells the fold."""
 
     grants: Grants
@@ -66,7 +82,7 @@ def is_postdated(claimed_at: str, now: str) -> bool:
     return claimed_at > now and is_stale(claimed_at, now)
 
 
-def stop_replay[R: Chained](
+def stop_replay[R: Sequenced](
     rules: Rules[R], receipt: R, flag: Flag, code: str, problem: str
 ) -> NoReturn:
     """Report a request that replay cannot follow. A Sidecar that denied it is not at fault."""
@@ -74,7 +90,7 @@ def stop_replay[R: Chained](
     raise Unreplayable
 
 
-def derive[R: Chained](rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
+def derive[R: Sequenced](rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action, Ruling]:
     """Work out what a receipt asks for, and the answer that it should have recorded."""
     action = rules.action(receipt, flag)
     if action.grant is not None and action.grant not in rules.grants:
@@ -86,7 +102,7 @@ def derive[R: Chained](rules: Rules[R], receipt: R, flag: Flag) -> tuple[Action,
     return action, decide(rules.grants, action, receipt.sequence)
 
 
-def settle[R: Chained](
+def settle[R: Sequenced](
     rules: Rules[R], receipt: R, action: Action, derived: Ruling, flag: Flag
 ) -> Ruling:
     """Compare a receipt with the derived answer, update the state, and return what it recorded."""
@@ -117,156 +133,182 @@ def settle[R: Chained](
     return recorded
 
 
-class _Line[R: Chained](Struct, gc=False):
+class Fold[R: Sequenced]:
+    """Takes the receipts of one history in order, after their signatures were verified."""
+
+    def __init__(self, context: Context, rules: Rules[R], sidecar: str) -> None:
+        self.rules = rules
+        self.sidecar = sidecar
+        self.sequence = 0  # of the receipt in hand
+        self.is_unbroken = True
+        self._context = context
+        self._history = context.history
+        self._follows_previous = True  # no receipt was lost since the last one that was taken
+        self._previous_time = ""
+        self._refused = 0
+
+    def take(self, receipt: R, head: str, claim: NestedClaim | None) -> None:
+        """Check one receipt. `head` is the digest that stands for the history up to it."""
+        context, history, rules, flag = self._context, self._history, self.rules, self.flag
+        expected, self.sequence, at = self.sequence + 1, receipt.sequence, receipt.occurred_at
+        context.signed(self.sidecar, at)
+        history.receipts += 1
+        history.head = head
+        if claim:
+            self._check_claim(claim)
+        if self._follows_previous:
+            if self.sequence != expected:
+                flag("chain-invalid", "does not have the next number in its chain")
+                self.is_unbroken = False
+            elif at < self._previous_time:
+                flag("chain-invalid", "is dated earlier than the receipt before it")
+        self._follows_previous, self._previous_time = True, at
+        rules.check_alone(receipt, flag)
+        if not self.is_unbroken:
+            return
+        try:
+            action, derived = derive(rules, receipt, flag)
+        except Unreplayable:
+            self.is_unbroken = False
+            return
+        recorded = settle(rules, receipt, action, derived, flag)
+        if recorded.denial is not None:
+            history.denied += 1
+        if context.watcher:
+            context.watcher(receipt, action, recorded)
+
+    def skip(self, *, is_refused: bool = False) -> None:
+        """Note a gap: receipts are withheld here, or one was refused and reported."""
+        self.is_unbroken = self._follows_previous = False
+        self._refused += is_refused
+
+    def is_flooded(self) -> bool:
+        """Whether so many receipts were refused that reading should stop."""
+        if self._refused <= self._context.settings.limits.findings_per_code:
+            return False
+        self._context.findings.note("Anything after a flood of refused receipts: reading stopped.")
+        return True
+
+    def finish(self) -> bool:
+        """Whether every receipt was there, authentic and in its place, and was replayed."""
+        self._context.is_cut_short |= not self.is_unbroken
+        return self.is_unbroken
+
+    def flag(self, code: str, message: str, actor: str | None = None) -> None:
+        """Report a fault of the receipt in hand. A violation of its own discredits the Sidecar."""
+        context, sidecar = self._context, self.sidecar
+        actor = context.discredited or actor
+        flag = context.findings.flag_for(f"receipt {self.sequence}", sidecar, self.sequence)
+        flag(code, message, actor)
+        if actor in (None, sidecar) and CODES[code].kind is Kind.VIOLATION:
+            context.discredited = sidecar
+
+    def _check_claim(self, claim: NestedClaim) -> None:
+        order = self._context.order
+        if not claim.signature.is_valid():
+            self.flag("claim-invalid", "holds a claim that its actor did not sign")
+        elif order and getattr(claim.record, "work_order_digest", None) == order.digest:
+            self._context.signed(claim.record.signer_key_id, claim.at)
+
+
+def read_segment(bundle: Bundle, context: Context, part: Part) -> bytes | None:
+    """A segment's content, or None if it is withheld, altered or past a limit."""
+    try:
+        return bundle.read(part)
+    except FormatError as fault:
+        # Raising would drop the receipts read ahead, and there are more of those with more cores.
+        context.findings.add_fault(fault)
+        return None
+
+
+class _Line(NamedTuple):
     raw: bytes | None  # None stands for a segment that is not at hand
-    receipt: R | None = None  # None if it is malformed
+    receipt: Any = None  # None if it is malformed
     signature: SignatureCheck | None = None
-    claim: tuple[Signed, str] | None = None
-    claim_signature: SignatureCheck | None = None
+    claim: NestedClaim | None = None
 
 
-class Replay[R: Chained]:
-    """Runs the fold over a bundle's receipts."""
+class Replay[R: Sequenced]:
+    """Feeds the fold with a history in which the Sidecar signed each receipt."""
 
     def __init__(
         self, context: Context, kind: RecordKind[R], rules: Rules[R], sidecar: str, keys: Keys
     ) -> None:
         self._context = context
         self._kind = kind
-        self._rules = rules
+        self._fold = Fold(context, rules, sidecar)
         self._keys = keys
-        self._sidecar = sidecar
         self._sidecar_keys = {sidecar: keys[sidecar]}
-        self._previous: R | None = None
+        self._previous: Chained | None = None
         self._follows_previous = True  # nothing was lost between `_previous` and the next line
-        self._unbroken = True
-        self._refused = 0
-        self._sequence = 0
 
     def run(self, bundle: Bundle) -> bool:
-        """True if every receipt was there, authentic and in its place, and was replayed."""
-        context = self._context
-        with closing(
-            checked_ahead(self._batches(bundle), context.settings.cores, context.settings.may_fork)
-        ) as batches:
+        """Replay the bundle's receipts. True if all were there, authentic and in order."""
+        settings = self._context.settings
+        batches = checked_ahead(self._batches(bundle), settings.cores, settings.may_fork)
+        with closing(batches):
             for line in chain.from_iterable(batches):
                 self._take(line)
-                if self._refused > context.settings.limits.findings_per_code:
-                    context.findings.note(
-                        "Anything after a flood of refused receipts: reading stopped."
-                    )
+                if self._fold.is_flooded():
                     break
-        context.is_cut_short = not self._unbroken
-        return self._unbroken
+        return self._fold.finish()
 
-    def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line[R]], list[SignatureCheck]]]:
-        decode, claim_of, limits = (
-            self._kind.try_decode,
-            self._rules.claim,
-            self._context.settings.limits,
-        )
-        lines: list[_Line[R]] = []
+    def _batches(self, bundle: Bundle) -> Iterator[tuple[list[_Line], list[SignatureCheck]]]:
+        lines: list[_Line] = []
         checks: list[SignatureCheck] = []
         size = 0
-        for raw in _raw_receipts(bundle, self._context):
-            receipt = None if raw is None else decode(raw, limits)
-            line = _Line(raw, receipt)
-            if raw is not None and receipt is not None:
-                line.signature = signature_check(receipt, raw, self._sidecar_keys)
-                checks.append(line.signature)
-                if claim := claim_of(receipt):
-                    line.claim, signed = claim, claim[0]
-                    line.claim_signature = signature_check(signed, encode(signed), self._keys)
-                    checks.append(line.claim_signature)
-            lines.append(line)
-            size += _LINE_OVERHEAD + len(raw or b"")
-            if size >= _BATCH_BYTES:
-                yield lines, checks
-                lines, checks, size = [], [], 0
+        for part in bundle.parts("receipts"):
+            segment = read_segment(bundle, self._context, part)
+            for raw in [None] if segment is None else records.lines_of(segment):
+                lines.append(line := self._decoded(raw))
+                if line.signature:
+                    checks.append(line.signature)
+                if line.claim:
+                    checks.append(line.claim.signature)
+                size += _LINE_OVERHEAD + len(raw or b"")
+                if size >= _BATCH_BYTES:
+                    yield lines, checks
+                    lines, checks, size = [], [], 0
         yield lines, checks
 
-    def _take(self, line: _Line[R]) -> None:
-        context = self._context
-        receipt = self._authentic(line)
-        if receipt is None:
-            self._unbroken = self._follows_previous = False
-            return
-        self._sequence = receipt.sequence
-        context.signed(self._sidecar, receipt.occurred_at)
-        context.history.receipts += 1
-        context.history.head = receipt.digest
-        if line.claim and line.claim_signature:
-            claim, at = line.claim
-            if not line.claim_signature.is_valid():
-                self._flag("claim-invalid", "holds a claim that its actor did not sign")
-            elif getattr(claim, "work_order_digest", None) == receipt.work_order_digest:
-                context.signed(claim.signer_key_id, at)
-        self._link(receipt)
-        self._rules.check_alone(receipt, self._flag)
-        if self._unbroken:
-            try:
-                action, derived = derive(self._rules, receipt, self._flag)
-            except Unreplayable:
-                self._unbroken = False
-                return
-            recorded = settle(self._rules, receipt, action, derived, self._flag)
-            context.history.denied += recorded.denial is not None
-            if context.watcher:
-                context.watcher(receipt, action, recorded)
+    def _decoded(self, raw: bytes | None) -> _Line:
+        receipt: Any = raw and self._kind.try_decode(raw, self._context.settings.limits)
+        if not (raw and receipt):
+            return _Line(raw)
+        signature = signature_check(receipt, raw, self._sidecar_keys)
+        if (found := self._fold.rules.claim(receipt)) is None:
+            return _Line(raw, receipt, signature)
+        record, at = found
+        claim = NestedClaim(record, at, signature_check(record, encode(record), self._keys))
+        return _Line(raw, receipt, signature, claim)
 
-    def _authentic(self, line: _Line[R]) -> R | None:
-        context, receipt = self._context, line.receipt
-        if line.raw is None:
-            return None
-        if receipt is None:
-            keys = self._sidecar_keys
-            where = f"receipt {self._sequence + 1}"
-            records.explain_unreadable(context, line.raw, self._kind, lambda _: keys, where)
-        elif not (line.signature and line.signature.is_valid()):
-            where = f"receipt {self._sequence + 1}"
-            records.explain_unsigned(
-                context, receipt, self._sidecar_keys, where, self._sequence + 1
-            )
-        elif context.order and receipt.work_order_digest != context.order.digest:
-            records.is_foreign(context, receipt.work_order_digest, f"receipt {self._sequence + 1}")
-        else:
-            return receipt
-        self._sequence += 1
-        self._refused += 1
-        return None
-
-    def _link(self, receipt: R) -> None:
-        previous, follows = self._previous, self._follows_previous
-        self._previous, self._follows_previous = receipt, True
-        if not follows:
+    def _take(self, line: _Line) -> None:
+        fold, receipt, previous = self._fold, line.receipt, self._previous
+        if line.raw is None or not self._is_authentic(line, line.raw):
+            fold.sequence += line.raw is not None
+            fold.skip(is_refused=line.raw is not None)
+            self._follows_previous = False
             return
-        if receipt.previous_receipt_digest != (previous.digest if previous else None):
+        expected = previous.digest if previous else None
+        if self._follows_previous and receipt.previous_receipt_digest != expected:
             before = f"receipt {previous.sequence}" if previous else "the start of the history"
-            self._flag("chain-broken", f"does not follow {before}, which stands before it here")
-            self._unbroken = False
-            self._refused += 1
-        elif receipt.sequence != (previous.sequence if previous else 0) + 1:
-            self._flag("chain-invalid", "does not have the next number in its chain")
-            self._unbroken = False
-        elif previous and receipt.occurred_at < previous.occurred_at:
-            self._flag("chain-invalid", "is dated earlier than the receipt before it")
+            fold.sequence = receipt.sequence
+            fold.flag("chain-broken", f"does not follow {before}, which stands before it here")
+            fold.skip(is_refused=True)
+        self._previous, self._follows_previous = receipt, True
+        fold.take(receipt, receipt.digest, line.claim)
 
-    def _flag(self, code: str, message: str, actor: str | None = None) -> None:
-        context, sidecar = self._context, self._sidecar
-        actor = context.discredited or actor
-        context.findings.flag_for(f"receipt {self._sequence}", sidecar, self._sequence)(
-            code, message, actor
-        )
-        if actor in (None, sidecar) and CODES[code].kind is Kind.VIOLATION:
-            context.discredited = sidecar
-
-
-def _raw_receipts(bundle: Bundle, context: Context) -> Iterator[bytes | None]:
-    for part in bundle.parts("receipts"):
-        try:
-            segment = bundle.read(part)
-        except FormatError as fault:
-            # Raising would drop the receipts read ahead, which are more with more cores.
-            context.findings.add_fault(fault)
-            segment = None
-        yield from [None] if segment is None else records.lines_of(segment)
+    def _is_authentic(self, line: _Line, raw: bytes) -> bool:
+        context, receipt, keys = self._context, line.receipt, self._sidecar_keys
+        sequence = self._fold.sequence + 1
+        if receipt is None:
+            records.explain_unreadable(
+                context, raw, self._kind, lambda _: keys, f"receipt {sequence}"
+            )
+        elif not (line.signature and line.signature.is_valid()):
+            records.explain_unsigned(context, receipt, keys, f"receipt {sequence}", sequence)
+        elif context.order and receipt.work_order_digest != context.order.digest:
+            records.is_foreign(context, receipt.work_order_digest, f"receipt {sequence}")
+        else:
+            return True
+        return False

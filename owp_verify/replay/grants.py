@@ -62,6 +62,7 @@ class Action(Struct, kw_only=True, gc=False):
     since: str | None = None  # the grant must be valid from this time ...
     until: str | None = None  # ... to this one
     causes: Sequence[int] = ()  # parents beyond those that the grant brings
+    is_blocked_by_client: bool = False
     state_objection: str | None = None
     role_objection: str | None = None
     capability_objection: str | None = None
@@ -137,6 +138,8 @@ def carry_out(
 
 def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:
     """The first denial that applies: its code, its reason, and the finding if it is ignored."""
+    if action.is_blocked_by_client:
+        return "CLIENT_DENIED", "the agent's own client blocked it", "not-authorized"
     if action.state_objection:
         return "STATE_DENIED", action.state_objection, "not-authorized"
     if action.actor != grant.holder:

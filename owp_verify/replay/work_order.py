@@ -1,4 +1,4 @@
-"""The work order, as far as every profile treats it alike. SPEC 4, step 2."""
+"""Reading a work order: the steps that every profile shares. SPEC 4, step 2."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bundle_format.bundle import Bundle
+from bundle_format.manifest import Part
 from bundle_format.signatures.signing import Signed, is_weak_key, key_id
 from bundle_format.values import from_base64url
 from owp_verify.replay.context import Context
@@ -21,7 +22,8 @@ _WHERE = "work order"
 
 
 def keys_by_id(public_keys: Iterable[str]) -> Keys:
-    return {key_id(key): key for key in map(from_base64url, public_keys) if len(key) == 32}
+    """Public keys in base64url, as bytes by their ids."""
+    return {key_id(key): key for key in map(from_base64url, public_keys)}
 
 
 def read_work_order[R: Signed](
@@ -30,12 +32,14 @@ def read_work_order[R: Signed](
     kind: RecordKind[R],
     keys_in: Callable[[Any], Keys],
     faults_of: Callable[[R], Iterable[str]],
+    part: Part | None = None,
 ) -> R | None:
     """The work order, if a key that it names has signed it, and it keeps its profile's rules.
 
-    `keys_in` is given plain JSON, since a misshapen work order has a signer too.
+    `keys_in` is given plain JSON, since a malformed work order has a signer too. Without `part`,
+    the bundle must hold exactly one work order.
     """
-    if (raw := _the_only_one(bundle, context)) is None:
+    if (raw := bundle.read(part) if part else _the_only_one(bundle, context)) is None:
         return None
     order = kind.try_decode(raw, context.settings.limits)
     if order is None:
@@ -49,7 +53,7 @@ def read_work_order[R: Signed](
         return None
     flag = context.findings.flag_for(_WHERE, signer)
     for name in weak:
-        flag("weak-key", f"names {name}, which is no sound Ed25519 key")
+        flag("weak-key", f"names {name}, which is a weak or malformed key")
     if weak:
         return None
     context.keys = keys

@@ -12,6 +12,7 @@ from bundle_format.errors import UsageError
 from bundle_format.signatures.public_keys import resolve_key
 from owp_verify.codes import WORK
 from owp_verify.replay.context import Context
+from owp_verify.replay.policy import Policy
 from owp_verify.verdict import Claim, Party
 
 ROLES = ("maintainer", "manager", "developer", "verifier", "sidecar", "acceptor")
@@ -41,6 +42,7 @@ class Trust(Struct, frozen=True, dict=True):
     keys: tuple[TrustedKey, ...] = ()
     at: str | None = None  # the caller's present; no clock is read in its place
     authorities: tuple[Authority, ...] = ()
+    policy: Policy | None = None
 
     # An auditor's file may list thousands of keys, for as many bundles.
     @cached_property
@@ -89,7 +91,8 @@ def apply_trust(
         and all(Claim.INTACT not in finding.claims for finding in context.findings.listed)
     )
     for role in ROLES:
-        if shows_signers and role in named and all(party.role != role for party in context.parties):
+        is_needed = role in named and not (trust.policy and role in context.open_roles)
+        if shows_signers and is_needed and all(party.role != role for party in context.parties):
             context.findings.add(
                 "key-untrusted", "keys", f"you named a {role} key, and the bundle has no {role}"
             )
@@ -137,6 +140,8 @@ def _weigh_party(context: Context, trust: Trust, party: Party) -> None:
     party.signed = signing.count if signing else 0
     if entries := _entries_for(trust, party.role, party.key_id):
         party.trusted, party.trusted_as = True, entries[0].name
+    elif party.role in context.open_roles and (trust.policy or not party.signed):
+        return
     elif party.role in trust.roles:
         context.findings.add(
             "key-untrusted", where, f"{party.key_id} is not a {party.role} key that you gave"

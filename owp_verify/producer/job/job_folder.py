@@ -17,9 +17,9 @@ from owp_verify.producer import secrets
 from owp_verify.producer.job import location
 from owp_verify.producer.job.journal import Journal
 from owp_verify.producer.job.store import Store, is_job, ledger_in
-from owp_verify.profiles.open.order import WORK_ORDER, Terms
-from owp_verify.profiles.open.rules import RECEIPT
+from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
+from owp_verify.profiles.open.versions import decode_order
 from owp_verify.replay.grants import Grant
 from owp_verify.replay.records import MalformedRecord
 lazy from bundle_format.bundle import Bundle
@@ -46,7 +46,7 @@ class JobFolder:
             raise UsageError(f"{folder} is not a job folder; `owp-bundle start` makes one")
         try:
             self.store = Store(ledger_in(folder))
-            order = WORK_ORDER.decode(self.store.setting("work-order") or b"")
+            order = decode_order(self.store.setting("work-order") or b"")
             self._salt_key = self.store.setting("salt-key") or b""
         except sqlite3.Error as error:
             raise UsageError(f"cannot read the job {folder}: {error}") from None
@@ -79,8 +79,8 @@ class JobFolder:
         return self._journal.transaction()
 
     def bulk(self) -> AbstractContextManager[None]:
-        """As `batch`, for thousands of receipts: on Linux a forked process signs them."""
-        return self._journal.bulk()
+        """The same as `batch`: one signature covers any number of receipts."""
+        return self.batch()
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Read everything inside as of one moment, without holding up a writer."""
@@ -95,11 +95,17 @@ class JobFolder:
         with self.snapshot():
             return self._journal.tip.state
 
+    @property
+    def head(self) -> tuple[int, str]:
+        """How many receipts the history has, and the digest that stands for them all."""
+        with self.snapshot():
+            return self._journal.tip.sequence, self._journal.tip.digest or ""
+
     def receipts(self, first: int = 1) -> Iterator[wire.Receipt]:
         """Yield the receipts in order, from the number `first` on."""
         for line in self.store.lines(first):
             try:
-                yield RECEIPT.decode(line)
+                yield self.terms.version.receipt.decode(line)
             except MalformedRecord as error:
                 raise UsageError(
                     f"the job {self.folder} holds a damaged receipt: {error}"
@@ -163,7 +169,7 @@ class JobFolder:
         with self.snapshot():
             for part in self.store.parts("evidence") if call.evidence else ():
                 if part.sha256 == request.arguments:
-                    return b"".join(part.chunks()).decode(errors="repaths")
+                    return b"".join(part.chunks()).decode(errors="replace")
         return None
 
     def _digest_and_evidence(

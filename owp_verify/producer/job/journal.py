@@ -6,25 +6,24 @@ verifier would blame on it.
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from threading import Lock, get_ident
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
-from bundle_format.signatures.signing import SIGNATURE_BYTES, Draft, Signer, Unsigned
+from bundle_format.signatures.signing import Signer
 from bundle_format.values import current_time, shape_problem, to_seconds
 from bundle_format.wire import open_receipts as wire
-from owp_verify.concurrency.forks import can_fork
-from owp_verify.producer.job.bulk import BulkSigner
-from owp_verify.producer.job.clock import Boot, current_boot, seconds_set_forward
+from owp_verify.producer.job.chain import Tip, chain_for
+from owp_verify.producer.job.clock import current_boot, seconds_set_forward
 from owp_verify.producer.job.store import FORMAT_VERSION, Store
 from owp_verify.producer.job.stored_state import StoredState
 from owp_verify.profiles.open.consistency import evidence_in
 from owp_verify.profiles.open.order import Terms
-from owp_verify.profiles.open.rules import RECEIPT, Rules, evidence_part_name
+from owp_verify.profiles.open.rules import Rules, evidence_part_name
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.fold import Unreplayable, derive, is_stale, settle
 from owp_verify.replay.grants import Action, allowance
@@ -32,13 +31,13 @@ from owp_verify.replay.grants import Action, allowance
 # Findings that blame the agent are recorded, since they say what happened. Any other finding would
 # blame the recorder, so such a receipt is refused.
 _AGENTS_BREACHES = {
+    "calls-unknown",
     "not-authorized",
     "outside-roots",
     "quota-exceeded",
     "read-not-admitted",
     "read-undated",
 }
-_NO_SIGNATURE = bytes(SIGNATURE_BYTES)
 _INSIDE = nullcontext()
 _MOST_PARTS = DEFAULT_LIMITS.members * 9 // 10  # leaves room for the parts that closing adds
 
@@ -71,29 +70,6 @@ class Answer(NamedTuple):
         return self.allowed
 
 
-class Link(Unsigned):
-    """The members that tie the next receipt into the chain."""
-
-    work_order_digest: str
-    sequence: int
-    previous_receipt_digest: str | None
-    occurred_at: str
-    parents: list[int]
-
-
-class Tip(msgspec.Struct):
-    """The replay state after the last receipt. It is stored, so that no call has to read the
-    history.
-    """
-
-    state: State
-    sequence: int = 0
-    digest: str | None = None
-    occurred_at: str = ""
-    has_rows: bool = False  # the mappings of `state` are in a table of their own
-    boot: Boot | None = None  # as of the last receipt
-
-
 class Journal:
     """The writer of one job's history. Without the Sidecar's key it only reads."""
 
@@ -102,12 +78,11 @@ class Journal:
             raise UsageError(f"that is not this job's Sidecar key, which is {terms.sidecar}")
         self._store = store
         self._terms = terms
-        self._sidecar = sidecar
+        self._chain = chain_for(store, terms, sidecar) if sidecar else None
         self._lock = Lock()
         self._owner: int | None = None
         self._stored_tip: bytes | None = None
         self._is_spoiled = False
-        self._bulk: BulkSigner | None = None
         self._findings: list[Breach] = []
         self._rows = StoredState(store.sql, lambda: self._owner == get_ident())
         self._use(Tip(State()))
@@ -115,23 +90,6 @@ class Journal:
     def transaction(self, *, writes: bool = True) -> AbstractContextManager[None]:
         """Store all that is appended inside together, or none of it. Transactions can be nested."""
         return _INSIDE if self._owner == get_ident() else self._outermost(writes)
-
-    @contextmanager
-    def bulk(self) -> Iterator[None]:
-        """A transaction whose receipts a forked process signs. They can be read once it ends."""
-        with self.transaction(), ExitStack() as stack:
-            if self._bulk or not (self._sidecar and can_fork()):
-                yield
-                return
-            self._bulk = BulkSigner(self._sidecar, self._store, stack)
-            try:
-                yield
-                self._bulk.finish()
-            except BaseException:
-                self._is_spoiled = True  # the tip is ahead of what was stored
-                raise
-            finally:
-                self._bulk = None
 
     @contextmanager
     def _outermost(self, writes: bool) -> Iterator[None]:
@@ -165,23 +123,20 @@ class Journal:
         """
         return max(current_time(), self.tip.occurred_at, self._terms.order.issued_at)
 
-    def link(self) -> Link:
-        """Return the members that chain the next receipt to the last one."""
-        if self._sidecar is None:
+    def next_receipt[R: wire.Event](self, event: type[R], **members: Any) -> R:
+        """Make the next receipt, of this job's version of the shared type `event`."""
+        if self._chain is None:
             raise UsageError("recording needs the Sidecar's private key")
         if self.tip.state.closing:
             raise UsageError("the job is closed, so nothing more can be recorded")
-        return {
-            **self._sidecar.unsigned,
-            "work_order_digest": self._terms.order.digest,
-            "sequence": self.tip.sequence + 1,
-            "previous_receipt_digest": self.tip.digest,
-            "occurred_at": self.now(),
-            "parents": [],
-        }
+        members.setdefault("occurred_at", self.now())
+        receipt: R = self._terms.version.events[event](
+            sequence=self.tip.sequence + 1, **self._chain.members(self.tip), **members
+        )
+        return receipt
 
     def append(self, receipt: wire.Receipt, *, has_happened: bool = False) -> Answer:
-        """Rule on a receipt made with `link()`, replay it as a verifier would, and sign it.
+        """Rule on a receipt from `next_receipt`, replay it as a verifier would, and store it.
 
         With `has_happened` it comes from a log, so it is never denied; the answer lists its
         breaches.
@@ -193,7 +148,7 @@ class Journal:
             self._refuse_own_faults()
             raise
         except ValueError, IndexError, TypeError:
-            self._checked_draft(receipt)  # names the member that the rules could not read
+            self._checked_line(receipt)  # names the member that the rules could not read
             raise
         if due.denial and not has_happened and (doubt := self._clock_doubt(action)):
             return Answer(0, due.denial, f"{due.reason}; {doubt}")
@@ -202,7 +157,7 @@ class Journal:
         if isinstance(receipt, wire.Ruled):
             receipt.denial = ruling.denial  # type: ignore[assignment]
             receipt.remaining = dict(ruling.remaining)
-        draft = self._checked_draft(receipt)
+        line = self._checked_line(receipt)
         cited = list(evidence_in(receipt))
         if cited and self._store.part_count() > _MOST_PARTS:
             raise UsageError(
@@ -213,15 +168,12 @@ class Journal:
         was_spoiled, self._is_spoiled = self._is_spoiled, True
         settle(self.rules, receipt, action, due, self._flag)
         breaches = self._refuse_own_faults()
-        if self._bulk:
-            self._bulk.add(receipt.sequence, draft)
-        else:
-            assert self._sidecar is not None
-            self._store.append(receipt.sequence, self._sidecar.finish(receipt, draft))
+        assert self._chain
+        self.tip.sequence = receipt.sequence
+        self._chain.append(receipt, line, self.tip)
         for file in cited:
             self._store.list_part("evidence", evidence_part_name(file.sha256), file.sha256)
         self._is_spoiled, tip = was_spoiled, self.tip
-        tip.sequence, tip.digest = receipt.sequence, receipt.digest
         if tip.occurred_at != receipt.occurred_at:  # so at most once a second
             tip.occurred_at, tip.boot = receipt.occurred_at, current_boot()
         reason = ruling.reason
@@ -252,11 +204,11 @@ class Journal:
             "not recorded; if the clock is wrong, correct it and ask again"
         )
 
-    def _checked_draft(self, receipt: wire.Receipt) -> Draft:
-        """Encode a receipt for signing. Refuse one that a verifier could not read."""
+    def _checked_line(self, receipt: wire.Receipt) -> bytes:
+        """Encode a receipt. Refuse one that a verifier could not read."""
+        assert self._chain
         try:
-            draft = Draft.of(receipt)
-            RECEIPT.parse(line := draft.line(_NO_SIGNATURE))
+            self._terms.version.receipt.parse(line := self._chain.line_of(receipt))
         except (UnicodeEncodeError, TypeError, msgspec.DecodeError) as error:
             raise UsageError(f"this cannot be recorded: {shape_problem(error)}") from None
         if len(line) > DEFAULT_LIMITS.record_bytes:
@@ -264,7 +216,7 @@ class Journal:
                 f"this cannot be recorded: its receipt would have {len(line)} bytes, and a "
                 f"verifier reads at most {DEFAULT_LIMITS.record_bytes}; split the call up"
             )
-        return draft
+        return line
 
     def _flag(self, code: str, message: str, actor: str | None = None) -> None:
         self._findings.append(Breach(code, message))
@@ -300,6 +252,8 @@ class Journal:
             self._rows.create(self.tip.state)
             self._store.sql.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             self._use(msgspec.structs.replace(self.tip, has_rows=True))
+        assert self._chain
+        self._chain.sign_tip(self.tip)
         self._store.save()
         self._rows.save()
         rest = msgspec.structs.replace(self.tip, state=self._rows.detach(self.tip.state))

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, MutableMapping
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import quote
 
 from bundle_format.archive.members import Member
 from bundle_format.errors import UsageError
@@ -60,7 +61,7 @@ class Store:
         if create:
             # It holds the secret that salts arguments, and whatever evidence was recorded.
             path.touch(mode=0o600, exist_ok=False)
-        uri = f"{path.absolute().as_uri()}?{_open_mode(path)}"
+        uri = f"file:{quote(os.fsencode(path.absolute()))}?{_open_mode(path)}"
         self.sql = sqlite3.connect(
             uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
@@ -118,6 +119,15 @@ class Store:
             self._save_receipts()
         query = "SELECT line FROM receipts WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
         return (line for (line,) in self.sql.execute(query, (first, last)))
+
+    def set_checkpoint(self, segment: int, line: bytes) -> None:
+        """Store the signed checkpoint of a segment, in place of any earlier one."""
+        self.set(f"checkpoint/{segment:012}", line)
+
+    def checkpoints(self) -> list[bytes]:
+        """The latest checkpoint of each segment, in order."""
+        query = "SELECT value FROM settings WHERE name GLOB 'checkpoint/*' ORDER BY name"
+        return [line for (line,) in self.sql.execute(query)]
 
     def last_sequence(self) -> int:
         """The number of the latest saved receipt."""

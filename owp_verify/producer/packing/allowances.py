@@ -22,7 +22,8 @@ class JobBundle(Bundle):
         """The history so far. It reads from the job, which has to stay open."""
         bundle = cls.__new__(cls)
         with job.snapshot():
-            vars(bundle).update(vars(job_bundle(job.store)), job=job)
+            checkpoints = job.store.checkpoints() or None
+            vars(bundle).update(vars(job_bundle(job.store, checkpoints)), job=job)
         return bundle
 
 

@@ -15,7 +15,7 @@ from owp_verify.producer.packing.changed_files import LeftOut
 from owp_verify.producer.packing.job_files import store_changed_files
 from owp_verify.producer.packing.screen import FalseAlarms
 from owp_verify.producer.workspace.change import Change, open_change
-from owp_verify.profiles.open.checks import shortfalls
+from owp_verify.profiles.open.check_runs import shortfalls
 from owp_verify.profiles.open.trees import CANDIDATE
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers

@@ -14,7 +14,7 @@ from owp_verify.options import Options, read_requirements
 from owp_verify.pipeline import new_context, verify_bundle
 from owp_verify.producer import secrets
 from owp_verify.producer.job import Contents, Job
-from owp_verify.profiles.open.decision import DECISION, WITHDRAWAL
+from owp_verify.profiles.open.versions import V1
 from owp_verify.replay.records import is_authentic
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Finding, Report
@@ -107,7 +107,7 @@ def sign_decision(
 
 def sign_withdrawal(acceptance: bytes | None, acceptor: Signer, reason: str) -> bytes:
     """Sign the withdrawal of `acceptance`, which is the Acceptor's own signed decision."""
-    decision = DECISION.try_decode(canonical_or_verbatim(acceptance or b""))
+    decision = V1.decision.try_decode(canonical_or_verbatim(acceptance or b""))
     if decision is None or decision.decision != "accepted":
         raise UsageError("there is no acceptance to withdraw")
     if not is_authentic(decision, encode(decision), {acceptor.key_id: acceptor.public_key}):
@@ -127,16 +127,16 @@ def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
     key.
     """
     raw = canonical_or_verbatim(signed)
-    record = DECISION.try_decode(raw) or WITHDRAWAL.try_decode(raw)
+    record = V1.decision.try_decode(raw) or V1.withdrawal.try_decode(raw)
     if record is None:
-        problem = DECISION.problem_with(raw)
+        problem = V1.decision.problem_with(raw)
         raise UsageError(
             "that is not a signed decision, withdrawal or check result "
             f"(as a decision: {problem}); pass the file on just as it was written"
         )
     if record.work_order_digest != job.order.digest:
         raise UsageError("that is about another job's work order")
-    acceptor = job.terms.acceptor
+    [acceptor] = job.terms.acceptors
     if not is_authentic(record, raw := encode(record), {acceptor: job.terms.keys[acceptor]}):
         raise UsageError("that does not bear the signature of this job's Acceptor")
     with job.batch():
@@ -148,7 +148,7 @@ def receive_decision(job: Job, signed: bytes) -> Decision | Withdrawal:
             job.add_part(Contents("withdrawal", f"withdrawals/{record.digest}.json", raw))
             return record
         about = (record.head, record.receipts, record.candidate)
-        if not closing or about != (closing.digest, closing.sequence, closing.candidate):
+        if not closing or about != (job.head[1], closing.sequence, closing.candidate):
             raise UsageError("that decides on another history than this job's")
         if standing and standing != record:
             raise UsageError(f"the work was {standing.decision} already, at {standing.decided_at}")
@@ -190,7 +190,7 @@ def decision_of(job: Job) -> Decision | None:
     """Return the job's acceptance or rejection, if it has one."""
     with job.snapshot():
         for part in job.store.parts("decision"):
-            if decision := DECISION.try_decode(b"".join(part.chunks())):
+            if decision := V1.decision.try_decode(b"".join(part.chunks())):
                 return decision
     return None
 

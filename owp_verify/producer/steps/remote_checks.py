@@ -22,7 +22,7 @@ from owp_verify.producer.job import Job
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, record_run, signed_runs
 from owp_verify.producer.workspace.change import Change
 from owp_verify.producer.workspace.snapshots import open_workspace
-from owp_verify.profiles.open.order import WORK_ORDER
+from owp_verify.profiles.open.versions import V1
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Claim, Verdict
 
@@ -52,7 +52,7 @@ def read_draft(draft: PathName, **trust: Unpack[Options]) -> tuple[WorkOrder, by
         )
     with open_bundle(draft) as bundle:
         raw = bundle.read(bundle.parts("work-order")[0])
-        order = WORK_ORDER.try_decode(raw or b"")
+        order = V1.work_order.try_decode(raw or b"")
         if bundle.id != report.bundle_id or order is None:
             raise UsageError(f"{draft} changed while it was read")
         base = next(part for part in bundle.parts("tree") if part.sha256 == order.base.tree)

@@ -1,137 +1,174 @@
-"""Required checks and their negative controls. SPEC 7.4."""
+"""Whether the required checks passed on the candidate. SPEC 7.4, 7.9."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
+from msgspec import structs
+
+from bundle_format.bundle import Bundle
+from bundle_format.wire import open_v2
 from bundle_format.wire.open_order import Check
-from bundle_format.wire.open_receipts import Checked, CheckResult, Closed
-from owp_verify.profiles.open.order import Terms
-from owp_verify.profiles.open.state import Failure, Run, State
+from bundle_format.wire.open_receipts import CheckResult
+from owp_verify.profiles.open import own_records
+from owp_verify.profiles.open.check_runs import (
+    Shortfall,
+    add_run,
+    is_as_ordered,
+    shortfalls,
+    standing_exit_code,
+)
+from owp_verify.profiles.open.rounds import ReplayedRound
+from owp_verify.profiles.open.rules import evidence_part_name
+from owp_verify.profiles.open.state import Run
+from owp_verify.profiles.open.versions import V1
 from owp_verify.replay.context import Context
-from owp_verify.replay.findings import Flag
-from owp_verify.replay.fold import is_postdated
+from owp_verify.replay.evidence import Citations
 from owp_verify.verdict import CheckSummary, Claim
 
-# Timed out, not executable, not found. A control that ends so does not show that a check can fail.
-_DID_NOT_RUN = (124, 126, 127)
 
-
-class Shortfall(NamedTuple):
-    """One reason why a check is not satisfied."""
-
-    code: str
-    run: Run | None  # the run that shows it; None if a run is missing
-    problem: str
-
-
-def check_alone(receipt: Checked, terms: Terms, flag: Flag) -> None:
-    """Check that a receipt's result is for a check as ordered, and is not dated in the future."""
-    result = receipt.result
-    if result.signer_key_id in terms.verifiers and not is_as_ordered(result, terms):
-        problem = f"is not a result for the check {result.check} as the work order has it"
-        flag("check-invalid", problem, result.signer_key_id)
-    if is_postdated(result.finished_at, receipt.occurred_at):
-        flag("check-invalid", f"holds a result that is dated later, {result.finished_at}")
-
-
-def is_as_ordered(result: CheckResult, terms: Terms) -> bool:
-    """Whether a result names a check of the work order, with exactly its command."""
-    ordered = terms.checks.get(result.check)
-    return (
-        ordered is not None
-        and result.command == ordered.command
-        and (ordered.control is not None or not result.control)
-    )
-
-
-def note_run(receipt: Checked, terms: Terms, state: State) -> None:
-    """Store a receipt's result, if it is a Verifier's and is for a check as ordered."""
-    result = receipt.result
-    if result.signer_key_id in terms.verifiers and is_as_ordered(result, terms):
-        add_run(state.runs.setdefault(result.tree, {}), result, receipt.sequence)
-
-
-def add_run(runs: dict[str, Run], result: CheckResult, sequence: int) -> None:
-    """Add a result to those on one tree.
-
-    A Verifier's latest run counts, except that a control which once passed stays passed.
-    """
-    key = f"{result.check} {result.signer_key_id} {result.control}"
-    code, at = result.exit_code, result.finished_at
-    run = Run(result.check, result.signer_key_id, result.control, code, at, sequence)
-    if code and not (result.control and code in _DID_NOT_RUN):
-        run.failures, run.last_failure = 1, Failure(code, at, sequence, result.digest)
-    if earlier := runs.get(key):
-        if (earlier.exit_code == 0) if run.control else (earlier.finished_at > at):
-            run, earlier = earlier, run
-        run.attempts += earlier.attempts
-        run.failures += earlier.failures
-        failures = filter(None, (run.last_failure, earlier.last_failure))
-        run.last_failure = max(failures, key=lambda one: one.finished_at, default=None)
-    runs[key] = run
-
-
-def standing_exit_code(run: Run) -> int:
-    """The run's exit code, or that of a failure in the same second, which counts instead."""
-    failure = run.last_failure
-    return (
-        failure.exit_code if failure and failure.finished_at >= run.finished_at else run.exit_code
-    )
-
-
-def shortfalls(required: Check, runs: Sequence[Run]) -> Iterator[Shortfall]:
-    """What keeps the runs on one tree from satisfying a check."""
-    name = required.name
-    plain = [run for run in runs if run.check == name and not run.control]
-    controls = [run for run in runs if run.check == name and run.control]
-    for run in plain:
-        if exit_code := standing_exit_code(run):
-            problem = f"the check {name} ended with exit code {exit_code} on the candidate"
-            yield Shortfall("check-failed", run, problem)
-    for run in controls:
-        if not run.exit_code:
-            yield Shortfall("control-passed", run, f"the check {name} passed under its control")
-    if len(plain) < required.verifiers:
-        problem = f"{len(plain)} of the {required.verifiers} Verifier(s) required ran {name}"
-        yield Shortfall("check-not-run", None, f"{problem} on the candidate")
-    if required.control and all(r.exit_code in _DID_NOT_RUN and not r.failures for r in controls):
-        yield Shortfall(
-            "check-not-run", None, f"the control of {name} was not run on the candidate"
-        )
-
-
-def check(context: Context, terms: Terms, state: State, closing: Closed) -> None:
-    """Establish `tested` for a closed history, with a finding for each shortfall."""
-    findings = context.findings
-    if not terms.checks:
+def check(
+    bundle: Bundle, context: Context, rounds: Sequence[ReplayedRound], evidence: Citations
+) -> None:
+    """Establish `tested` for a closed job, with a finding for each check that falls short."""
+    last, findings, settings = rounds[-1], context.findings, context.settings
+    results, has_all = _own_results(bundle, context, last, evidence)
+    if not (last.is_whole and (closing := last.state.closing)):
+        return
+    if not last.terms.checks:
         findings.add("no-checks", "work order", "requires no check, so nothing shows a test")
         return
-    runs = list(state.runs.get(closing.candidate.tree, {}).values())
-    for required in terms.checks.values():
-        found = list(shortfalls(required, runs))
-        for code, run, problem in found:
-            sequence = run.sequence if run else closing.sequence
-            signer = (context.discredited or run.verifier) if run else terms.sidecar
-            findings.flag_for(f"receipt {sequence}", signer, sequence)(code, problem)
-        context.checks.append(summary := _summary(required, runs, found))
-        if summary.passed and summary.failed_attempts:
-            findings.note(
-                f"That the check {required.name} always passes: it also failed on this tree, "
-                f"in {summary.failed_attempts} of {summary.attempts} attempts."
-            )
+    trees = {closing.candidate.tree: "the candidate"}
+    if settings.policy and settings.policy.retest and settings.final_tree:
+        trees.setdefault(settings.final_tree, f"the final tree {settings.final_tree}")
+    for tree, name in trees.items():
+        runs = runs_on(tree, last, counting_verifiers(context, last), results)
+        for required in last.terms.checks.values():
+            found = list(shortfalls(required, runs, name))
+            for shortfall in found:
+                # A result that is withheld could supersede a failure.
+                if has_all or shortfall.code == "control-passed":
+                    _report(context, last, shortfall)
+            if tree == closing.candidate.tree:
+                _summarise(context, required, runs, found, rounds)
     findings.establish(Claim.TESTED)
     findings.note("That the checks are any good, or really ran: that is the Verifiers' word.")
 
 
-def _summary(required: Check, runs: Sequence[Run], found: Sequence[Shortfall]) -> CheckSummary:
-    plain = [run for run in runs if run.check == required.name and not run.control]
+def counting_verifiers(context: Context, last: ReplayedRound) -> Collection[str]:
+    """The keys whose results count: a policy's Verifiers if it lists any, else the order's."""
+    policy = context.settings.policy
+    if policy is None or policy.verifiers is None or last.terms.version is V1:
+        return last.terms.verifiers
+    return policy.verifiers - {last.terms.sidecar, *last.terms.developers.values()}
+
+
+def runs_on(
+    tree: str, last: ReplayedRound, verifiers: Collection[str], results: Sequence[CheckResult]
+) -> list[Run]:
+    """The run that counts for each Verifier and check, from the receipts and then `results`.
+
+    No receipt dates a result of its own, so its time decides nothing: a failure stands until a
+    pass by the same Verifier names it in `supersedes`.
+    """
+    nested = last.state.runs.get(tree, {})
+    runs = {key: structs.replace(run) for key, run in nested.items() if run.verifier in verifiers}
+    failures = {
+        key: {run.last_failure.digest: run.last_failure.exit_code}
+        for key, run in runs.items()
+        if run.last_failure and standing_exit_code(run)
+    }
+    superseded: dict[str, set[str]] = {}
+    for result in results:
+        if result.tree != tree:
+            continue
+        key = add_run(runs, result, sequence=0)
+        if result.control:
+            continue
+        superseded.setdefault(key, set())
+        if result.exit_code:
+            failures.setdefault(key, {})[result.digest] = result.exit_code
+        elif isinstance(result, open_v2.CheckResult):
+            superseded[key].update(result.supersedes)
+    for key, digests in superseded.items():
+        codes = [code for digest, code in failures.get(key, {}).items() if digest not in digests]
+        runs[key].exit_code, runs[key].last_failure = max(codes, default=0), None
+    return list(runs.values())
+
+
+def _own_results(
+    bundle: Bundle, context: Context, last: ReplayedRound, evidence: Citations
+) -> tuple[list[CheckResult], bool]:
+    """The results of their own that count, and whether every listed one was read."""
+    if last.terms.version is V1:
+        return [], True
+    found, has_all = own_records.read_own_records(
+        bundle, context, "result", last.terms.version.result
+    )
+    for result in found:
+        flag = context.findings.flag_for("result", result.signer_key_id)
+        for file in result.evidence:
+            evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
+    order = last.terms.order.digest
+    new = [
+        one
+        for one in found
+        if one.work_order_digest == order and not last.rules.has_seen(one.digest)
+    ]
+    results, ignored = own_records.counted(new, counting_verifiers(context, last))
+    own_records.note_ignored(context, ignored, "result(s)")
+    for result in results:
+        own_records.count_signature(context, result, "verifier", result.finished_at)
+        if not is_as_ordered(result, last.terms):
+            problem = f"is not a result for the check {result.check} as the work order has it"
+            context.findings.flag_for("result", result.signer_key_id)("check-invalid", problem)
+    context.own_results = [result for result in results if is_as_ordered(result, last.terms)]
+    return context.own_results, has_all and last.is_whole
+
+
+def _report(context: Context, last: ReplayedRound, shortfall: Shortfall) -> None:
+    code, run, problem = shortfall
+    if run is None and last.terms.version is not V1:  # a result can still follow the close
+        context.findings.add("check-pending", "checks", problem)
+    elif run and not run.sequence:
+        context.findings.flag_for("result", run.verifier)(code, problem)
+    else:
+        sequence = run.sequence if run else last.history.receipts
+        signer = (context.discredited or run.verifier) if run else last.terms.sidecar
+        context.findings.flag_for(f"receipt {sequence}", signer, sequence)(code, problem)
+
+
+def _summarise(
+    context: Context,
+    required: Check,
+    runs: Sequence[Run],
+    found: Sequence[Shortfall],
+    rounds: Sequence[ReplayedRound],
+) -> None:
+    """Add a check's summary to the report. Attempts in earlier rounds on the same tree count."""
+    closing = rounds[-1].state.closing
+    assert closing
+    earlier = [
+        run
+        for one in rounds[:-1]
+        for run in one.state.runs.get(closing.candidate.tree, {}).values()
+    ]
+    plain, before = (
+        [r for r in some if r.check == required.name and not r.control] for some in (runs, earlier)
+    )
     has_failed = any(shortfall.run for shortfall in found)
-    return CheckSummary(
+    summary = CheckSummary(
         name=required.name,
         command=required.command,
         passed=False if has_failed else None if found else True,
-        attempts=sum(run.attempts for run in plain),
-        failed_attempts=sum(run.failures for run in plain),
+        attempts=sum(run.attempts for run in plain + before),
+        failed_attempts=sum(run.failures for run in plain + before),
         verifiers=[run.verifier for run in plain],
         finished_at=max((run.finished_at for run in plain), default=None),
+        confined=all(run.confined for run in plain),
+        used_ignored_files=any(run.used_ignored_files for run in plain),
     )
+    context.checks.append(summary)
+    if summary.passed and summary.failed_attempts:
+        context.findings.note(
+            f"That the check {required.name} always passes: it also failed on this tree, "
+            f"in {summary.failed_attempts} of {summary.attempts} attempts."
+        )

@@ -10,6 +10,7 @@ from owp_verify.replay.grants import covers
 
 
 def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:
+    """Check that a `read` receipt's members agree with one another."""
     if read.slot and not (read.path and read.call):
         flag("receipt-inconsistent", "fills a slot without a path and a call")
     if any((file.sha256, file.size) != (read.sha256, read.size) for file in read.evidence):
@@ -25,6 +26,7 @@ def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:
 
 
 def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
+    """Why the work order does not allow this use of a document, or None if it does."""
     for rule in terms.rules_for(read.name):
         if rule.sha256 not in (None, read.sha256):
             return f"{read.name} is pinned to {rule.sha256}"
@@ -41,6 +43,7 @@ def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
 
 
 def note_use(read: DocumentRead, terms: Terms, state: State) -> None:
+    """Remember an allowed use, for the rules on freshness and on how full a slot is."""
     if read.used_at and any(rule.fresh for rule in terms.rules_for(read.name)):
         state.last_used[read.name] = max(read.used_at, state.last_used.get(read.name, ""))
     if read.slot and read.call:

@@ -6,19 +6,22 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bundle_format.bundle import Bundle
+from bundle_format.manifest import Part
 from bundle_format.signatures.signing import key_id
 from bundle_format.values import from_base64url
 from bundle_format.wire import open_order as wire
+from bundle_format.wire import open_v2
+from owp_verify.profiles.open.own_records import count_signature
+from owp_verify.profiles.open.versions import V1, Version, version_of
 from owp_verify.replay.context import Context
 from owp_verify.replay.grants import Grant, matches
-from owp_verify.replay.records import Keys, RecordKind
+from owp_verify.replay.records import Keys
 from owp_verify.replay.work_order import keys_by_id, read_work_order
 from owp_verify.verdict import Order, Party
 
-WORK_ORDER = RecordKind[wire.WorkOrder](wire.WorkOrder, [wire.domain("work-order")], ["1"])
-
 LEVELS = ("signed", "observed", "imported")
-_SINGLE_ROLES = ("maintainer", "manager", "sidecar", "acceptor")
+_SINGLE_ROLES = ("maintainer", "manager", "sidecar")
+_MACHINE_ROLES = ("manager", "developer", "sidecar")  # these sign with plain Ed25519 keys
 # These do, check and record the work, so none of them may be anyone else as well.
 _EXCLUSIVE_ROLES = ("developer", "verifier", "sidecar")
 
@@ -31,11 +34,14 @@ class Terms:
         self.keys = keys_by_id(party.public_key for party in order.parties)
         self.key_of = {party.name: _key_id(party) for party in order.parties}
         self.name_of = {key: name for name, key in self.key_of.items()}
-        self.maintainer, self.manager, self.sidecar, self.acceptor = (
+        self.version = version_of(order)
+        self.maintainer, self.manager, self.sidecar = (
             self.key_of[self.names_of(role)[0]] for role in _SINGLE_ROLES
         )
         self.developers = {name: self.key_of[name] for name in self.names_of("developer")}
         self.verifiers = {self.key_of[name] for name in self.names_of("verifier")}
+        self.acceptors = {self.key_of[name] for name in self.names_of("acceptor")}
+        self.acceptances = order.acceptances if isinstance(order, open_v2.WorkOrder) else 1
         self.checks = {check.name: check for check in order.checks}
         self.slots = {slot.name: slot for slot in order.slots}
         self.admitted_levels = LEVELS[: LEVELS.index(order.level) + 1]
@@ -43,9 +49,11 @@ class Terms:
         self.rules_for = lru_cache(maxsize=1024)(self._rules_for)
 
     def names_of(self, role: str) -> list[str]:
+        """The names of the parties in a role."""
         return [party.name for party in self.order.parties if party.role == role]
 
     def root_grant(self) -> Grant:
+        """The Manager's grant, which has everything that the work order allows."""
         order = self.order
         return Grant(
             id=wire.ROOT_GRANT,
@@ -69,12 +77,18 @@ class Terms:
         return [rule for rule in self.order.documents if matches((rule.names,), document)]
 
 
-def read_order(bundle: Bundle, context: Context) -> Terms | None:
-    order = read_work_order(bundle, context, WORK_ORDER, _keys_in, _problems)
+def read_order(
+    bundle: Bundle, context: Context, version: Version, part: Part | None = None
+) -> Terms | None:
+    """Read and check a work order, and add it and its parties to the context."""
+    order = read_work_order(bundle, context, version.work_order, _keys_in, _problems, part)
     if order is None:
         return None
-    context.signed(order.signer_key_id, order.issued_at)
-    context.parties = [Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties]
+    known = {(party.role, party.key_id) for party in context.parties}
+    parties = (Party(role=p.role, name=p.name, key_id=_key_id(p)) for p in order.parties)
+    context.parties += [party for party in parties if (party.role, party.key_id) not in known]
+    context.open_roles = () if version is V1 else ("acceptor", "verifier")
+    count_signature(context, order, "maintainer", order.issued_at)
     context.order = Order(
         digest=order.digest,
         objective=order.objective,
@@ -83,6 +97,7 @@ def read_order(bundle: Bundle, context: Context) -> Terms | None:
         write_roots=order.write_roots,
         issued_at=order.issued_at,
         deadline=order.deadline,
+        check_commands=[check.command for check in order.checks],
     )
     return Terms(order)
 
@@ -124,12 +139,19 @@ def _party_problems(order: wire.WorkOrder) -> Iterator[str]:
     for role in _SINGLE_ROLES:
         if roles[role] != 1:
             yield f"it needs exactly one {role}, and has {roles[role]}"
+    if not isinstance(order, open_v2.WorkOrder):
+        if roles["acceptor"] != 1:
+            yield f"it needs exactly one acceptor, and has {roles['acceptor']}"
+    elif order.acceptances > len({p.public_key for p in order.parties if p.role == "acceptor"}):
+        yield f"it needs {order.acceptances} acceptance(s), and names fewer acceptors' keys"
     if not roles["developer"]:
         yield "it names no developer"
     holders = Counter(party.public_key for party in order.parties)
     for party in order.parties:
         if party.role in _EXCLUSIVE_ROLES and holders[party.public_key] > 1:
             yield f"the {party.role} {party.name} shares a key with another party"
+        if party.role in _MACHINE_ROLES and not _key_id(party).startswith("ed25519:"):
+            yield f"the {party.role} {party.name} needs an Ed25519 key"
         if party.role == "maintainer" and _key_id(party) != order.signer_key_id:
             yield "it is not signed by its maintainer"
 

@@ -1,34 +1,42 @@
 """The open profile as the fold sees it. The recorder runs the same rules. SPEC 7.2."""
 
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import Protocol
 
+import msgspec
+
 from bundle_format.wire import open_receipts as wire
-from bundle_format.wire.open_order import ROOT_GRANT, domain
-from owp_verify.profiles.open import approvals, checks, consistency, documents
+from bundle_format.wire import open_v2
+from bundle_format.wire.open_order import ROOT_GRANT
+from owp_verify.profiles.open import approvals, check_runs, consistency, documents
 from owp_verify.profiles.open.order import LEVELS, Terms
-from owp_verify.profiles.open.state import State
+from owp_verify.profiles.open.state import Closing, State
 from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import Unreplayable, stop_replay
 from owp_verify.replay.grants import Action, Grant, Ruling, matches, outside_roots
-from owp_verify.replay.records import RecordKind
 
-RECEIPT = RecordKind[wire.Receipt](wire.Receipt, [domain("receipt")])
-_NO_CHARGE: dict[str, int] = {}
+_NO_CHARGE: Mapping[str, int] = {}
 
 
 class Seen(Protocol):
+    """A set of claims, by their shortened digests."""
+
     def __contains__(self, claim: int, /) -> bool: ...
     def add(self, claim: int, /) -> None: ...
 
 
 def evidence_part_name(sha256: str) -> str:
+    """The name under which a bundle lists a file that a record cites."""
     return f"evidence/{sha256}"
 
 
 class Rules:
-    """`seen_claims` and `open_calls` (a grant by call) grow with the history; `state` does not."""
+    """The methods of `fold.Rules` for the open profile.
+
+    `seen_claims` and `open_calls` (each open call's grant) grow with the history, so they are kept
+    apart from `state`, and a recorder can keep them on disk.
+    """
 
     def __init__(
         self,
@@ -47,13 +55,14 @@ class Rules:
         self._evidence = evidence
 
     def check_alone(self, receipt: wire.Receipt, flag: Flag) -> None:
+        """Apply the rules that need only the receipt and the work order."""
         consistency.check(receipt, self.terms, flag)
         if self._evidence:
             for file in consistency.evidence_in(receipt):
                 self._evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
 
     def action(self, receipt: wire.Receipt, flag: Flag) -> Action:
-        """Changes nothing, so that a recorder can ask before it writes."""
+        """What the receipt asks for. No state changes, so a recorder can ask first."""
         sidecar = self.terms.sidecar
         if self.state.closing or (receipt.sequence == 1) != isinstance(receipt, wire.Started):
             flag("impossible-state", "a history has one start, first, and nothing after its close")
@@ -80,15 +89,17 @@ class Rules:
         return Action(actor=sidecar)
 
     def recorded(self, receipt: wire.Receipt) -> Ruling:
+        """The denial, charge and parents that the receipt states."""
         if isinstance(receipt, wire.Ruled):
             return Ruling(receipt.denial, receipt.remaining, receipt.parents)
         return Ruling(None, _NO_CHARGE, receipt.parents)
 
     def advance(self, receipt: wire.Receipt, action: Action, flag: Flag) -> None:
+        """Update the state for a receipt, and apply the rules that depend on that state."""
         state = self.state
         match receipt:
             case wire.Called():
-                self._note_call(receipt, action)
+                self._note_call(receipt, action, flag)
             case wire.Finished():
                 self._note_outcome(receipt, flag)
             case wire.DocumentRead():
@@ -98,15 +109,19 @@ class Rules:
                 approvals.note(receipt, state)
             case wire.Checked():
                 self._seen_claims.add(_shortened(receipt.result.digest))
-                checks.note_run(receipt, self.terms, state)
+                check_runs.note_run(receipt, self.terms, state)
             case wire.Imported():
                 state.unsealed_logs.discard(receipt.source)
                 state.log_formats.add(receipt.format)
                 state.level = "imported"
+                for gap in receipt.gaps if isinstance(receipt, open_v2.Imported) else ():
+                    flag("calls-unknown", f"the log {receipt.source} is incomplete: {gap}")
             case wire.Started():
                 state.started_at = receipt.occurred_at
+                if isinstance(receipt, open_v2.Started):
+                    state.client, state.confinement = receipt.client, receipt.confinement
             case wire.Closed():
-                state.closing = receipt
+                state.closing = msgspec.convert(receipt, Closing, from_attributes=True)
                 if state.unsealed_logs:
                     log = min(state.unsealed_logs)
                     flag("cause-absent", f"closes without the digest of the log {log}")
@@ -129,7 +144,8 @@ class Rules:
             self._check_unused(request.digest, flag)
         elif isinstance(request, wire.ImportedRequest):
             _date_from_log(action, request.origin)
-        if needs_approval:
+            action.is_blocked_by_client = call.denial == wire.CLIENT_DENIED
+        if needs_approval and not action.is_blocked_by_client:
             if approval := approvals.find(request, action, self.state):
                 action.causes = (approval.sequence,)
             else:
@@ -192,7 +208,7 @@ class Rules:
             role_objection=None if is_above else "only its parent or the root revokes a grant",
         )
 
-    def _note_call(self, call: wire.Called, action: Action) -> None:
+    def _note_call(self, call: wire.Called, action: Action, flag: Flag) -> None:
         request, state = call.request, self.state
         if isinstance(request, wire.SignedRequest):
             self._seen_claims.add(_shortened(request.digest))
@@ -204,6 +220,8 @@ class Rules:
         if call.denial is None:
             self.open_calls[call.sequence] = request.grant
             state.calls += 1
+            if isinstance(call, open_v2.Called) and call.paths_unknown:
+                flag("calls-unknown", f"the paths of {action.what or request.tool} are not known")
             if action.causes:
                 approvals.use(request, action.causes[0], state)
 
@@ -241,14 +259,18 @@ class Rules:
         if at := origin.logged_at:
             self.state.first_logged_at = min(at, self.state.first_logged_at or at)
 
+    def has_seen(self, digest: str) -> bool:
+        """Whether a receipt of this round holds the claim with this digest."""
+        return _shortened(digest) in self._seen_claims
+
     def _check_unused(self, digest: str, flag: Flag) -> None:
-        """Before the ruling, so that what a repeated request brings about is not the agent's."""
-        if _shortened(digest) in self._seen_claims:
+        """Report a reused claim. This runs first, so the Sidecar is blamed for what follows."""
+        if self.has_seen(digest):
             flag("claim-invalid", "holds a claim that an earlier receipt has used up")
 
 
 def _shortened(digest: str) -> int:
-    """120 bits tell honest claims apart, in far less memory than their digests would take."""
+    """The first 120 bits of a digest, which tell claims apart in far less memory."""
     try:
         return int(digest[:30], 16)
     except ValueError:  # replay goes on after a forged claim, whose digest can be any text

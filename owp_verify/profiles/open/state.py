@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from bundle_format.wire.open_receipts import Closed
+from bundle_format.wire.open_order import TreeRef
 from owp_verify.replay.fold import is_postdated
 from owp_verify.replay.grants import Grants
 
@@ -31,6 +31,8 @@ class Run(Struct):
     attempts: int = 1  # this result and the earlier ones
     failures: int = 0  # among those; for a control, the runs that failed as it should
     last_failure: Failure | None = None
+    confined: bool = False
+    used_ignored_files: bool = False
 
 
 class Failure(Struct):
@@ -40,6 +42,20 @@ class Failure(Struct):
     finished_at: str
     sequence: int  # 0 for a result that is a record of its own
     digest: str
+
+
+class Closing(Struct):
+    """What a closing record says. The members after `candidate` are those of version 2."""
+
+    sequence: int
+    occurred_at: str
+    candidate: TreeRef
+    fork: TreeRef | None = None
+    change: str | None = None
+    recorded: bool = False
+    client: str | None = None
+    model: str | None = None
+    session: str | None = None
 
 
 class State(Struct):
@@ -58,4 +74,7 @@ class State(Struct):
     first_logged_at: str | None = None  # the earliest time in an imported log
     level: str | None = None
     calls: int = 0  # that went ahead
-    closing: Closed | None = None
+    client: str | None = None
+    confinement: str | None = None
+    checks_confined: bool = True
+    closing: Closing | None = None

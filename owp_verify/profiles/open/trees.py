@@ -1,7 +1,4 @@
-"""The base and the candidate: their manifests, their difference, and the files that make it.
-
-SPEC 7.5.
-"""
+"""The base and the candidate of version 1, as manifests of all their files. SPEC 7.5."""
 
 import hashlib
 from collections.abc import Mapping
@@ -57,32 +54,28 @@ class ListedTree:
             raise ValueError("a path is both a file and a folder")
 
     def git_tree_id(self) -> str:
+        """The id of the git tree that has these files."""
         files = ((entry.path, entry.mode, entry.object_id) for entry in self.entries.values())
         return tree_id(files, self.object_format)
 
 
-def check(bundle: Bundle, context: Context, terms: Terms, state: State) -> list[str]:
-    """Check both trees and their difference. Returns the names of parts that nothing cites."""
-    closing = state.closing
-    trees, commits, files = (
-        Citations(bundle, context, role) for role in ("tree", "commit", "file")
-    )
+def check(
+    bundle: Bundle, context: Context, terms: Terms, state: State, cited: Mapping[str, Citations]
+) -> None:
+    """Check both manifests, the commit and the changed files, and set the job's delivery."""
+    closing, trees, files = state.closing, cited["tree"], cited["file"]
     flag_order = context.findings.flag_for("work order", terms.maintainer)
     base = _read_tree(bundle, trees, BASE, terms.order.base.tree, flag_order)
     if closing is None:
-        return trees.uncited() + commits.uncited() + files.uncited()
+        return
     flag = context.findings.flag_for(f"receipt {closing.sequence}", terms.sidecar, closing.sequence)
     stated = closing.candidate
     candidate = _read_tree(bundle, trees, CANDIDATE, stated.tree, flag)
     context.delivery = delivery = Delivery(commit=stated.commit, manifest_digest=stated.tree)
-    if stated.commit:
-        raw = read_commit(
-            bundle, commits, stated.commit, candidate and candidate.git_tree_id(), flag
-        )
-        base_commit = terms.order.base.commit
-        delivery.follows_base = stated.commit == base_commit or parents_of(raw) == [base_commit]
+    git_tree = candidate.git_tree_id() if candidate and stated.commit else None
+    check_commit(bundle, cited["commit"], delivery, git_tree, terms.order.base.commit, flag)
     if base is None or candidate is None:
-        return trees.uncited() + commits.uncited()
+        return
     delivery.files, delivery.base_files = candidate.entries, base.entries
     delivery.changed_paths = changed = differing_paths(base.entries, candidate.entries)
     _carried(files, BASE, base, changed, flag)
@@ -90,14 +83,8 @@ def check(bundle: Bundle, context: Context, terms: Terms, state: State) -> list[
     if context.settings.reads_carried_files:
         absent, wrong = _check_git_ids(bundle, candidate, changed, carried)
         report_wrong_ids(context, wrong)
-        delivery.replayed = context.settings.replay and not (absent or wrong)
-        if absent and context.settings.replay:
-            problem = f"the bundle lacks {some_of(absent)}"
-            context.findings.add("replay-unavailable", "candidate", problem)
-        elif absent:
-            context.findings.note("That the changed files give the candidate: some are left out.")
+        report_absent(context, absent, is_wrong=bool(wrong))
     check_roots(context, terms, state, changed)
-    return trees.uncited() + commits.uncited() + files.uncited()
 
 
 def _read_tree(
@@ -112,10 +99,29 @@ def _read_tree(
         return None
 
 
-def read_commit(
-    bundle: Bundle, commits: Citations, commit: str, tree: str | None, flag: Flag
-) -> bytes:
-    """Check that the commit object has this id and this tree. Returns it, or else nothing."""
+def report_absent(context: Context, absent: list[str], *, is_wrong: bool) -> None:
+    """Say whether the bundle's files rebuild the candidate. `absent` are those that it lacks."""
+    assert context.delivery
+    context.delivery.replayed = context.settings.replay and not (absent or is_wrong)
+    if absent and context.settings.replay:
+        context.findings.add(
+            "replay-unavailable", "candidate", f"the bundle lacks {some_of(absent)}"
+        )
+    elif absent:
+        context.findings.note("That the changed files give the candidate: some are left out.")
+
+
+def check_commit(
+    bundle: Bundle,
+    commits: Citations,
+    delivery: Delivery,
+    tree: str | None,
+    base_commit: str | None,
+    flag: Flag,
+) -> None:
+    """Check that the bundle holds the delivered commit, and that the commit has this git tree."""
+    if (commit := delivery.commit) is None:
+        return
     name = f"{CANDIDATE}.commit"
     part = commits.optional(name)
     if part is None:
@@ -127,8 +133,7 @@ def read_commit(
     elif tree and not commit_names_tree(raw, tree):
         flag("tree-invalid", f"its candidate is not the tree of its commit {commit}")
     else:
-        return raw
-    return b""
+        delivery.follows_base = commit == base_commit or parents_of(raw) == [base_commit]
 
 
 def _carried(
@@ -155,7 +160,7 @@ def _check_git_ids(
     for entry in filter(None, map(candidate.entries.get, changed)):
         if entry.mode == SUBMODULE_MODE:
             fits = hashlib.sha256(entry.object_id.encode()).hexdigest() == entry.sha256
-        elif blob_id := _blob_id(bundle, carried.get(entry.path), candidate.object_format):
+        elif blob_id := blob_id_of(bundle, carried.get(entry.path), candidate.object_format):
             fits = blob_id == entry.object_id
         else:
             absent.append(entry.path)
@@ -165,7 +170,8 @@ def _check_git_ids(
     return absent, wrong
 
 
-def _blob_id(bundle: Bundle, part: Part | None, object_format: str) -> str | None:
+def blob_id_of(bundle: Bundle, part: Part | None, object_format: str) -> str | None:
+    """The git id of a part's content, or None if it is withheld or altered."""
     try:
         if part is None or (chunks := bundle.chunks(part)) is None:
             return None
