@@ -29,8 +29,10 @@ _ROOT_FILE_BYTES = 1 << 20
 _TRUST_FILE_BYTES = 64 << 20
 _DATE_FIX = "write it as 2027-01-31 or 2027-01-31T12:00:00Z"
 
-# A TOML date or time, or text that `parse_time` reads. A schema sees all of these as text.
-TypedTime = Annotated[Any, with_format("date-or-time", type="string")]
+# A TOML date or time, or text that `parse_time` reads. A schema sees all of these as text, but the
+# editor Tombi accepts an unquoted date or time only where its standard format is named.
+_TIME_FORMS = [{"type": "string", "format": name} for name in ("date-time", "date")]
+TypedTime = Annotated[Any, with_format("date-or-time", anyOf=[*_TIME_FORMS, {"type": "string"}])]
 TypedRole = Annotated[str, one_of(ROLES)]
 TypedKey = Annotated[str, with_format("public-key")]
 

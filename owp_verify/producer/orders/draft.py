@@ -21,6 +21,8 @@ _DEFAULT_SECONDS = 7 * 24 * 3600
 
 # These take more spellings than the signed work order does. terms.py checks and tidies them.
 _Root = Annotated[Label, with_format("root")]
+_NAME = get_args(Name)[1]
+_NameOrEmpty = Annotated[str, Meta(pattern=f"^$|{_NAME.pattern}", max_length=_NAME.max_length)]
 _Sha256 = Annotated[str, Meta(pattern="^(?:[Ss][Hh][Aa]256:)?[0-9A-Fa-f]{64}$")]
 
 
@@ -33,7 +35,7 @@ class PartyDraft(_Table):
 
     role: TypedRole
     key: TypedKey
-    name: Name | None = None  # by default its role
+    name: _NameOrEmpty | None = None  # by default its role
 
 
 class QuotaDraft(_Table):

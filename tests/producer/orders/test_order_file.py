@@ -58,6 +58,7 @@ def test_any_text_stays_text(order):
 
 def test_spellings_that_people_use(order):
     text = order.read_text().replace('"observed"\n', '"Observed"\n')
+    text = text.replace('name = "manager"', 'name = ""').replace('"sidecar"', '" Sidecar"', 1)
     roots = f'["./src/", "{order.parent}/repo/docs"]'
     text = text.replace('write_roots = ["src"]', f"write_roots = {roots}")
     text = re.sub("deadline = .*", "deadline = 2099-01-31", text)
