@@ -6,7 +6,10 @@ owp-bundle order repo --objective "Fix the greeting" --check "python3 -B check.p
   --level signed
 owp-bundle start work-order.toml
 
-owp-bundle hook --settings > claude-settings.json
+# The hook gets only the keys that record. The agent must not be able to read the others.
+mkdir "$private/agent-keys"
+cp "$OWP_KEYS/sidecar.key" "$OWP_KEYS/developer.key" "$private/agent-keys"
+owp-bundle hook --keys "$private/agent-keys" --settings > claude-settings.json
 # With the real agent: claude --settings ../claude-settings.json
 (cd repo && python3 "$here/session.py" ../claude-settings.json)
 

@@ -5,6 +5,7 @@ form of its command line is read here. Anything else (help, `--settings`, a mist
 cli/verbs/hook.py, which declares the same options for typer.
 """
 
+import json
 import os
 import sys
 from threading import Timer
@@ -14,8 +15,11 @@ from bundle_format.errors import UsageError
 from owp_verify.cli import BLOCK_EXIT
 from owp_verify.cli.job_access import open_gate
 from owp_verify.cli.program import print_message
-from owp_verify.producer.live import hook
-from owp_verify.producer.live.tool_paths import parse_path_rule
+from owp_verify.producer.clients.tool_paths import parse_path_rule
+from owp_verify.producer.live.adapters import sender_of
+from owp_verify.producer.live.events import Kind, parse_event
+from owp_verify.producer.live.exposed_keys import refuse_exposed_keys
+from owp_verify.producer.live.hook import Hook
 
 MIN_DEADLINE, DEFAULT_DEADLINE, MAX_DEADLINE = 0.1, 45, 3600  # seconds
 
@@ -62,19 +66,25 @@ def answer_event(options: HookOptions) -> None:
     watchdog = Timer(deadline, _give_up, [deadline])
     watchdog.daemon = True
     watchdog.start()
+    event = None
     try:
         if sys.stdin.isatty():
             raise UsageError("Claude Code runs this command; --settings prints how to install it")
-        event = hook.parse_event(sys.stdin.buffer.read())
-        gate = open_gate(job, keys, grant)
-        with gate.job:
-            refusal = hook.handle(gate, event, [parse_path_rule(rule) for rule in rules])
+        event = parse_event(sys.stdin.buffer.read())
+        adapter, admission = sender_of(event), open_gate(job, keys, grant)
+        with admission.job:
+            refuse_exposed_keys(admission.job, keys)
+            hook = Hook(admission, adapter, os.environ, [parse_path_rule(rule) for rule in rules])
+            refusal = hook.handle(event)
     except (UsageError, OSError) as error:
         refusal = f"not recorded: {error}"
     except BaseException as error:
         refusal = f"not recorded, after a fault of the tool: {error!r}"
     watchdog.cancel()
     if refusal:
+        if event and event.kind in (Kind.CALL, Kind.PROMPT):
+            # Without this reply, Claude Code shows the agent the hook's command line.
+            print(json.dumps(sender_of(event).denial(event, f"owp-bundle: {refusal}")))
         print_message(f"owp-bundle: {refusal}")
         sys.exit(BLOCK_EXIT)
 

@@ -25,3 +25,13 @@ def documents(made):
 def assert_verifies(made):
     report = made.verify()
     assert report.verdict is Verdict.VERIFIED, report.findings
+
+
+def agent_keys(made):
+    """A key folder that the hook accepts: it has only the Sidecar's and the Developer's keys."""
+    folder = made.keys.with_name("agent-keys")
+    if not folder.exists():
+        folder.mkdir()
+        for name in ("sidecar.key", "developer.key"):
+            (made.keys / name).copy_into(folder)
+    return folder

@@ -24,8 +24,9 @@ from owp_verify.cli.job_options import (
     JobFolder,
     KeyFolder,
 )
-from owp_verify.producer.live import hook
-from owp_verify.producer.live.tool_paths import parse_path_rule
+from owp_verify.producer.clients.tool_paths import parse_path_rule
+from owp_verify.producer.live.adapters.claude_code import command_hook_settings
+from owp_verify.producer.live.exposed_keys import refuse_exposed_keys
 
 
 def hook_command(
@@ -51,11 +52,12 @@ def hook_command(
     """Judge and record a Claude Code tool call, from the hook event on standard input.
 
     Exit 2 blocks the call, after a denial and after any failure. An allowed call gets no reply,
-    so Claude Code's own permission prompts still apply.
+    so Claude Code's own permission prompts still apply. The key folder must not hold a
+    Maintainer's, Verifier's or Acceptor's key. `owp-bundle run` needs no key folder at all.
 
     \b
     Examples:
-      owp-bundle hook --job job --keys keys --settings > claude-settings.json
+      owp-bundle hook --job job --keys agent-keys --settings > claude-settings.json
       claude --settings claude-settings.json
     """
     if settings:
@@ -68,9 +70,11 @@ def _print_settings(
     job: str, keys: str, grant: str | None, rules: list[str], deadline: float
 ) -> None:
     """Print Claude Code settings that run this hook, with absolute paths."""
-    gate = open_gate(job, keys, grant)
-    command = [os.path.abspath(sys.argv[0]), "hook", f"--grant={gate.grant_id}"]
+    admission = open_gate(job, keys, grant)
+    with admission.job:
+        refuse_exposed_keys(admission.job, keys)
+    command = [os.path.abspath(sys.argv[0]), "hook", f"--grant={admission.grant_id}"]
     command += [f"--job={os.path.realpath(job)}", f"--keys={os.path.realpath(keys)}"]
     command += [f"--deadline={deadline:g}"]
     command += ["--path={}:{}={}".format(*parse_path_rule(rule)) for rule in rules]
-    print(json.dumps(hook.settings(command, deadline), indent=2))
+    print(json.dumps(command_hook_settings(command, deadline), indent=2))

@@ -17,9 +17,9 @@ from owp_verify.cli.job_options import (
     KeyFolder,
 )
 from owp_verify.cli.program import print_message
+from owp_verify.producer.clients.tool_paths import parse_path_rule
 from owp_verify.producer.live.mcp_session import Session
 from owp_verify.producer.live.proxy import Proxy
-from owp_verify.producer.live.tool_paths import parse_path_rule
 
 # Everything after the server's name belongs to the server, even if it looks like an option.
 app = App()

@@ -1,8 +1,8 @@
-"""What every attachment does before a tool runs: resolve its paths, ask the job, note its reads."""
+"""Admission of a live call: resolve its paths, ask the job, and record the files that it reads."""
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import file_digest
 from io import BufferedReader
 from pathlib import Path
@@ -12,31 +12,52 @@ from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer
 from bundle_format.values import current_time
+from owp_verify.producer.clients import READ, WRITE
+from owp_verify.producer.clients.tool_paths import ToolPaths
 from owp_verify.producer.job import Answer, Job
 from owp_verify.producer.job.private_keys import key_places
-from owp_verify.producer.live.tool_paths import ToolPaths
 from owp_verify.producer.paths import StrPath, logged_path, resolved_paths
+from owp_verify.profiles.open.versions import V1
 from owp_verify.replay.grants import Action, covers, decide
 
-_MOST_PATHS = 4096  # that a receipt holds
+_MOST_PATHS = 4096  # in one receipt
+
+type Content = bytes | tuple[str, int]  # a document's bytes, or its digest and size
+# Takes a resolved path and READ or WRITE. Returns the receipt's path, or None to leave it out.
+type PathMapping = Callable[[str, str], str | None]
 
 
-class Admission(NamedTuple):
-    call: int  # its receipt
+class Admitted(NamedTuple):
+    """The answer to a call."""
+
+    call: int  # the number of its receipt
     refusal: str | None  # None if the call may go ahead
 
 
 class Reserved(NamedTuple):
-    """A place that no grant opens, because the recording depends on it."""
+    """A file or folder that is refused under any grant, because the recording depends on it."""
 
     path: StrPath
     what: str
     may_read: bool = False
-    may_search_above: bool = True  # whether a tool may read a folder that holds it
+    may_search_above: bool = True  # whether a tool may read a folder that contains it
 
 
-class Gate:
-    """One agent's way into a job. With `agent`, its requests are signed."""
+class _File(NamedTuple):
+    """A file that is about to be read."""
+
+    name: str  # its path in the receipt
+    alias: str  # the path that it was asked for by, with links unresolved
+    location: str
+    digest: tuple[str, int] | None  # None if its bytes go into the bundle
+
+
+class Admission:
+    """Admits or denies the calls of one agent, and records them in a job.
+
+    With `agent`, each request is signed with that key. `keys` is a key folder to keep the agent
+    out of. `workspace` is where the agent works, if that is a copy of the job's workspace.
+    """
 
     def __init__(
         self,
@@ -45,9 +66,10 @@ class Gate:
         grant: str | None = None,
         agent: Signer | None = None,
         keys: StrPath | None = None,
+        workspace: StrPath | None = None,
     ) -> None:
         self.job = job
-        self.workspace = os.path.realpath(job.required_workspace())
+        self.workspace = os.path.realpath(workspace or job.required_workspace())
         self.grant_id = job.acting_grant(grant, agent).id
         self.reserved = [Reserved(job.folder, "the job folder")]
         if keys is not None:
@@ -56,45 +78,63 @@ class Gate:
                 for place in key_places(keys)
                 if place == Path(keys) or place.is_symlink()
             ]
+        self.map_path: PathMapping = lambda path, _direction: path
         self._agent = agent
 
     def admit(
-        self, tool: str, arguments: object, named: ToolPaths, cwd: StrPath, label: str | None = None
-    ) -> Admission:
-        """Record a call, and each file that it is about to read as a document."""
+        self,
+        tool: str,
+        arguments: object,
+        named: ToolPaths,
+        cwd: StrPath,
+        labels: Callable[[int], Sequence[str]] = lambda _call: (),
+        *,
+        paths_known: bool = True,
+        subagent: str | None = None,
+        programs: Sequence[str] = (),
+    ) -> Admitted:
+        """Record a call, and record each file that it is about to read as a document.
+
+        `labels(call)` gives the labels to store with an allowed call. Files are hashed before the
+        ledger is locked, so that a large one delays no other call.
+        """
         paths = self.resolve(named, cwd)
+        recorded, trespass = self._mapped(paths), self.trespass(paths)
+        files = [] if trespass else list(self._files(named.reads, cwd, tool))
         with self.job.batch():
             answer = self.job.ask(
                 tool,
                 arguments,
-                reads=paths.reads,
-                writes=paths.writes,
+                reads=recorded.reads,
+                writes=recorded.writes,
                 grant=self.grant_id,
                 agent=self._agent,
-                label=label,
+                paths_known=paths_known or self.job.terms.version is V1,  # which cannot say so
+                subagent=subagent,
+                programs=programs,
             )
             if not answer:
-                return Admission(answer.sequence, refusal_text(answer))
+                return Admitted(answer.sequence, refusal_text(answer))
             call = answer.sequence
-            refusal = self.trespass(paths) or self._use_files(named.reads, cwd, call)
-            if refusal:
+            if refusal := trespass or self._use_files(files, call):
                 self.job.record_outcome(call, "blocked", reason=refusal)
-            return Admission(call, refusal)
+            else:
+                for label in labels(call):
+                    self.job.store.label(label, call)
+            return Admitted(call, refusal)
 
-    def still_admits(self, tool: str, named: ToolPaths, cwd: StrPath) -> bool:
-        """Whether a call that was admitted, and paid for, may go on now."""
-        paths, state = self.resolve(named, cwd), self.job.state
-        action = Action(
-            actor=state.grants[self.grant_id].holder,
-            grant=self.grant_id,
-            tool=tool,
-            reads=paths.reads,
-            writes=paths.writes,
-            until=current_time(),
-        )
-        return not (state.closing or self.trespass(paths) or decide(state.grants, action, 0).denial)
+    def admit_files(self, given: Sequence[str], cwd: StrPath) -> str | None:
+        """Record files that the client reads without a call. Return why one is refused, or None."""
+        paths = self.resolve(ToolPaths(list(given), []), cwd)
+        return self.trespass(paths) or self._use_files(list(self._files(given, cwd, None)), None)
+
+    def would_refuse(self, tool: str, named: ToolPaths, cwd: StrPath) -> str | None:
+        """Return why the grant would refuse a call now, quotas aside, or None. Records nothing."""
+        paths = self.resolve(named, cwd)
+        return self.trespass(paths) or self._grant_refusal(tool, self._mapped(paths))
 
     def resolve(self, named: ToolPaths, cwd: StrPath) -> ToolPaths:
+        """Resolve the paths that a call names to every place that they can lead to."""
         if max(map(len, named)) > _MOST_PATHS:
             raise UsageError(f"a call may read or write at most {_MOST_PATHS} paths")
         reads, writes = (
@@ -104,11 +144,12 @@ class Gate:
         return ToolPaths(list(dict.fromkeys(reads)), list(dict.fromkeys(writes)))
 
     def trespass(self, paths: ToolPaths) -> str | None:
-        """Why resolved paths are refused whatever the grant says, if they are."""
+        """Return why resolved paths reach a reserved place, or None if they do not."""
         for place in self.reserved:
-            # Some file systems take any letter case for the same name.
-            reserved = os.path.realpath(place.path).casefold()
-            for path in paths.writes if place.may_read else (*paths.writes, *paths.reads):
+            checked = paths.writes if place.may_read else (*paths.writes, *paths.reads)
+            # Some file systems ignore letter case.
+            reserved = os.path.realpath(place.path).casefold() if checked else ""
+            for path in checked:
                 full = self.on_disk(path).casefold()
                 if covers([reserved], full):
                     return f"{path} is part of {place.what}, which no grant opens"
@@ -118,21 +159,16 @@ class Gate:
         return None
 
     def on_disk(self, path: str) -> str:
+        """Return the absolute form of a resolved path."""
         return os.path.normpath(os.path.join(self.workspace, path))
 
     def use_document(
-        self,
-        name: str,
-        content: bytes | tuple[str, int],
-        *,
-        alias: str,
-        path: str | None,
-        call: int | None,
+        self, name: str, content: Content, *, alias: str, path: str | None, call: int | None
     ) -> str | None:
-        """Record a document, and say why it may not be used, if so.
+        """Record a document. Return why it may not be used, or None.
 
-        `alias` is the name that it was asked for by. Rules on that name hold too, so that
-        putting a link in a pinned file's place gains nothing.
+        `alias` is the name that it was asked for by. Rules for that name apply too, so that
+        replacing a pinned file with a link does not get around the pin.
         """
         names = [name, alias] if alias != name and self.job.terms.rules_for(alias) else [name]
         for each in names:
@@ -142,38 +178,85 @@ class Gate:
         return None
 
     def spelled(self, given: str, cwd: StrPath) -> str:
-        """A path in a receipt's form, with its links left as they are."""
+        """Return a path in a receipt's form, without resolving its links."""
         return logged_path(os.path.expanduser(given), os.path.realpath(cwd), self.workspace)
 
-    def _use_files(self, reads: Sequence[str], cwd: StrPath, call: int) -> str | None:
+    def _mapped(self, paths: ToolPaths) -> ToolPaths:
+        reads, writes = (
+            list(dict.fromkeys(filter(None, (self.map_path(path, direction) for path in each))))
+            for each, direction in zip(paths, (READ, WRITE), strict=True)
+        )
+        return ToolPaths(reads, writes)
+
+    def _grant_refusal(self, tool: str | None, paths: ToolPaths) -> str | None:
+        with self.job.snapshot():
+            grants = self.job.state.grants
+            action = Action(
+                actor=grants[self.grant_id].holder,
+                grant=self.grant_id,
+                tool=tool,
+                reads=paths.reads,
+                writes=paths.writes,
+                until=current_time(),
+            )
+            ruling = decide(grants, action, 0)
+        return ruling.reason if ruling.denial else None
+
+    def _files(self, reads: Sequence[str], cwd: StrPath, tool: str | None) -> Iterator[_File]:
         for given in reads:
             for path in resolved_paths(given, cwd, self.workspace):
-                if (content := self._content_of(path)) is None:
+                name, location = self.map_path(path, READ), self.on_disk(path)
+                if name is None:
                     continue
-                alias = self.spelled(given, cwd)
-                if refusal := self.use_document(path, content, alias=alias, path=path, call=call):
-                    return refusal
+                try:
+                    file = open_regular(location)
+                except PermissionError:
+                    continue  # the tool cannot read it either
+                if file is None:
+                    continue
+                with file:
+                    size = os.fstat(file.fileno()).st_size
+                    is_kept = self.job.order.record_content and size <= DEFAULT_LIMITS.part_bytes
+                    # Do not hash a file for a call that the grant is about to deny.
+                    is_denied = tool is not None and self._grant_refusal(
+                        tool, ToolPaths([name], [])
+                    )
+                    digest = None if is_kept or is_denied else _digest(file)
+                alias = self.map_path(self.spelled(given, cwd), READ) or name
+                yield _File(name, alias, location, digest)
+
+    def _use_files(self, files: Sequence[_File], call: int | None) -> str | None:
+        for name, alias, location, digest in files:
+            if (content := digest or self._content_of(location)) is None:
+                continue
+            if refusal := self.use_document(name, content, alias=alias, path=name, call=call):
+                return refusal
         return None
 
-    def _content_of(self, path: str) -> bytes | tuple[str, int] | None:
-        if (file := open_regular(self.on_disk(path))) is None:
+    def _content_of(self, location: str) -> Content | None:
+        if (file := open_regular(location)) is None:
             return None
         with file:
-            size = os.fstat(file.fileno()).st_size
-            if self.job.order.record_content and size <= DEFAULT_LIMITS.part_bytes:
-                return file.read()
-            return file_digest(file, "sha256").hexdigest(), file.tell()
+            is_small = os.fstat(file.fileno()).st_size <= DEFAULT_LIMITS.part_bytes
+            return file.read() if is_small else _digest(file)
+
+
+Gate = Admission  # the name that the manual gives it in `producer.worker`
 
 
 def refusal_text(answer: Answer) -> str:
+    """Return the sentence that tells an agent why its call was denied."""
     text = f"denied in receipt {answer.sequence} ({answer.denial}): {answer.reason}"
     if answer.denial == "APPROVAL_DENIED":
-        text += f". After `owp-bundle approve {answer.sequence}`, the same call goes ahead once"
+        text += (
+            f". Ask the user to run `owp-bundle approve {answer.sequence}` in another terminal. "
+            "The call then goes ahead once, if you repeat it with exactly the same arguments"
+        )
     return text
 
 
 def open_regular(path: StrPath) -> BufferedReader | None:
-    """None for what is absent or no regular file. A link is not followed, nor a pipe waited on."""
+    """Open a regular file, or return None. This follows no link and waits on no pipe."""
     try:
         if not stat.S_ISREG(os.lstat(path).st_mode):
             return None
@@ -181,3 +264,7 @@ def open_regular(path: StrPath) -> BufferedReader | None:
         return None
     flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     return open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags))
+
+
+def _digest(file: BufferedReader) -> tuple[str, int]:
+    return file_digest(file, "sha256").hexdigest(), file.tell()

@@ -7,10 +7,15 @@ from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_receipts import Status
+from owp_verify.producer.clients.tool_paths import (
+    PathRule,
+    ToolPaths,
+    file_uri_path,
+    mcp_tool_paths,
+)
 from owp_verify.producer.live import jsonrpc
-from owp_verify.producer.live.admission import Gate
+from owp_verify.producer.live.admission import Admission
 from owp_verify.producer.live.jsonrpc import CALL, READ, Message, Refused, member
-from owp_verify.producer.live.tool_paths import PathRule, ToolPaths, file_uri_path, mcp_tool_paths
 from owp_verify.producer.paths import StrPath, resolved_path
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/cancel")
@@ -30,13 +35,13 @@ class Session:
 
     def __init__(
         self,
-        gate: Gate,
+        admission: Admission,
         cwd: StrPath,
         warn: Callable[[str], None],
         rules: Sequence[PathRule] = (),
         prefix: str = "",
     ) -> None:
-        self._gate, self._job = gate, gate.job
+        self._admission, self._job = admission, admission.job
         self._cwd, self._warn, self._rules, self._prefix = cwd, warn, rules, prefix
         self._pending: dict[str, Pending] = {}  # by request id
         self._open: set[int] = set()  # calls without an outcome
@@ -138,10 +143,12 @@ class Session:
             call = calls.pop(0)
             if not calls:
                 del self._awaiting_input[subject, repr(state)]
-            if self._gate.still_admits(tool, named, self._cwd):
+            if not (
+                self._job.state.closing or self._admission.would_refuse(tool, named, self._cwd)
+            ):
                 return call, None
             self._finish(call, "blocked", "the grant no longer allowed its next round")
-        call, refusal = self._gate.admit(tool, arguments, named, self._cwd)
+        call, refusal = self._admission.admit(tool, arguments, named, self._cwd)
         if not refusal:
             self._open.add(call)
         return call, refusal
@@ -149,8 +156,8 @@ class Session:
     def _bars_resource(self, uri: str) -> str | None:
         """The rest is judged on the answer, since a document's receipt needs its content."""
         given = file_uri_path(uri)
-        paths = self._gate.resolve(ToolPaths([given] if given else [], []), self._cwd)
-        return self._gate.trespass(paths)
+        paths = self._admission.resolve(ToolPaths([given] if given else [], []), self._cwd)
+        return self._admission.trespass(paths)
 
     def _answer(self, message: Message) -> Message | None:
         """Record an answer. Returns what the client gets in its place, if anything."""
@@ -225,9 +232,9 @@ class Session:
             content = b64decode(member(resource, "blob"))
         # A file has the same name here as where a tool reads it.
         given, asked_path = file_uri_path(uri), file_uri_path(asked or uri)
-        path = resolved_path(given, self._cwd, self._gate.workspace) if given else None
-        alias = self._gate.spelled(asked_path, self._cwd) if asked_path else asked or uri
-        return self._gate.use_document(path or uri, content, alias=alias, path=path, call=call)
+        path = resolved_path(given, self._cwd, self._admission.workspace) if given else None
+        alias = self._admission.spelled(asked_path, self._cwd) if asked_path else asked or uri
+        return self._admission.use_document(path or uri, content, alias=alias, path=path, call=call)
 
     def _finish(
         self, call: int | None, status: Status, reason: str | None, output: object = None

@@ -13,9 +13,9 @@ import msgspec
 from bundle_format.errors import UsageError
 from bundle_format.files import PathName, chunks_of, open_regular
 from bundle_format.wire.open_order import Slot
+from owp_verify.producer.clients.tool_paths import ToolPaths
 from owp_verify.producer.job.files import draft_beside
 from owp_verify.producer.live.admission import Gate, refusal_text
-from owp_verify.producer.live.tool_paths import ToolPaths
 from owp_verify.producer.paths import resolved_path
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect

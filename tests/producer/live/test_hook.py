@@ -7,8 +7,12 @@ import pytest
 
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.orders.draft import DocumentDraft, QuotaDraft
-from tests.support.recorded_receipts import assert_verifies, calls, documents, receipts
+from tests.support.recorded_receipts import agent_keys, assert_verifies, calls, documents, receipts
 from tests.support.recording import BIN, FILES, new_job
+
+
+def options_for(made):
+    return ["--job", made.job, "--keys", agent_keys(made)]
 
 
 def event(made, tool, given, name="PreToolUse", use="toolu_1", **more):
@@ -20,7 +24,7 @@ def event(made, tool, given, name="PreToolUse", use="toolu_1", **more):
 @pytest.fixture
 def hook(run_bundle):
     def fire(made, *call, **more):
-        return run_bundle("hook", *made.options, stdin=event(made, *call, **more))
+        return run_bundle("hook", *options_for(made), stdin=event(made, *call, **more))
 
     return fire
 
@@ -62,7 +66,7 @@ def test_paths_are_resolved_before_they_are_judged(made, hook):
 def test_no_grant_opens_the_keys_the_job_or_the_settings(tmp_path, hook):
     made = new_job(tmp_path, read_roots=[".", "/"], write_roots=[".", "/"])
     for tool, given, cause in [
-        ("Read", {"file_path": "../keys/sidecar.key"}, "the key folder"),
+        ("Read", {"file_path": "../agent-keys/sidecar.key"}, "the key folder"),
         ("Grep", {"pattern": "PRIVATE", "path": ".."}, "the key folder"),
         ("Write", {"file_path": str(made.job / "job.sqlite3")}, "the job folder"),
         ("Edit", {"file_path": ".claude/settings.local.json"}, "the hook's settings"),
@@ -110,17 +114,17 @@ def test_an_approval_lets_the_same_call_through_once(tmp_path, hook, run_bundle)
     "raw", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b'{"cwd": "."}'], ids=len
 )
 def test_a_bad_event_blocks(made, run_bundle, raw):
-    done = run_bundle("hook", *made.options, stdin=raw)
+    done = run_bundle("hook", *options_for(made), stdin=raw)
     assert done.returncode == 2 and "standard input is no" in done.stderr
 
 
 def test_every_failure_of_the_job_blocks(made, hook, run_bundle):
     raw = event(made, "Bash", {})
-    for options in (["--job", "absent", "--keys", made.keys], [*made.options, "--what"]):
+    for options in (["--job", "absent", "--keys", made.keys], [*options_for(made), "--what"]):
         assert run_bundle("hook", *options, stdin=raw).returncode == 2
     assert "no open call" in hook(made, "Bash", {}, "PostToolUse").stderr
     with made.open() as job, job.batch():
-        done = run_bundle("hook", *made.options, "--deadline=0.3", stdin=raw)
+        done = run_bundle("hook", *options_for(made), "--deadline=0.3", stdin=raw)
     assert done.returncode == 2 and "no answer within" in done.stderr
     made.finish()
     done = hook(made, "Bash", {})
@@ -139,16 +143,17 @@ def test_a_call_past_the_limits_blocks(made, hook):
 
 
 def test_input_that_never_ends_blocks(made):
-    command = [BIN / "owp-bundle", "hook", *made.options, "--deadline=0.2"]
+    command = [BIN / "owp-bundle", "hook", *options_for(made), "--deadline=0.2"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.wait(30) == 2
 
 
 def test_the_settings_work_from_anywhere_and_block_on_an_import_error(tmp_path, run_bundle):
     made = new_job(tmp_path / "it's $here")
-    printed = run_bundle("hook", "--job=job", "--keys=keys", "--settings", cwd=made.job.parent)
+    keys = f"--keys={agent_keys(made).name}"
+    printed = run_bundle("hook", "--job=job", keys, "--settings", cwd=made.job.parent)
     hooks = json.loads(printed.stdout)["hooks"]
-    assert list(hooks) == ["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+    assert {"PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionEnd"} <= set(hooks)
     command, raw = hooks["PreToolUse"][0]["hooks"][0]["command"], event(made, "Bash", {})
     assert subprocess.run(command, shell=True, input=raw, cwd="/").returncode == 0
     (tmp_path / "msgspec.py").write_text("raise ImportError")
@@ -160,8 +165,8 @@ def test_the_settings_work_from_anywhere_and_block_on_an_import_error(tmp_path, 
 
 def test_parallel_hooks_neither_fork_the_chain_nor_overspend(tmp_path):
     made = new_job(tmp_path, quotas=[QuotaDraft("calls", 5)])
-    command = [BIN / "owp-bundle", "hook", *made.options]
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    command = [BIN / "owp-bundle", "hook", *options_for(made)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     processes = [subprocess.Popen(command, **pipes) for _ in range(12)]
     for number, process in enumerate(processes):
         process.stdin.write(event(made, "Read", {"file_path": "README.md"}, use=f"toolu_{number}"))
@@ -174,7 +179,7 @@ def test_parallel_hooks_neither_fork_the_chain_nor_overspend(tmp_path):
 
 def test_no_grant_opens_a_key_that_is_linked_into_the_key_folder(tmp_path, hook):
     made = new_job(tmp_path, read_roots=[".", str(tmp_path)])
-    link, elsewhere = made.keys / "acceptor.key", tmp_path / "id_ed25519"
+    link, elsewhere = agent_keys(made) / "developer.key", tmp_path / "id_ed25519"
     link.symlink_to(link.rename(elsewhere))
     for path in (link, elsewhere):
         done = hook(made, "Read", {"file_path": str(path)})

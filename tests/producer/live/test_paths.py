@@ -5,7 +5,7 @@ import pytest
 
 from bundle_format.errors import UsageError
 from bundle_format.wire.open_order import Path as ReceiptPath
-from owp_verify.producer.live.tool_paths import mcp_tool_paths, parse_path_rule, tool_paths
+from owp_verify.producer.clients.tool_paths import mcp_tool_paths, parse_path_rule, tool_paths
 from owp_verify.producer.paths import logged_path, resolved_path, resolved_paths
 
 

@@ -1,1 +1,1 @@
-"""Real agent clients for tests: `harness` starts them, and `script` says what the model asks for."""
+"""Real agent clients for tests: `harness` starts them, and `script` is what the model says."""
