@@ -2,6 +2,7 @@
 
 from bundle_format.wire import open_receipts as wire
 from owp_verify import Verdict
+from owp_verify.profiles.open.versions import V1
 
 
 def receipts(made, kind):
@@ -35,3 +36,9 @@ def agent_keys(made):
         for name in ("sidecar.key", "developer.key"):
             (made.keys / name).copy_into(folder)
     return folder
+
+
+def unknown_in(made):
+    """What `calls` gives for an unknown outcome. Version 1 cannot record one."""
+    with made.open() as job:
+        return None if job.terms.version is V1 else "unknown"

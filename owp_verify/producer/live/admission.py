@@ -1,6 +1,7 @@
 """Admission of a live call: resolve its paths, ask the job, and record the files that it reads."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import file_digest
@@ -157,6 +158,13 @@ class Admission:
                 if reaches_in and not place.may_read and covers([full], reserved):
                     return f"{path} holds {place.what}; name a narrower path, or move that folder"
         return None
+
+    def outer_write_roots(self) -> list[Path]:
+        """Return the grant's write roots that lie outside the workspace, and exist."""
+        roots = filter(os.path.isabs, self.job.grant(self.grant_id).write_roots)
+        places = (Path(re.sub(r"^/~(?=/|\Z)", "~", root)).expanduser().resolve() for root in roots)
+        # A root above the workspace would make its repository and the user's settings writable.
+        return [p for p in places if p.exists() and not Path(self.workspace).is_relative_to(p)]
 
     def on_disk(self, path: str) -> str:
         """Return the absolute form of a resolved path."""

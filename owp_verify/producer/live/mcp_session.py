@@ -1,6 +1,8 @@
-"""One MCP connection, line by line: what may pass, and what the job records about it."""
+"""One MCP connection: decides for each line whether it may pass, and records calls in the job."""
 
 import json
+import os
+import re
 from base64 import b64decode
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,7 +18,8 @@ from owp_verify.producer.clients.tool_paths import (
 from owp_verify.producer.live import jsonrpc
 from owp_verify.producer.live.admission import Admission
 from owp_verify.producer.live.jsonrpc import CALL, READ, Message, Refused, member
-from owp_verify.producer.paths import StrPath, resolved_path
+from owp_verify.producer.paths import resolved_path
+from owp_verify.replay.grants import matches
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/cancel")
 
@@ -31,25 +34,34 @@ class Pending(NamedTuple):
 
 
 class Session:
-    """Not safe to share between threads."""
+    """The state of one connection. It is not safe to share between threads.
+
+    `folders` are where the server may start a relative path, the likeliest first. Such a path has
+    to be allowed from each of them. With `follows_roots`, the client's MCP roots count too.
+    """
 
     def __init__(
         self,
         admission: Admission,
-        cwd: StrPath,
+        folders: Sequence[str],
         warn: Callable[[str], None],
         rules: Sequence[PathRule] = (),
         prefix: str = "",
+        *,
+        follows_roots: bool = True,
     ) -> None:
         self._admission, self._job = admission, admission.job
-        self._cwd, self._warn, self._rules, self._prefix = cwd, warn, rules, prefix
+        self._warn, self._rules, self._prefix = warn, rules, prefix
+        self._cwd, self._other_folders = folders[0], dict.fromkeys(folders[1:])
+        self._follows_roots = follows_roots
+        self._read_only: set[str] = set()  # the tools that the server lists with `readOnlyHint`
         self._pending: dict[str, Pending] = {}  # by request id
         self._open: set[int] = set()  # calls without an outcome
         self._awaiting_input: dict[tuple[str, str], list[int]] = {}  # by subject and state
         self._tasks: dict[str, int] = {}
 
     def from_client(self, line: bytes) -> bytes | None:
-        """None if the line goes to the server as it is. Otherwise the reply, which may be empty."""
+        """Return None to pass a line on to the server, or else our reply, which may be empty."""
         if not line.strip():
             return None
         try:
@@ -61,6 +73,8 @@ class Session:
             # Under that id, the reply would pass for the answer to the earlier request.
             problem = "a request has the id of one that is still unanswered"
             return jsonrpc.to_line(jsonrpc.error_reply(None, jsonrpc.INVALID_REQUEST, problem))
+        for message in messages:
+            self._note_roots(message)
         for request in requests:
             if reply := self._take(request):
                 return jsonrpc.to_line(reply)
@@ -72,7 +86,7 @@ class Session:
         return None
 
     def from_server(self, line: bytes) -> bytes:
-        """What the client gets: the same line, unless it holds a document that may not be used."""
+        """Return the line for the client, with an error in place of any refused document."""
         if not self._pending:
             return line
         try:
@@ -136,7 +150,7 @@ class Session:
 
     def _admit(self, params: Message, subject: str) -> tuple[int, str | None]:
         tool, arguments = self._prefix + params["name"], params.get("arguments") or {}
-        named = mcp_tool_paths(params["name"], arguments, self._rules)
+        named = self._paths(params["name"], arguments)
         state = params.get("requestState")
         is_later_round = state is not None or params.get("inputResponses") is not None
         if is_later_round and (calls := self._awaiting_input.get((subject, repr(state)))):
@@ -151,17 +165,47 @@ class Session:
         call, refusal = self._admission.admit(tool, arguments, named, self._cwd)
         if not refusal:
             self._open.add(call)
+        elif self._other_folders and any(map(_is_relative, (*named.reads, *named.writes))):
+            refusal += ". This server has several folders, so a path may need to be absolute"
         return call, refusal
 
+    def _paths(self, tool: str, arguments: object) -> ToolPaths:
+        """Find a call's paths, with each relative one also from the server's other folders."""
+        rules = [rule._replace(tool="*") for rule in self._rules if matches([rule.tool], tool)]
+        # A tool that the server lists as read-only takes its paths as `read_file` does.
+        named = mcp_tool_paths("read_file" if tool in self._read_only else tool, arguments, rules)
+        reads, writes = (
+            paths
+            + [os.path.join(f, p) for f in self._other_folders for p in paths if _is_relative(p)]
+            for paths in named
+        )
+        return ToolPaths(reads, writes)
+
+    def _note_roots(self, message: Message) -> None:
+        """A server may work in the roots that the client names, in a reply or in a later round."""
+        inputs = member(message.get("params"), "inputResponses")
+        answers = [message.get("result"), *(inputs.values() if isinstance(inputs, dict) else ())]
+        for roots in (member(answer, "roots") for answer in answers if self._follows_roots):
+            for root in roots if isinstance(roots, list) else ():
+                folder = file_uri_path(str(member(root, "uri")))
+                if folder and folder != self._cwd:
+                    self._other_folders[folder] = None
+
+    def _note_tools(self, tools: object) -> None:
+        for tool in tools if isinstance(tools, list) else ():
+            is_read_only = member(member(tool, "annotations"), "readOnlyHint") is True
+            note = self._read_only.add if is_read_only else self._read_only.discard
+            note(str(member(tool, "name")))
+
     def _bars_resource(self, uri: str) -> str | None:
-        """The rest is judged on the answer, since a document's receipt needs its content."""
+        """Check only for reserved places. Grants are checked on the answer, with its content."""
         given = file_uri_path(uri)
         paths = self._admission.resolve(ToolPaths([given] if given else [], []), self._cwd)
         return self._admission.trespass(paths)
 
     def _answer(self, message: Message) -> Message | None:
         """Record an answer. Returns what the client gets in its place, if anything."""
-        if "method" in message or "id" not in message:
+        if not _is_answer(message):
             return None
         pending = self._pending.pop(jsonrpc.id_key(message["id"]), None)
         if pending is None:
@@ -172,6 +216,8 @@ class Session:
             return _denial(pending, refusal) if refusal else None
         if pending.method in _TASK_METHODS:
             return self._task_answer(pending, message)
+        if pending.method == "tools/list":
+            self._note_tools(member(result, "tools"))
         if pending.call is None:
             return None
         kind = member(result, "resultType")
@@ -246,6 +292,29 @@ class Session:
             self._job.record_outcome(call, status, reason=reason, output=output)
         except UsageError as error:
             self._warn(f"the call in receipt {call} stays without its outcome: {error}")
+
+
+def server_folders(command: Sequence[str]) -> list[str]:
+    """Return the current folder, and each folder that a server's command line names.
+
+    A server may start relative paths at one of those, as MCP's filesystem server does.
+    """
+    words = [*command[1:], *(part for word in command[1:] for part in re.split(r"[\s=,'\"]", word))]
+    named = filter(os.path.isdir, map(os.path.expanduser, words))
+    return list(dict.fromkeys(map(os.path.realpath, [".", *named])))
+
+
+def _is_relative(path: str) -> bool:
+    return not os.path.isabs(os.path.expanduser(path))
+
+
+def _is_answer(message: Message) -> bool:
+    """A server may also log JSON with an `id`, and even with an `error`, to standard output."""
+    if "method" in message or "id" not in message:
+        return False
+    if "jsonrpc" in message:
+        return "result" in message or "error" in message
+    return message.keys() <= {"id", "result", "error"} and len(message) > 1
 
 
 def _denial(pending: Pending, refusal: str) -> Message:

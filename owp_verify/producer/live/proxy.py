@@ -1,6 +1,7 @@
-"""Running an MCP server behind a session, on standard input and output."""
+"""Relaying standard input and output between an MCP client and its server, through a session."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from typing import IO
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
-from owp_verify.producer.job.private_keys import environment_without_keys
+from owp_verify.producer.confinement import Sandbox
 from owp_verify.producer.live.mcp_session import Session
 
 _LINE_BYTES = DEFAULT_LIMITS.part_bytes
@@ -19,16 +20,17 @@ _GRACE_SECONDS = 1.5  # the official clients wait two seconds between their sign
 
 
 class Proxy:
-    """One thread for each direction, so that neither side's full pipe holds up the other."""
+    """Starts a server in `box`, and passes each line in either direction through `session`.
 
-    def __init__(self, session: Session, command: Sequence[str], keys: str) -> None:
-        environment = environment_without_keys(keys)
-        try:
-            self._server = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-            )
-        except OSError as error:
-            raise UsageError(f"cannot start the server {command[0]}: {error.strerror}") from None
+    Each direction has its own thread, so that a full pipe on one side does not stall the other.
+    The box ends every process that the server started, even if the proxy is killed.
+    """
+
+    def __init__(self, session: Session, command: Sequence[str], box: Sandbox) -> None:
+        if shutil.which(command[0], path=box.environment.get("PATH")) is None:
+            raise UsageError(f"cannot start the server {command[0]}: there is no such program")
+        self._server = box.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._signal: int | None = None  # the one that ended the proxy
         self._session = session
         self._session_lock, self._output_lock = Lock(), Lock()
         self._fault: Exception | None = None
@@ -37,8 +39,8 @@ class Proxy:
 
     def run(self) -> int:
         """Serve until the server ends, and return its exit code."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self._stop_server())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
         self._start(self._relay_requests)
         answers = self._start(self._relay_answers)
         code = self._server.wait()
@@ -49,10 +51,14 @@ class Proxy:
         self._send(replies)
         if self._fault:
             raise self._fault
-        return code if code >= 0 else 128 - code
+        return code if self._signal is None else 128 + self._signal
+
+    def _on_signal(self, number: int, _frame: object) -> None:
+        self._signal = number
+        self._server.kill()
 
     def _drain(self, answers: Thread) -> None:
-        """Pass on all that the server wrote, but wait for no child that keeps its output open."""
+        """Pass on all that the server wrote, without waiting for a child that has its output."""
         while answers.is_alive():
             answers.join(_GRACE_SECONDS)
             since = self._quiet_since
@@ -65,7 +71,7 @@ class Proxy:
                 relay()
             except Exception as fault:
                 self._fault = fault
-                self._stop_server()
+                self._server.kill()
 
         thread = Thread(target=guarded, daemon=True)
         thread.start()
@@ -97,17 +103,13 @@ class Proxy:
                 passed = self._session.from_server(line)
             self._send(passed)
             self._quiet_since = time.monotonic()
-        _later(self._stop_server)  # it can answer nothing any more
+        _later(self._server.kill)  # its output is closed, so it cannot answer
 
     def _send(self, data: bytes) -> None:
         rest = memoryview(data)
         with self._output_lock, suppress(BrokenPipeError):
             while rest:
                 rest = rest[os.write(1, rest) :]
-
-    def _stop_server(self) -> None:
-        self._server.terminate()
-        _later(self._server.kill)
 
 
 def _lines(stream: IO[bytes], side: str) -> Iterator[bytes]:

@@ -7,8 +7,15 @@ import pytest
 
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.orders.draft import DocumentDraft, QuotaDraft
-from tests.support.recorded_receipts import agent_keys, assert_verifies, calls, documents, receipts
-from tests.support.recording import BIN, FILES, new_job
+from tests.support.recorded_receipts import (
+    agent_keys,
+    assert_verifies,
+    calls,
+    documents,
+    receipts,
+    unknown_in,
+)
+from tests.support.recording import BIN, FILES, git, new_job
 
 
 def options_for(made):
@@ -184,3 +191,48 @@ def test_no_grant_opens_a_key_that_is_linked_into_the_key_folder(tmp_path, hook)
     for path in (link, elsewhere):
         done = hook(made, "Read", {"file_path": str(path)})
         assert done.returncode == 2 and "the key folder" in done.stderr
+
+
+def test_the_hook_refuses_to_serve_beside_a_key_that_could_accept_the_work(made, hook, run_bundle):
+    for options in (made.options, [*made.options, "--settings"]):
+        done = run_bundle("hook", *options, stdin=event(made, "Bash", {}))
+        assert done.returncode == 2 and "maintainer.key" in done.stderr
+    (made.keys / "acceptor.key").copy(agent_keys(made) / "backup")
+    assert "could sign with backup" in hook(made, "Bash", {}).stderr
+    assert calls(made) == []
+
+
+def test_calls_with_one_id_each_get_their_own_outcome(made, hook):
+    for tool in ("Bash", "Grep"):
+        hook(made, tool, {})
+    hook(made, "Bash", {}, "PostToolUseFailure")
+    hook(made, "Grep", {}, "PostToolUse")
+    assert calls(made) == [("Bash", "failed"), ("Grep", "succeeded")]
+
+
+def test_a_worktrees_files_are_judged_as_the_workspaces(made, hook):
+    git(made.repo, "worktree", "add", "--quiet", "src/trees/one")
+    for name in ("src/app.py", "README.md"):
+        hook(made, "Edit", {"file_path": f"src/trees/one/{name}"})
+    assert calls(made) == [("Edit", None), ("Edit", "CAPABILITY_DENIED")]
+
+
+def test_a_rule_for_one_shell_covers_the_others(tmp_path, hook):
+    made = new_job(tmp_path, approval_tools=["Bash"])
+    assert "APPROVAL_DENIED" in hook(made, "Monitor", {"command": "deploy"}).stderr
+    assert "APPROVAL_DENIED" in hook(made, "run_shell_command", {}, "BeforeTool").stderr
+
+
+def test_an_outcome_that_the_client_does_not_give_is_no_success(made, hook):
+    hook(made, "Bash", {"command": "false"}, turn_id="1")
+    hook(made, "Bash", {"command": "false"}, "PostToolUse", turn_id="1", tool_response="")
+    hook(made, "Grep", {}, use="cut off")
+    assert hook(made, "", {}, "SessionEnd").returncode == 0
+    assert calls(made) == [("Bash", unknown_in(made)), ("Grep", unknown_in(made))]
+
+
+def test_after_the_close_the_agent_can_still_read(made, hook):
+    made.finish()
+    for tool, path, code in [("Read", "README.md", 0), ("Read", "../x", 2), ("Write", "src/a", 2)]:
+        assert hook(made, tool, {"file_path": path}).returncode == code
+    assert hook(made, "Read", {"file_path": "README.md"}, "PostToolUse").returncode == 0

@@ -36,7 +36,7 @@ def request(number, method, answer=None, **params):
 @contextmanager
 def connected(made, *options):
     server = [sys.executable, SERVER, made.job.with_name("log")]
-    command = [BIN / "owp-bundle", "proxy", *made.options, *options, "--", *server]
+    command = [BIN / "owp-bundle", "proxy", *made.options, "--unconfined", *options, "--", *server]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=made.repo
     ) as proxy:
@@ -223,3 +223,53 @@ def test_the_documents_of_a_task_from_an_earlier_connection_are_judged(made, met
     with connected(made) as proxy:
         answer = json.dumps(exchange(proxy, request(1, method, {"result": result}, taskId="old")))
     assert "private words" not in answer and "outside the grant's read roots" in answer
+
+
+@pytest.mark.parametrize("logged", [{"text": "received"}, {"level": "warn", "error": "retrying"}])
+def test_a_log_line_with_an_id_is_no_answer(made, logged):
+    reply = line({"id": 1, **logged}) + line({"jsonrpc": "2.0", "id": 1, "result": {}})
+    with connected(made) as proxy:
+        proxy.communicate(request(1, "tools/call", name="t", _meta={"reply": reply.decode()}), 60)
+    assert calls(made) == [("t", "succeeded")]
+
+
+def test_a_tool_that_is_listed_as_read_only_reads_its_paths(made):
+    tools = [{"name": "status", "annotations": {"readOnlyHint": True}}, {"name": "reset"}]
+    with connected(made) as proxy:
+        exchange(proxy, request(1, "tools/list", {"result": {"tools": tools}}))
+        for number, name in enumerate(("status", "reset"), 2):
+            call = {"name": name, "arguments": {"repo_path": "."}}
+            exchange(proxy, request(number, "tools/call", {"result": {}}, **call))
+    assert calls(made) == [("status", "succeeded"), ("reset", "CAPABILITY_DENIED")]
+
+
+def test_a_relative_path_has_to_be_allowed_from_each_of_the_servers_folders(made, run_bundle):
+    write = request(1, "tools/call", {"result": {}}, name="write", arguments={"path": "src/new"})
+    roots = line({"id": 9, "result": {"roots": [{"uri": made.repo.parent.as_uri()}]}})
+    server = ["--unconfined", "--", sys.executable, SERVER, made.job.with_name("log")]
+    for options, sent in [
+        ([*server, f"--dir={made.repo.parent}"], write),
+        (server, roots + write),
+        (["--relative-to=.", *server, made.repo.parent], roots + write),
+    ]:
+        run_bundle("proxy", *made.options, *options, stdin=sent, cwd=made.repo)
+    assert calls(made) == [("write", "CAPABILITY_DENIED")] * 2 + [("write", "succeeded")]
+
+
+def test_the_server_can_write_the_workspace_and_cannot_read_the_keys(made, run_bundle):
+    server = ["sh", "-c", f"touch src/new; cat {made.keys}/sidecar.key"]
+    confined = run_bundle("proxy", *made.options, "--", *server, cwd=made.repo)
+    assert (made.repo / "src/new").exists() and "PRIVATE KEY" not in confined.stdout
+    control = run_bundle("proxy", *made.options, "--unconfined", "--", *server, cwd=made.repo)
+    assert "PRIVATE KEY" in control.stdout
+
+
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_a_server_behind_a_launcher_ends_with_the_proxy(made, end):
+    # The server shares the proxy's standard error, which closes only when both have ended.
+    server = ["sh", "-c", "echo ready; sleep 100; true"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([BIN / "owp-bundle", "proxy", *made.options, *server], **pipes) as proxy:
+        assert proxy.stdout.readline() == b"ready\n"
+        getattr(proxy, end)()
+        assert proxy.communicate(timeout=30)[0] == b""

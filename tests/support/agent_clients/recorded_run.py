@@ -17,9 +17,10 @@ from owp_verify.producer.live.recorder import Recorder
 def main(folder, keys, output, *command):
     adapter, hidden = adapter_for(command), [Path(folder), Path(keys)]
     state = adapter.client_state(command, os.environ)
+    mechanism = choose_mechanism(unconfined="OWP_TEST_UNCONFINED" in os.environ)
     with (
         recording.Job(folder, recording.load_signer(Path(keys, "sidecar.key"))) as job,
-        confine_agent(choose_mechanism(), Path(job.workspace), state, hidden=hidden) as box,
+        confine_agent(mechanism, Path(job.workspace), state, hidden=hidden) as box,
         Recorder(job, adapter, command, box) as recorder,
     ):
         code = recorder.run()
