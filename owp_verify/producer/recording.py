@@ -8,15 +8,13 @@ from owp_verify.producer.packing.pack import write_bundle
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, run_checks
 from owp_verify.producer.steps.close import Closing, close_job
 from owp_verify.producer.steps.decision import (
-    Review,
     accept_job,
     receive_decision,
     reject_job,
-    review,
-    sign_decision,
-    sign_withdrawal,
     withdraw_acceptance,
 )
+from owp_verify.producer.steps.own_records import sign_decision, sign_withdrawal
+from owp_verify.producer.steps.reviewing import Review, review
 from owp_verify.producer.steps.start import relocate_job, start_job
 from owp_verify.producer.steps.status import Status, job_status
 

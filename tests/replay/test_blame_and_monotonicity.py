@@ -14,7 +14,7 @@ from fixtures.builder.open_job import CANDIDATE, DEADLINE, OpenJob, commit_of, m
 from fixtures.builder.signing import Key, base64url
 from fixtures.builder.verification import Verified
 from owp_verify import Limits
-from owp_verify.producer.steps.decision import review
+from owp_verify.producer.steps.reviewing import review
 from owp_verify.sources import open_bundle
 from tests.support.owp_history_tables import codes, judge, verdicts
 

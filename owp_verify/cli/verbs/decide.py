@@ -8,6 +8,7 @@ import os
 import shlex
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,14 +22,17 @@ from owp_verify.cli.file_options import (
     Force,
     check_output,
 )
-from owp_verify.cli.job_access import open_job, signer_for
+from owp_verify.cli.job_access import open_job
 from owp_verify.cli.job_options import (
     JobFolder,
     KeyFolder,
+    OptionalJobFolder,
     Yes,
     confirm,
     content_of,
 )
+from owp_verify.cli.printing import print_rows
+from owp_verify.cli.program import print_message
 from owp_verify.cli.verbs.pack import print_packed
 from owp_verify.cli.verdict_options import (
     TrustedKeys,
@@ -36,12 +40,20 @@ from owp_verify.cli.verdict_options import (
 )
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.files import new_file
-from owp_verify.producer.job.private_keys import key_path, load_signer
+from owp_verify.producer.job.private_keys import key_path, load_signer, party_signer
 from owp_verify.producer.packing.pack import write_bundle
 from owp_verify.producer.steps import decision
+from owp_verify.producer.steps.own_records import (
+    sign_decision,
+    sign_withdrawal,
+    superseding_notices,
+)
+from owp_verify.producer.steps.reviewing import Review, is_acceptance, review
+from owp_verify.profiles.open.order import Terms
 from owp_verify.replay.candidate import some_of
 from owp_verify.reports.escaping import escape
 from owp_verify.sources import open_bundle
+lazy from owp_verify.producer.steps.receiving import receive_into_bundle
 lazy from owp_verify.producer.steps.remote_checks import is_results_file, receive_results
 
 OptionalOutput = Annotated[
@@ -55,6 +67,10 @@ Reason = Annotated[
         description="Why. It is signed, and goes into the bundle.",
     ),
 ]
+Acceptor = Annotated[
+    str | None,
+    Option("--as", metavar="PARTY", description="Which Acceptor signs, if you have several keys."),
+]
 Anyway = Annotated[bool, Option("--anyway", description="Accept work that does not verify.")]
 
 
@@ -62,6 +78,7 @@ def accept_command(
     *,
     job: JobFolder,
     keys: KeyFolder,
+    party: Acceptor = None,
     reason: Reason = "",
     anyway: Anyway = False,
     output: OptionalOutput = None,
@@ -73,16 +90,19 @@ def accept_command(
     \b
     Examples:
       owp-bundle accept --job job --keys keys -o bundle.owp.tar
+      owp-bundle accept --job job --keys keys --as acceptor-2
     """
     with _job_to_write(job, output, force) as opened:
-        decision.accept_job(opened, _acceptor(opened, keys), reason, anyway=anyway)
-        _finish(opened, "Accepted.", output, allow_secret, force)
+        acceptor = _acceptor(opened.terms, keys, party)
+        decision.accept_job(opened, acceptor, reason, anyway=anyway, tell=print_message)
+        _finish(opened, _accepted(opened), output, allow_secret, force)
 
 
 def reject_command(
     *,
     job: JobFolder,
     keys: KeyFolder,
+    party: Acceptor = None,
     reason: Reason,
     output: OptionalOutput = None,
     allow_secret: AllowedSecrets = None,
@@ -90,7 +110,7 @@ def reject_command(
 ) -> None:
     """Reject a closed job with the Acceptor's key."""
     with _job_to_write(job, output, force) as opened:
-        decision.reject_job(opened, _acceptor(opened, keys), reason)
+        decision.reject_job(opened, _acceptor(opened.terms, keys, party), reason)
         _finish(opened, "Rejected.", output, allow_secret, force)
 
 
@@ -98,6 +118,7 @@ def withdraw_command(
     *,
     job: JobFolder,
     keys: KeyFolder,
+    party: Acceptor = None,
     reason: Reason,
     output: OptionalOutput = None,
     allow_secret: AllowedSecrets = None,
@@ -105,7 +126,7 @@ def withdraw_command(
 ) -> None:
     """Take an acceptance back. Bundles that were handed out before will not show it."""
     with _job_to_write(job, output, force) as opened:
-        decision.withdraw_acceptance(opened, _acceptor(opened, keys), reason)
+        decision.withdraw_acceptance(opened, _acceptor(opened.terms, keys, party), reason)
         _finish(opened, "Withdrawn.", output, allow_secret, force)
 
 
@@ -132,6 +153,7 @@ def sign_command(
         Option(metavar="PATH", envvar="OWP_KEYS", description="The Acceptor's key, or its folder."),
     ],
     output: Annotated[str, Option("--output", "-o", metavar="FILE")] = "decision.json",
+    party: Acceptor = None,
     rejects: Annotated[
         bool, Option("--reject", description="Reject instead of accepting.")
     ] = False,
@@ -159,64 +181,115 @@ def sign_command(
         raise UsageError("--reject and --withdraw exclude each other")
     check_output(output, force)
     with open_bundle(bundle) as opened:
-        seen = decision.review(opened, keys=key or (), trust=trust, candidate=candidate)
-    for label, text in _review_rows(seen):
-        print(escape(f"{label:<13}{text}"))
-    name = next(party.name for party in seen.report.parties if party.role == "acceptor")
-    acceptor = load_signer(key_path(keys, name) if os.path.isdir(keys) else keys)
-    if withdraws:
-        signed = decision.sign_withdrawal(decision.decision_in(bundle, seen), acceptor, reason)
-    else:
-        signed = decision.sign_decision(
-            seen, acceptor, accept=not rejects, reason=reason, anyway=anyway
-        )
+        seen = review(opened, keys=key or (), trust=trust, candidate=candidate)
+    print_rows(review_rows(seen), 13)
+    acceptor = _acceptor(seen.terms, keys, party) if os.path.isdir(keys) else load_signer(keys)
     verb = "Withdraw from" if withdraws else "Reject" if rejects else "Accept"
-    confirm(f"{verb} exactly this history and candidate?", yes)
+    notices = [] if withdraws or rejects else superseding_notices(seen, acceptor.key_id)
+    for notice in notices:
+        print_message(notice)
+    ask = partial(confirm, f"{verb} exactly this history and candidate?", yes)
+    if withdraws:
+        signed = sign_withdrawal(seen, acceptor, reason, confirm=ask)
+    else:
+        signed = sign_decision(
+            seen, acceptor, accept=not rejects, reason=reason, anyway=anyway, confirm=ask
+        )
     with new_file(Path(output), overwrite=force) as file:
         file.write(signed)
-    print(escape(f"Wrote {output}; `owp-bundle receive` brings it into the job."))
+    print(escape(f"Wrote {output}; `owp-bundle receive` brings it into the job or a bundle."))
 
 
 def receive_command(
     *,
-    file: Annotated[str, Argument(metavar="FILE", description="From `sign` or `check --draft`.")],
-    job: JobFolder,
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", description="From `sign` or `check --draft`.")
+    ],
+    job: OptionalJobFolder = None,
+    into: Annotated[
+        str | None,
+        Option(metavar="BUNDLE", description="Add them to a copy of this bundle, not to a job."),
+    ] = None,
     keys: Annotated[
         str | None,
         Option(
-            "--keys", metavar="KEYS", envvar="OWP_KEYS", description="Only check results need it."
+            "--keys",
+            metavar="KEYS",
+            envvar="OWP_KEYS",
+            description="Only check results for an open job need it.",
         ),
     ] = None,
+    trust: TrustFile = None,
     output: OptionalOutput = None,
     allow_secret: AllowedSecrets = None,
     force: Force = False,
 ) -> None:
-    """Bring a decision, a withdrawal or check results from another machine into the job."""
+    """Bring decisions, withdrawals or check results into a job, or into a bundle.
 
-    content = content_of(file).removeprefix(BOM_UTF8)
-    with _job_to_write(job, output, force) as opened:
-        if not is_results_file(content):
-            record = decision.receive_decision(opened, content)
-            message = (
-                f"{record.decision.title()}." if isinstance(record, Decision) else "Withdrawn."
-            )
-        elif keys is None:
-            raise UsageError("recording check results needs the Sidecar's key; pass --keys")
-        else:
-            with open_job(job, keys) as recording:
-                count = len(receive_results(recording, content))
-            message = f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
-        _finish(opened, message, output, allow_secret, force)
-
-
-def _acceptor(job: Job, keys: str) -> Signer:
-    """Load the Acceptor's key, or explain what to do if it is on another machine."""
-    [name] = job.terms.names_of("acceptor")
-    if not os.path.lexists(path := key_path(keys, name)):
-        raise UsageError(
-            f"there is no {path}; for an Acceptor on another machine, run `owp-bundle draft`"
+    \b
+    Examples:
+      owp-bundle receive decision.json --job job -o bundle.owp.tar
+      owp-bundle receive results.json decision.json --into draft.owp.tar -o bundle.owp.tar
+    """
+    contents = [content_of(file).removeprefix(BOM_UTF8) for file in files]
+    if into:
+        if not output:
+            raise UsageError("--into leaves that bundle as it is; name the new one with -o")
+        check_output(output, force)
+        packed = receive_into_bundle(
+            into,
+            contents,
+            output,
+            allow_secrets=allow_secret or (),
+            overwrite=force,
+            tell=print_message,
+            trust=trust,
         )
-    return signer_for(job, keys, "acceptor")
+        print_packed(packed, output)
+    elif job:
+        with _job_to_write(job, output, force) as opened:
+            needs_key = not opened.state.closing and any(map(is_results_file, contents))
+        if needs_key and keys is None:
+            raise UsageError("recording check results needs the Sidecar's key; pass --keys")
+        with open_job(job, keys) if needs_key and keys else Job(job) as opened:
+            with opened.batch():
+                messages = [_receive(opened, content) for content in contents]
+            _finish(opened, "\n".join(messages), output, allow_secret, force)
+    else:
+        raise UsageError("say where the records go: --job JOB, or --into BUNDLE")
+
+
+def _receive(job: Job, content: bytes) -> str:
+    """Store one file's records in the job, and return what to tell the user."""
+    if is_results_file(content):
+        count = len(receive_results(job, content))
+        return f"Recorded {count} result(s); `owp-bundle status` shows what is still needed."
+    record = decision.receive_decision(job, content)
+    if is_acceptance(record):
+        return _accepted(job)
+    return "Rejected." if isinstance(record, Decision) else "Withdrawn."
+
+
+def _accepted(job: Job) -> str:
+    missing = decision.acceptances_missing(job)
+    return f"Accepted. The job needs {missing} more acceptance(s)." if missing else "Accepted."
+
+
+def _acceptor(terms: Terms, keys: str, party: str | None) -> Signer:
+    """Load the key of the Acceptor `party`, or of the only Acceptor whose key is in the folder."""
+    names = terms.names_of("acceptor")
+    if party is not None and party not in names:
+        raise UsageError(f"the job has no Acceptor {party}; it has {', '.join(names)}")
+    wanted = [party] if party else names
+    at_hand = [name for name in wanted if os.path.lexists(key_path(keys, name))]
+    if not at_hand:
+        paths = " or ".join(str(key_path(keys, name)) for name in wanted)
+        raise UsageError(
+            f"there is no {paths}; for an Acceptor on another machine, run `owp-bundle draft`"
+        )
+    if len(at_hand) > 1:
+        raise UsageError(f"say who signs with --as; {keys} has the keys of {', '.join(at_hand)}")
+    return party_signer(keys, at_hand[0], terms.key_of[at_hand[0]])
 
 
 def _job_to_write(job: str, output: str | None, force: bool) -> Job:
@@ -240,18 +313,22 @@ def _finish(
         )
 
 
-def _review_rows(seen: decision.Review) -> Iterator[tuple[str, str]]:
+def review_rows(seen: Review) -> Iterator[tuple[str, str]]:
     """Yield the label and text of each line that the Acceptor reads before signing."""
     report = seen.report
     order, candidate, history = report.work_order, report.candidate, report.history
     assert order and candidate
     names = {party.key_id: party.name for party in report.parties}
-    maintainer = next(party.key_id for party in report.parties if party.role == "maintainer")
     vouched = "which you trust" if seen.is_anchored else "NOT checked against a --key of yours"
     yield "Objective", order.objective
-    yield "Repository", f"{order.repository or 'unnamed'}, from {order.base_commit or 'no commit'}"
+    start = seen.change.fork.commit if seen.change else order.base_commit
+    yield "Repository", f"{order.repository or 'unnamed'}, from {start or 'no commit'}"
     yield "Work order", order.digest
-    yield "Maintainer", f"{maintainer}, {vouched}"
+    yield "Maintainer", f"{seen.terms.maintainer}, {vouched}"
+    for earlier in report.rounds[:-1]:
+        yield f"Round {earlier.number}", f"{earlier.objective} ({earlier.denied} denied)"
+        for finding in earlier.overridden:
+            yield "Overridden", f"{finding.code}: {finding.where}: {finding.message}"
     yield "History", f"{history.receipts} receipts, {history.denied} denied, ending in {seen.head}"
     yield "Calls", history.level or "none recorded"
     yield "Candidate", f"tree {seen.candidate.tree}, commit {candidate.commit or 'none'}"
@@ -264,5 +341,10 @@ def _review_rows(seen: decision.Review) -> Iterator[tuple[str, str]]:
         yield "Control" if result.control else "Check", f"{what}: {ended}"
     if not seen.results:
         yield "Check", "none was run on the candidate"
+    for one in report.decisions:
+        said = f"by {names.get(one.signer)} at {one.decided_at}" + " (no longer stands)" * (
+            not one.stands
+        )
+        yield one.decision.title(), f"{said}: {one.reason}" if one.reason else said
     for finding in seen.obstacles:
         yield finding.kind.verdict, f"{finding.code}: {finding.where}: {finding.message}"

@@ -13,16 +13,21 @@ from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import decode, encode, try_decode
 from bundle_format.values import Wire, shape_problem
+from bundle_format.wire import open_v2
 from bundle_format.wire.open_order import PROFILE, WorkOrder
 from bundle_format.wire.open_receipts import CheckResult
 from owp_verify.options import Options
 from owp_verify.pipeline import verify
 from owp_verify.producer import secrets
-from owp_verify.producer.job import Job
+from owp_verify.producer.job import Contents, Job
+from owp_verify.producer.packing.added_records import authentic_record, place_of
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, record_run, signed_runs
 from owp_verify.producer.workspace.change import Change
 from owp_verify.producer.workspace.snapshots import open_workspace
-from owp_verify.profiles.open.versions import V1
+from owp_verify.profiles.open.check_runs import is_as_ordered
+from owp_verify.profiles.open.order import Terms
+from owp_verify.profiles.open.rules import evidence_part_name
+from owp_verify.profiles.open.versions import V1, Version
 from owp_verify.sources import open_bundle
 from owp_verify.verdict import Claim, Verdict
 
@@ -30,13 +35,13 @@ from owp_verify.verdict import Claim, Verdict
 _ALL_OUTPUT_BYTES = DEFAULT_LIMITS.part_bytes * 5 // 8
 
 
-class _Run(Wire):
-    result: CheckResult
+class _Run[R](Wire):
+    result: R
     output: bytes
 
 
-class _Results(Wire):
-    check_results: list[_Run]
+class _Results[R](Wire):
+    check_results: list[_Run[R]]
 
 
 def read_draft(draft: PathName, **trust: Unpack[Options]) -> tuple[WorkOrder, bytes]:
@@ -82,23 +87,62 @@ def is_results_file(content: bytes) -> bool:
     return "check_results" in (try_decode(content, dict[str, msgspec.Raw]) or {})
 
 
-def receive_results(job: Job, content: bytes) -> list[CheckResult]:
-    """Record all that a results file holds, or nothing."""
+def read_results(content: bytes, version: Version) -> list[tuple[CheckResult, bytes]]:
+    """Decode a results file into each result and its log. Checks the logs, and no signature."""
+    kind = _Results[CheckResult] if version is V1 else _Results[open_v2.CheckResult]
     try:
-        runs = decode(content, _Results).check_results
+        runs = decode(content, kind).check_results
     except msgspec.DecodeError as error:
-        raise UsageError(f"that is not a file of check results: {shape_problem(error)}") from None
+        problem = shape_problem(error)
+        raise UsageError(f"that is not a file of {version.profile} results: {problem}") from None
+    for run in runs:
+        logs = [(file.sha256, file.size) for file in run.result.evidence]
+        if logs != [(sha256(run.output).hexdigest(), len(run.output))]:
+            raise UsageError(f"the output of {run.result.check} is not the one that was signed")
+        secrets.refuse(run.output, f"the output of {run.result.check}")
+    return [(run.result, run.output) for run in runs]
+
+
+def receive_results(job: Job, content: bytes) -> list[CheckResult]:
+    """Store all that a results file holds, or nothing.
+
+    An open job records each result in a receipt, and needs the Sidecar's key for that. After the
+    close, a result becomes a part of its own.
+    """
+    runs = read_results(content, job.terms.version)
     with job.batch():
-        if runs and _has_received(job, runs[0].result):
+        if runs and _has_received(job, runs[0][0]):
             raise UsageError("the job has received those results already")
-        for run in runs:
-            if [file.sha256 for file in run.result.evidence] != [sha256(run.output).hexdigest()]:
-                raise UsageError(f"the output of {run.result.check} is not the one that was signed")
-            secrets.refuse(run.output, f"the output of {run.result.check}")
-            record_run(job, run.result, run.output)
-    return [run.result for run in runs]
+        for result, log in runs:
+            if job.state.closing:
+                _add_late_result(job, result, log)
+            else:
+                record_run(job, result, log)
+    return [result for result, _ in runs]
+
+
+def check_late_result(result: CheckResult, terms: Terms) -> None:
+    """Raise UsageError unless a result can follow the close of the round with these terms."""
+    if terms.version is V1:
+        raise UsageError("the job is closed, and in version 1 no result can follow the close")
+    if authentic_record(encode(result)) is None:
+        raise UsageError(f"the result of {result.check} does not match its digest and signature")
+    if result.work_order_digest != terms.order.digest:
+        raise UsageError("that result is about another work order")
+    if not is_as_ordered(result, terms):
+        raise UsageError(f"that is not a result for {result.check} as the work order has it")
+
+
+def _add_late_result(job: Job, result: CheckResult, log: bytes) -> None:
+    check_late_result(result, job.terms)
+    if result.signer_key_id not in job.terms.verifiers:
+        raise UsageError("that does not bear the signature of one of this job's Verifiers")
+    job.add_part(Contents(*place_of(result), encode(result)))
+    job.add_part(Contents("evidence", evidence_part_name(result.evidence[0].sha256), log))
 
 
 def _has_received(job: Job, result: CheckResult) -> bool:
-    signed = encode(result)
-    return any(signed in line for line in job.store.lines())
+    signed, (role, name) = encode(result), place_of(result)
+    return any(name == part.name for part in job.store.parts(role)) or any(
+        signed in line for line in job.store.lines()
+    )

@@ -1,0 +1,242 @@
+"""Signing a decision, a withdrawal or a check result about a job that the signer has verified.
+
+None of these needs the job's folder. Each takes any `Signer`.
+"""
+
+import os
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import Any
+
+from bundle_format.errors import UsageError
+from bundle_format.signatures.signing import SSH_ALGORITHM, Signer
+from bundle_format.strict_json import canonical_or_verbatim
+from bundle_format.values import current_time, to_base64url
+from bundle_format.wire import open_v2
+from bundle_format.wire.open_receipts import Decision, Evidence, Withdrawal
+from owp_verify.producer import secrets
+from owp_verify.producer.steps.reviewing import FILES_MISSING, Review, is_acceptance
+from owp_verify.profiles.open.checks import counting_verifiers
+from owp_verify.profiles.open.decision import counting_acceptors
+from owp_verify.profiles.open.versions import V1, V2
+from owp_verify.replay.records import is_authentic
+
+_REASON_BYTES = 65536
+
+
+def acceptors_of(seen: Review) -> frozenset[str]:
+    """The ids of the keys whose decision on the last round would count."""
+    counting = counting_acceptors(seen.context)
+    return counting if seen.context.settings.policy else counting & seen.terms.acceptors
+
+
+def sign_decision(
+    seen: Review,
+    acceptor: Signer,
+    *,
+    accept: bool,
+    reason: str = "",
+    anyway: bool = False,
+    target: open_v2.Target | None = None,
+    confirm: Callable[[], object] = lambda: None,
+) -> bytes:
+    """Sign the acceptance or rejection of a reviewed job, and return the record.
+
+    Accepting despite an obstacle needs `anyway`. An acceptance supersedes the signer's own
+    objections, so first show what `superseding_notices` returns. `target` is the branch that the
+    change is for and its present tip; by default, the commit where the change leaves that branch.
+    `confirm` is called after every reason to refuse and before signing, and raises to stop.
+    """
+    if acceptor.key_id not in acceptors_of(seen):
+        source = "trust file" if seen.context.settings.policy else "work order"
+        raise UsageError(f"{acceptor.key_id} is not the Acceptor that the {source} names")
+    if seen.terms.version is V1 and seen.is_decided:
+        raise UsageError("the work has been decided on; an acceptance can only be withdrawn")
+    if accept and not anyway:
+        _refuse_obstacles(seen)
+    members: dict[str, Any] = {
+        "work_order_digest": seen.work_order,
+        "decision": "accepted" if accept else "rejected",
+        "receipts": seen.report.history.receipts,
+        "head": seen.head,
+        "candidate": seen.candidate,
+        "reason": _checked_reason(reason, is_needed=not accept),
+        "decided_at": max(current_time(), seen.closed_at),
+    }
+    confirm()
+    if (change := seen.change) is None:
+        return _sign_version_1(Decision(**acceptor.unsigned, **members), acceptor)
+    if target is None and change.target and change.fork.commit:
+        target = open_v2.Target(change.target, change.fork.commit)
+    if not accept:
+        members["decided_at"] = max(members["decided_at"], _after_rejections(seen, acceptor))
+    objections = seen.objections(acceptor.key_id) if accept else []
+    return acceptor.sign(
+        open_v2.Decision(
+            **acceptor.unsigned,
+            **members,
+            public_key=to_base64url(acceptor.public_key),
+            change=change.id,
+            target=target,
+            supersedes=sorted(record.digest for record in objections),
+        )
+    )
+
+
+def superseding_notices(seen: Review, key_id: str) -> list[str]:
+    """A sentence for each objection that an acceptance by this key would supersede."""
+    return [
+        f"Accepting supersedes your {'rejection' if isinstance(one, Decision) else 'withdrawal'} "
+        f"of {one.decided_at}: {one.reason}"
+        for one in (seen.objections(key_id) if seen.change else ())
+    ]
+
+
+def sign_withdrawal(
+    acceptance: bytes | Review | None,
+    acceptor: Signer,
+    reason: str,
+    *,
+    confirm: Callable[[], object] = lambda: None,
+) -> bytes:
+    """Sign the withdrawal of an acceptance, and return the record.
+
+    `acceptance` is the Acceptor's own signed decision, or the review of a bundle that holds it.
+    `confirm` is as for `sign_decision`.
+    """
+    if isinstance(acceptance, Review):
+        decision = _latest_acceptance(acceptance, acceptor)
+    else:
+        raw = canonical_or_verbatim(acceptance or b"")
+        decision = V2.decision.try_decode(raw) or V1.decision.try_decode(raw)
+        if decision and not is_authentic(decision, raw, {acceptor.key_id: acceptor.public_key}):
+            raise UsageError(f"the acceptance was not signed by {acceptor.key_id}")
+    if decision is None or not is_acceptance(decision):
+        raise UsageError(f"there is no acceptance by {acceptor.key_id} to withdraw")
+    members: dict[str, Any] = {
+        "work_order_digest": decision.work_order_digest,
+        "acceptance": decision.digest,
+        "reason": _checked_reason(reason, is_needed=True),
+        "decided_at": max(current_time(), decision.decided_at),
+    }
+    confirm()
+    if not isinstance(decision, open_v2.Decision):
+        return _sign_version_1(Withdrawal(**acceptor.unsigned, **members), acceptor)
+    public_key = to_base64url(acceptor.public_key)
+    return acceptor.sign(
+        open_v2.Withdrawal(
+            **acceptor.unsigned, **members, public_key=public_key, change=decision.change
+        )
+    )
+
+
+def sign_result(
+    seen: Review,
+    verifier: Signer,
+    check: str,
+    *,
+    exit_code: int,
+    output: bytes,
+    confinement: str | None,
+    used_ignored_files: bool = False,
+    control: bool = False,
+    tree: str | None = None,
+) -> bytes:
+    """Sign the result of one run of a closed job's check, and return the record.
+
+    `tree` is the git tree that it ran on; by default, the candidate. A pass supersedes the same
+    Verifier's failures of that check on that tree. Pass `output` on with the record, as its log.
+    """
+    terms, tree = seen.terms, tree or seen.candidate.tree
+    if terms.version is V1:
+        raise UsageError("the job is closed, and in version 1 no result can follow the close")
+    if verifier.key_id not in counting_verifiers(seen.context, seen.context.open_rounds[-1]):
+        raise UsageError(f"{verifier.key_id} is not a Verifier of this job")
+    if (ordered := terms.checks.get(check)) is None or (control and not ordered.control):
+        raise UsageError(f"the work order has no {'control for the ' * control}check {check}")
+    secrets.refuse(output, f"the output of {check}")
+    log = Evidence(f"{check}{'.control' * control}.log", sha256(output).hexdigest(), len(output))
+    is_pass = not (control or exit_code)
+    return verifier.sign(
+        open_v2.CheckResult(
+            **verifier.unsigned,
+            work_order_digest=seen.work_order,
+            check=check,
+            command=ordered.command,
+            tree=tree,
+            control=control,
+            exit_code=exit_code,
+            evidence=[log],
+            nonce=os.urandom(16).hex(),
+            finished_at=max(current_time(), seen.closed_at),
+            public_key=to_base64url(verifier.public_key),
+            confinement=confinement,
+            used_ignored_files=used_ignored_files,
+            supersedes=failures_of(seen, verifier.key_id, check, tree) if is_pass else [],
+        )
+    )
+
+
+def failures_of(seen: Review, key_id: str, check: str, tree: str) -> list[str]:
+    """The digests of one Verifier's failed runs of a check on a tree, which a pass supersedes."""
+    return sorted(
+        result.digest
+        for result in seen.all_results
+        if (result.signer_key_id, result.check, result.tree) == (key_id, check, tree)
+        and result.exit_code
+        and not result.control
+    )
+
+
+def _refuse_obstacles(seen: Review) -> None:
+    if [finding.code for finding in seen.obstacles] == [FILES_MISSING]:
+        raise UsageError(
+            f"not accepted, as nothing ties the commit to the files ({seen.obstacles[0].message}); "
+            "check the commit out, and pass that folder with --candidate"
+        )
+    if seen.obstacles:
+        causes = "; ".join(f"{f.code}: {f.where}: {f.message}" for f in seen.obstacles[:5])
+        raise UsageError(f"not accepted, as it does not verify ({causes}); --anyway accepts it")
+
+
+def _sign_version_1(record: Decision | Withdrawal, acceptor: Signer) -> bytes:
+    if acceptor.unsigned["signature_alg"] == SSH_ALGORITHM:
+        raise UsageError(
+            "a job of version 1 needs an Ed25519 private key file; it takes no SSH signature"
+        )
+    return acceptor.sign(record)
+
+
+def _after_rejections(seen: Review, acceptor: Signer) -> str:
+    """A time after the signer's earlier rejections, or an empty string if there are none.
+
+    With the same time and reason, a new rejection would be the very record that was superseded.
+    """
+    times = [one.decided_at for one in seen.records(acceptor.key_id) if not is_acceptance(one)]
+    if not times:
+        return ""
+    return f"{datetime.fromisoformat(max(times)) + timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _latest_acceptance(seen: Review, acceptor: Signer) -> Decision | None:
+    """The signer's acceptance, preferably of the last round and not yet withdrawn."""
+    own = seen.records(acceptor.key_id)
+    withdrawn = {record.acceptance for record in own if isinstance(record, Withdrawal)}
+    return max(
+        (record for record in own if isinstance(record, Decision) and is_acceptance(record)),
+        key=lambda one: (
+            one.work_order_digest == seen.work_order,
+            one.digest not in withdrawn,
+            one.decided_at,
+        ),
+        default=None,
+    )
+
+
+def _checked_reason(reason: str, *, is_needed: bool) -> str:
+    raw = reason.encode(errors="backslashreplace")
+    if (is_needed and not reason.strip()) or len(raw) > _REASON_BYTES:
+        raise UsageError(f"say why with --reason, in at most {_REASON_BYTES:,} bytes")
+    secrets.refuse(raw, "the reason")
+    return raw.decode()
