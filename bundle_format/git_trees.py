@@ -53,8 +53,12 @@ class Trees:
     """Tree objects by id. `load` returns the body that has an id, or None if there is none."""
 
     def __init__(
-        self, load: Callable[[str], bytes | None], limits: Limits = DEFAULT_LIMITS
+        self,
+        load: Callable[[str], bytes | None],
+        limits: Limits = DEFAULT_LIMITS,
+        most_cached: int | None = None,
     ) -> None:
+        self._most_cached = most_cached
         self._load = load
         self._limits = limits
         self._listings: dict[str, dict[str, Entry]] = {}
@@ -65,6 +69,8 @@ class Trees:
             body = b"" if tree == empty_tree(format_of(tree)) else self._load(tree)
             if body is None:
                 raise InvalidTree(f"the git tree {tree} is missing")
+            if len(self._listings) == self._most_cached:
+                del self._listings[next(iter(self._listings))]
             self._listings[tree] = _parse(tree, body)
         return self._listings[tree]
 

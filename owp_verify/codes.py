@@ -211,6 +211,17 @@ CODES: frozendict[str, Code] = frozendict(
             Kind.VIOLATION, WORK, "Keep both bundles; `owp-bundle diff` shows the two receipts."
         ),
         "receipt-after-close": Code(Kind.VIOLATION, WORK, ASK_SIGNER),
+        # The gate and the audit
+        "change-uncovered": Code(
+            Kind.MISSING,
+            EVERY_CLAIM,
+            "Record the branch with `owp-bundle run`, `push` it, and have it reviewed.",
+        ),
+        "trust-in-doubt": Code(
+            Kind.UNTRUSTED,
+            EVERY_CLAIM,
+            "Check that change to the trust file, then audit from after it or give --trust.",
+        ),
         "against-unreadable": Code(
             Kind.UNSUPPORTED, INTACT, "Check the file that you gave with --against."
         ),

@@ -92,7 +92,9 @@ def report_fault(name: str, fault: FormatError, requirements: Requirements) -> R
     return conclude(context, name, requirements)
 
 
-def new_context(requirements: Requirements, *, has_own_files: bool = False) -> Context:
+def new_context(
+    requirements: Requirements, *, has_own_files: bool = False, final_tree: str | None = None
+) -> Context:
     """An empty context with the caller's settings."""
     return Context(
         Settings(
@@ -102,6 +104,7 @@ def new_context(requirements: Requirements, *, has_own_files: bool = False) -> C
             replay=requirements.replay,
             caller_keys=requirements.trust.public_keys,
             policy=requirements.trust.policy,
+            final_tree=final_tree,
             has_own_files=has_own_files or requirements.checkout is not None,
         )
     )
@@ -147,8 +150,6 @@ def examine_bundle(bundle: Bundle, requirements: Requirements, context: Context)
     apply_trust(
         context, requirements.trust, order_is_pinned=order_is_pinned, id_is_pinned=id_is_pinned
     )
-    if requirements.trust.policy:
-        apply_policy(context, requirements.trust.policy)
     # Step 8: the caller's expectations, and what other bundles prove against this one.
     _check_identity(context, requirements, bundle.id)
     if trail:
@@ -169,7 +170,9 @@ def conclude(context: Context, name: str, requirements: Requirements) -> Report:
 
 
 def build_report(context: Context, name: str, required: tuple[Claim, ...]) -> Report:
-    """Step 9: the verdict is the worst among the required claims."""
+    """Step 9: the verdict is the worst among the required claims, under any policy."""
+    if context.settings.policy:
+        apply_policy(context, context.settings.policy)
     findings = context.findings
     claims = {claim: findings.verdict_on(claim) for claim in Claim}
     verdict = worst(claims[claim] for claim in required)

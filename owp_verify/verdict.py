@@ -95,6 +95,7 @@ class Order(Struct, kw_only=True):
     write_roots: list[str]
     issued_at: str
     deadline: str
+    acceptances: int = 1
     check_commands: list[list[str]] = []
 
 
@@ -145,6 +146,10 @@ class DecisionSummary(Struct, kw_only=True):
     decided_at: str
     reason: str
     stands: bool = True  # False if it was superseded, or is about an earlier round
+    digest: str | None = None
+    target: str | None = None  # the branch that an acceptance is for, and that branch's tip then
+    target_tip: str | None = None
+    lapsed: str | None = None  # why it does not count at a gate or in an audit
 
 
 class Round(Struct, kw_only=True):

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import subprocess
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -38,9 +39,10 @@ class ObjectReader:
         id_bytes = hashlib.new(object_format).digest_size
         self._row = re.compile(rb"(?s)([0-7]{1,7}) ([^/\0]+)\0(.{%d})" % id_bytes)
 
-    def find(self, object_id: str, kind: str = "blob") -> Object | None:
+    def find(self, object_id: str, kind: str = "blob", *, any_kind: bool = False) -> Object | None:
+        """An object, or None if it is absent. With `any_kind`, so is one of another kind."""
         self._ask([object_id])
-        return self._answer(object_id, kind)
+        return self._answer(object_id, kind, any_kind=any_kind)
 
     def each(self, ids: Sequence[str], kind: str = "blob") -> Iterator[Object]:
         for start in range(0, len(ids), _IDS_AT_ONCE):
@@ -94,9 +96,12 @@ class ObjectReader:
     def _ask(self, ids: Sequence[str]) -> None:
         os.write(self._questions, "".join(f"{object_id}\n" for object_id in ids).encode())
 
-    def _answer(self, object_id: str, kind: str) -> Object | None:
+    def _answer(self, object_id: str, kind: str, *, any_kind: bool = False) -> Object | None:
         header = self._answers.readline().split()
         if header[1:] == [b"missing"]:
+            return None
+        if any_kind and len(header) == 3 and header[1] != kind.encode():
+            deque(self._chunks(object_id, header[1], int(header[2])), maxlen=0)
             return None
         if len(header) != 3 or header[1] != kind.encode():
             raise self._damaged(object_id)

@@ -34,7 +34,7 @@ def is_repository(folder: Path) -> bool:
 
 def enclosing_repository() -> Path:
     """The top of the working tree that holds the current folder."""
-    top = _run(["git", "rev-parse", "--show-toplevel"], dict(os.environ), Path.cwd())
+    top = run_git(["git", "rev-parse", "--show-toplevel"], dict(os.environ), Path.cwd())
     return Path(os.fsdecode(top.removesuffix(b"\n")))
 
 
@@ -100,7 +100,7 @@ class Repository:
         options = ["--quiet", "--no-tags", "--no-recurse-submodules"]
         options += ["--unshallow"] if self.is_shallow() else []
         command = self._command(self.root / ".git", "fetch", *options, "--", "origin", source)
-        _run(command, dict(os.environ), self.root, seconds=None)
+        run_git(command, dict(os.environ), self.root, seconds=None)
         return self.commit("FETCH_HEAD")
 
     # The working tree
@@ -145,19 +145,21 @@ class Repository:
     def _git_dir(self) -> Path:
         folder = Path(self._stack.enter_context(TemporaryDirectory(prefix="owp-git-")))
         made = ("init", "--quiet", "--template=", f"--object-format={self.object_format}")
-        _run(self._command(folder, *made), _environment() | _ISOLATED, self.root)
+        run_git(self._command(folder, *made), _environment() | _ISOLATED, self.root)
         (folder / "objects/info/alternates").write_bytes(os.fsencode(self._object_folder) + b"\n")
         return folder
 
     def _theirs(self, *arguments: str, no: int | None = None) -> bytes:
-        return _run(self._command(self.root / ".git", *arguments), _environment(), self.root, no=no)
+        return run_git(
+            self._command(self.root / ".git", *arguments), _environment(), self.root, no=no
+        )
 
     def _ours(
         self, *arguments: str, given: bytes = b"", tree: Path | None = None, no: int | None = None
     ) -> bytes:
         no_attributes = ("-c", f"core.attributesFile={os.devnull}")
         command = self._command(self._git_dir, *no_attributes, *arguments, tree=tree)
-        return _run(command, _environment() | _ISOLATED, self.root, given=given, no=no)
+        return run_git(command, _environment() | _ISOLATED, self.root, given=given, no=no)
 
     def _command(self, git_dir: Path, *arguments: str, tree: Path | None = None) -> list[str]:
         tree = tree or self.root
@@ -165,7 +167,7 @@ class Repository:
         return ["git", *places, *_HARMLESS, *arguments]
 
 
-def _run(
+def run_git(
     command: list[str],
     env: dict[str, str],
     root: Path,

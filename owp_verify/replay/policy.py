@@ -19,6 +19,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     retest: bool = False  # a rebased change needs results for its final tree
     exempt: tuple[str, ...] = ()  # roots that need no evidence
     protected: tuple[str, ...] = ()  # the trust file and the workflows, which `.` does not cover
+    files: tuple[str, ...] = ()  # the trust file and its key files, if they were read from a commit
     people: Mapping[str, str] = {}  # each listed key's person, also for keys that no longer count
     # The ids of the keys that count in each role. If the file lists no Verifier, that is None,
     # and the work order's Verifiers count.

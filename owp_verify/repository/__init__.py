@@ -1,1 +1,1 @@
-"""The CI gate: a bundle held against the commit under review."""
+"""Evidence in a git repository: the evidence branch, covering, the gate and the audit. SPEC 15."""

@@ -41,14 +41,21 @@ def _check_acceptances(context: Context, policy: Policy, orderers: set[str]) -> 
         and decision.signer in policy.acceptors
     }
     counted = accepted - orderers if policy.independent else accepted
+    needed = max(policy.acceptances, context.order.acceptances if context.order else 1)
+    if len(counted) >= needed:
+        return
+    problem = f"{len(counted)} of the {needed} people that are needed accepted it"
+    causes = [
+        f"{name} ordered the work, and so cannot accept it" for name in sorted(accepted - counted)
+    ]
+    causes += [
+        f"the acceptance by {policy.person(one.signer)} {one.lapsed}"
+        for one in context.decisions
+        if one.lapsed
+    ]
     is_reported = any(finding.code == "not-accepted" for finding in context.findings.listed)
-    if len(counted) < policy.acceptances and (accepted or not is_reported):
-        problem = (
-            f"{len(counted)} of the {policy.acceptances} people that the policy needs accepted it"
-        )
-        if own := sorted(accepted - counted):
-            problem += f"; {', '.join(own)} ordered the work, and so cannot accept it"
-        context.findings.add("not-accepted", "decision", problem)
+    if causes or not is_reported:
+        context.findings.add("not-accepted", "decision", "; ".join([problem, *causes]))
 
 
 def _check_rounds(context: Context, policy: Policy) -> None:

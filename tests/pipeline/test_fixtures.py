@@ -27,8 +27,8 @@ def test_fixture_gives_its_expected_result(name, run_verify):
 
 def test_every_code_has_a_fixture():
     shown = {code for expected in EXPECTED.values() for code in expected["codes"]}
-    # Git cannot hold a file that is unreadable.
-    assert shown == set(CODES) - {"input-unreadable"}
+    # Git cannot hold a file that is unreadable, and the other two codes need a repository.
+    assert shown == set(CODES) - {"input-unreadable", "change-uncovered", "trust-in-doubt"}
 
 
 def comparable(content):

@@ -22,7 +22,8 @@ def check(bundle: Bundle, context: Context, rounds: Sequence[ReplayedRound]) -> 
     for decision in decisions:
         if decision.decision == "accepted":
             stands = _is_about_the_end(context, decision, last)
-            if stands and decision.signer_key_id in _acceptors(context, [last]):
+            stands = stands and decision.signer_key_id in _acceptors(context, [last])
+            if stands:
                 accepted_by.add(person_of(context, decision.signer_key_id))
             _summarise(context, decision, "accepted", stands=stands)
         else:
@@ -166,6 +167,7 @@ def _summarise(
     *,
     stands: bool,
 ) -> None:
+    target = record.target if isinstance(record, open_v2.Decision) else None
     context.decisions.append(
         DecisionSummary(
             decision=said,
@@ -173,5 +175,8 @@ def _summarise(
             decided_at=record.decided_at,
             reason=record.reason,
             stands=stands,
+            digest=record.digest,
+            target=target.name if target else None,
+            target_tip=target.tip if target else None,
         )
     )

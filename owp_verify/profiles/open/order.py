@@ -89,6 +89,7 @@ def read_order(
     context.parties += [party for party in parties if (party.role, party.key_id) not in known]
     context.open_roles = () if version is V1 else ("acceptor", "verifier")
     count_signature(context, order, "maintainer", order.issued_at)
+    terms = Terms(order)
     context.order = Order(
         digest=order.digest,
         objective=order.objective,
@@ -97,9 +98,10 @@ def read_order(
         write_roots=order.write_roots,
         issued_at=order.issued_at,
         deadline=order.deadline,
+        acceptances=terms.acceptances,
         check_commands=[check.command for check in order.checks],
     )
-    return Terms(order)
+    return terms
 
 
 class OrderFault(NamedTuple):

@@ -1,0 +1,139 @@
+"""Whether a job's change covers a step from one tree to another. SPEC 15.3.
+
+The gate and the audit share these functions. They only compare: content and text merges come
+from the caller's `Contents`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, format_of, object_id
+from bundle_format.git_trees import Difference, Entry, InvalidTree, Trees
+from owp_verify.replay.candidate import GitChange
+
+_TEXT_MODES = (FILE_MODE, EXECUTABLE_MODE)
+
+
+class Contents(Protocol):
+    """Where covering gets file contents and three-way merges from."""
+
+    def read(self, git_id: str) -> bytes | None:
+        """A blob's content, or None if it is not at hand."""
+
+    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+        """The three-way merge of some texts, or None for a conflict."""
+
+
+class Covering(NamedTuple):
+    """Compares changes with the trees of one repository. Exempt paths are left out everywhere."""
+
+    trees: Trees
+    contents: Contents
+    is_exempt: Callable[[str], bool]
+
+    def step(self, old_tree: str, new_tree: str) -> list[Difference]:
+        """What differs between two of the repository's trees, and needs evidence."""
+        return self._needing_evidence(self.trees.differences(old_tree, new_tree))
+
+    def gives(self, change: Sequence[Difference], old_tree: str, new_tree: str) -> bool:
+        """Whether applying `change` to the old tree gives exactly the new one."""
+        change = self._needing_evidence(change)
+        paths = {difference.path for difference in change}
+        if any(difference.path not in paths for difference in self.step(old_tree, new_tree)):
+            return False
+        entry_at = self.trees.entry_at
+        return all(
+            self._gives_entry(one, entry_at(old_tree, one.path), entry_at(new_tree, one.path))
+            for one in change
+        )
+
+    def contains(self, tree: str, change: Sequence[Difference]) -> bool:
+        """Whether a tree already has a change, so that applying it would alter nothing."""
+        return self.gives(change, tree, tree)
+
+    def covered_part(
+        self, change: GitChange, old_tree: str, new_tree: str
+    ) -> list[Difference] | None:
+        """The part of a job's change that turns the old tree into the new one, if there is one.
+
+        That is all of it, or what follows one of its commits that the old tree already contains.
+        """
+        for _, rest in self._remainders(change, old_tree):
+            if self.gives(rest, old_tree, new_tree):
+                return rest
+        return None
+
+    def series_length(self, change: GitChange, trees: Sequence[str]) -> int:
+        """How many steps along `trees` match the job's remaining commits one for one, or 0.
+
+        Steps that change only exempt paths are passed over on both sides.
+        """
+        for start, _ in self._remainders(change, trees[0]):
+            try:
+                wanted = [
+                    differences
+                    for old, new in pairwise(change.steps[start:])
+                    if (differences := self._needing_evidence(change.trees.differences(old, new)))
+                ]
+            except InvalidTree:
+                continue
+            for length, (old, new) in enumerate(pairwise(trees), 1):
+                if not self.step(old, new):
+                    continue
+                if not (wanted and self.gives(wanted.pop(0), old, new)):
+                    break
+                if not wanted:
+                    return length
+        return 0
+
+    def is_step_of(self, change: GitChange, old_tree: str, new_tree: str) -> bool:
+        """Whether one of a job's commits makes the step from the old tree to the new one."""
+        try:
+            steps = [change.trees.differences(old, new) for old, new in pairwise(change.steps)]
+        except InvalidTree:
+            return False
+        return any(self.gives(step, old_tree, new_tree) for step in steps)
+
+    def _remainders(self, change: GitChange, tree: str) -> Iterator[tuple[int, list[Difference]]]:
+        """The whole change, then what follows each of its commits that `tree` contains."""
+        yield 0, change.differences
+        fork, *between, candidate = change.steps
+        for position, step in reversed(list(enumerate(between, 1))):
+            try:
+                if self.contains(tree, change.trees.differences(fork, step)):
+                    yield position, change.trees.differences(step, candidate)
+            except InvalidTree:  # a job need not prove its steps
+                continue
+
+    def _needing_evidence(self, differences: Sequence[Difference]) -> list[Difference]:
+        return [one for one in differences if not self.is_exempt(one.path)]
+
+    def _gives_entry(self, change: Difference, ours: Entry | None, result: Entry | None) -> bool:
+        _, base, theirs = change
+        if ours in (base, theirs):
+            return result == theirs
+        if not (base and ours and theirs and result):
+            return False
+        if any(entry.mode not in _TEXT_MODES for entry in (base, ours, theirs)):
+            return False
+        if result.mode != (theirs.mode if ours.mode == base.mode else ours.mode):
+            return False
+        if ours.id in (base.id, theirs.id) or theirs.id == base.id:
+            return result.id == (ours.id if theirs.id == base.id else theirs.id)
+        return self._merges_to(base.id, ours.id, theirs.id, result.id)
+
+    def _merges_to(self, base: str, ours: str, theirs: str, result: str) -> bool:
+        texts = [self.contents.read(git_id) for git_id in (base, ours, theirs, result)]
+        old, current, new, wanted = texts
+        if old is None or current is None or new is None or wanted is None:
+            return False
+        # Most files fail this test, which spares them a merge: a line that only the job has must
+        # be in the result, and the result has no line of its own.
+        old_lines, current_lines, new_lines, wanted_lines = (
+            set(text.split(b"\n")) for text in (old, current, new, wanted)
+        )
+        if not new_lines - old_lines <= wanted_lines <= current_lines | new_lines:
+            return False
+        merged = self.contents.merge(old, current, new)
+        return merged is not None and object_id("blob", merged, format_of(result)) == result

@@ -1,0 +1,61 @@
+"""The gate under a policy: may this head land on its target? SPEC 15.5."""
+
+from bundle_format.errors import UsageError
+from bundle_format.limits import DEFAULT_LIMITS, Limits
+from owp_verify.git.clone import Clone
+from owp_verify.repository.evidence_branch import Evidence
+from owp_verify.repository.jobs import Jobs
+from owp_verify.repository.judging import Judge, JudgedChange, Step, exception_report
+from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at
+from owp_verify.trust.keys import Trust
+from owp_verify.verdict import Claim
+
+
+def gate(
+    clone: Clone,
+    target: str,
+    head: str = "HEAD",
+    *,
+    trust: Trust | None = None,
+    target_name: str | None = None,
+    bundle: bytes | None = None,
+    required: tuple[Claim, ...] = tuple(Claim),
+    limits: Limits = DEFAULT_LIMITS,
+) -> list[JudgedChange]:
+    """Judge what landing `head` would do to `target`: one change, or several for a merge queue.
+
+    `trust` defaults to the target's trust file, and must have a policy. `target_name` is the
+    target's branch, if `target` is a commit id. `bundle` is a job besides those on the branch.
+    """
+    target_commit, head_commit = clone.commit(target), clone.commit(head)
+    trust = trust or trust_at(clone, target_commit)
+    if trust is None or trust.policy is None:
+        raise UsageError(f"{target} has no {DEFAULT_TRUST} with a [policy]; run `owp-bundle init`")
+    jobs = Jobs(clone, Evidence(clone), trust, limits)
+    judge = Judge(jobs, target_name or clone.branch_name(target), required, bundle)
+    tip = clone.describe(head_commit)
+    if clone.is_ancestor(head_commit, target_commit):  # it has landed, so judge it as it did
+        if not tip.parents:
+            raise UsageError(f"{head} is the repository's first commit, so it changes nothing")
+        return [judge.judge_from(tip.parents[0], [tip])]
+    line = clone.first_parent_line(head_commit, target_commit)
+    # What a forge would make of it. Covering then holds that to the change that was accepted.
+    is_ahead = clone.is_ancestor(target_commit, head_commit)
+    landed = tip.tree if is_ahead else clone.merged_tree(target_commit, head_commit)
+    step = Step(target_commit, clone.describe(target_commit).tree, landed or tip.tree, line)
+    if landed is None:
+        problem = f"it conflicts with {target}; rebase or merge, then record that as a new round"
+        report = exception_report(step, "change-uncovered", problem, required)
+        return [JudgedChange(commits=line, paths=[], report=report)]
+    whole = judge.judge(step)
+    if whole.exit_code == 0 or len(line) < 2 or line[0].parents[:1] != (target_commit,):
+        return [whole]
+    queue, parent = [], target_commit
+    while line:
+        queue.append(change := judge.judge_from(parent, line))
+        parent, line = change.commits[-1].id, line[len(change.commits) :]
+    # A pull request of several commits is one change. Only a queue has several that are covered.
+    is_covered = whole.report is not None and whole.report.work_order is not None
+    if is_covered and (whole.exit_code == 4 or any(change.exit_code for change in queue)):
+        return [whole]
+    return queue if any(change.ordered_by for change in queue) else [whole]
