@@ -22,6 +22,9 @@ def start_job(folder):
     workspace.mkdir()
     (workspace / "app.py").write_text("answer = 42\n" * 1000)
     recording.make_keys(keys)
+    (folder / "agent-keys").mkdir()
+    for party in ("sidecar", "developer"):
+        (keys / f"{party}.key").copy_into(folder / "agent-keys")
     draft = recording.draft_order(workspace, keys, "Time the hook", level="signed")
     return recording.start_job(draft, folder / "job", keys)
 
@@ -41,7 +44,7 @@ def seconds_of_hook(folder, event):
         json.dumps({"hook_event_name": event, "cwd": str(folder / "workspace"), **call})
     )
     with path.open() as stdin:
-        options = ["--job", folder / "job", "--keys", folder / "keys"]
+        options = ["--job", folder / "job", "--keys", folder / "agent-keys"]
         return process_cost(command("owp-bundle"), "hook", *options, stdin=stdin).seconds
 
 

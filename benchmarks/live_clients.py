@@ -26,7 +26,8 @@ from tests.support.paths import SUPPORT
 from tests.support.recorded_receipts import agent_keys, calls
 from tests.support.recording import Recording, new_job, new_repository
 
-CALLS = 40
+CALLS = 25  # at 30, Gemini CLI asks the model whether it is in a loop
+RUNS = 2  # the quickest counts
 GOALS = {"claude": 23, "codex": 57, "gemini": 57}  # milliseconds
 
 
@@ -73,8 +74,10 @@ def main():
     if not INSTALLED:
         sys.exit("Set OWP_TEST_CLIENTS to the folder that .ci/agent-clients prints.")
     for name, goal in GOALS.items():
-        bare = milliseconds_of_call(name, alone)
-        added = milliseconds_of_call(name, with_recorder) - bare
+        ways = (alone, with_recorder)
+        runs = [[milliseconds_of_call(name, way) for way in ways] for _ in range(RUNS)]
+        bare, recorded = map(min, zip(*runs, strict=True))
+        added = recorded - bare
         figure = f"{added:.0f} ms on top of {bare:.0f} ms"
         if name == "claude":
             hook = milliseconds_of_call(name, with_command_hook) - bare

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from owp_verify.cli import BLOCK_EXIT
-from owp_verify.cli.job_access import open_gate
+from owp_verify.cli.job_access import open_admission
 from owp_verify.cli.program import print_message
 from owp_verify.producer.clients.tool_paths import parse_path_rule
 from owp_verify.producer.live.adapters import sender_of
@@ -71,7 +71,7 @@ def answer_event(options: HookOptions) -> None:
         if sys.stdin.isatty():
             raise UsageError("Claude Code runs this command; --settings prints how to install it")
         event = parse_event(sys.stdin.buffer.read())
-        adapter, admission = sender_of(event), open_gate(job, keys, grant)
+        adapter, admission = sender_of(event), open_admission(job, keys, grant)
         with admission.job:
             refuse_exposed_keys(admission.job, keys)
             hook = Hook(admission, adapter, os.environ, [parse_path_rule(rule) for rule in rules])

@@ -4,7 +4,7 @@ from bundle_format.errors import UsageError
 from bundle_format.signatures.signing import Signer
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.private_keys import party_signer
-lazy from owp_verify.producer.live.admission import Gate
+lazy from owp_verify.producer.live.admission import Admission
 
 
 def open_job(job: str, keys: str) -> Job:
@@ -28,8 +28,8 @@ def holder_of(job: Job, keys: str, grant: str | None) -> Signer:
     return signer_for(job, keys, job.terms.name_of[job.acting_grant(grant).holder])
 
 
-def open_gate(job: str, keys: str, grant: str | None) -> Gate:
+def open_admission(job: str, keys: str, grant: str | None) -> Admission:
     """Open a job for admission of live calls. Requests are signed if the work order says so."""
     opened = open_job(job, keys)
     agent = holder_of(opened, keys, grant) if opened.order.level == "signed" else None
-    return Gate(opened, grant=opened.acting_grant(grant).id, agent=agent, keys=keys)
+    return Admission(opened, grant=opened.acting_grant(grant).id, agent=agent, keys=keys)

@@ -18,7 +18,7 @@ from owp_verify.cli.hook_call import (
     HookOptions,
     answer_event,
 )
-from owp_verify.cli.job_access import open_gate
+from owp_verify.cli.job_access import open_admission
 from owp_verify.cli.job_options import (
     ActingGrant,
     JobFolder,
@@ -70,7 +70,7 @@ def _print_settings(
     job: str, keys: str, grant: str | None, rules: list[str], deadline: float
 ) -> None:
     """Print Claude Code settings that run this hook, with absolute paths."""
-    admission = open_gate(job, keys, grant)
+    admission = open_admission(job, keys, grant)
     with admission.job:
         refuse_exposed_keys(admission.job, keys)
     command = [os.path.abspath(sys.argv[0]), "hook", f"--grant={admission.grant_id}"]

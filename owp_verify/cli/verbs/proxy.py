@@ -10,7 +10,7 @@ from typer import Argument, Option
 from bundle_format.errors import UsageError
 from owp_verify.cli.admission_options import PathRules
 from owp_verify.cli.commands import App
-from owp_verify.cli.job_access import open_gate
+from owp_verify.cli.job_access import open_admission
 from owp_verify.cli.job_options import (
     ActingGrant,
     JobFolder,
@@ -68,7 +68,7 @@ def proxy_command(
       owp-bundle proxy --path 'lint:file=read' --prefix tools. -- ./server --verbose
     """
     rules = [parse_path_rule(rule) for rule in path or ()]
-    admission = open_gate(job, keys, grant)
+    admission = open_admission(job, keys, grant)
     if admission.job.state.closing:
         raise UsageError(f"the job {job} is closed, so no call could be recorded")
     folders = [os.path.realpath(relative_to)] if relative_to else server_folders(server)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from bundle_format.errors import UsageError
 from owp_verify.cli.commands import App
-from owp_verify.cli.job_access import open_gate, open_job
+from owp_verify.cli.job_access import open_admission, open_job
 from owp_verify.cli.job_options import (
     DENIED_EXIT,
     ActingGrant,
@@ -63,10 +63,10 @@ def prepare(
         if not (slot and file):
             raise UsageError(f"--context takes SLOT=FILE, not {setting}")
         files.setdefault(slot.strip(), []).append(file)
-    gate = open_gate(job, keys, grant)
+    admission = open_admission(job, keys, grant)
     try:
-        with gate.job:
-            _print_work(worker.prepare(gate, folder, goal, files), as_json)
+        with admission.job:
+            _print_work(worker.prepare(admission, folder, goal, files), as_json)
     except worker.Denied as denial:
         print_message(f"owp-bundle: {denial}")
         sys.exit(DENIED_EXIT)

@@ -249,9 +249,6 @@ class Admission:
             return file.read() if is_small else _digest(file)
 
 
-Gate = Admission  # the name that the manual gives it in `producer.worker`
-
-
 def refusal_text(answer: Answer) -> str:
     """Return the sentence that tells an agent why its call was denied."""
     text = f"denied in receipt {answer.sequence} ({answer.denial}): {answer.reason}"

@@ -17,7 +17,8 @@ from bundle_format.strict_json import encode
 from bundle_format.wire import open_receipts as wire
 from bundle_format.wire import open_v2
 from owp_verify.producer.job import Answer, Job
-from owp_verify.producer.live.server import HOST, Address, Route
+from owp_verify.producer.live.address import HOST, Address
+from owp_verify.producer.live.server import Route
 from owp_verify.profiles.open.versions import V1
 
 _ADDRESS_FILE = "recorder"  # in the job folder

@@ -6,6 +6,7 @@ exits with 2 and a message, which is what makes those clients block the call.
 """
 
 import _socket
+import posix
 import sys
 
 _SECONDS = 45  # Gemini CLI runs a tool whose hook is late, so give up well before that
@@ -33,3 +34,5 @@ if __name__ == "__main__":
     except OSError as error:
         print(f"owp-bundle: not recorded: {error}", file=sys.stderr)
         sys.exit(2)
+    sys.stdout.flush()
+    posix._exit(0)  # a normal exit takes longer than the request did

@@ -13,34 +13,13 @@ from http.server import BaseHTTPRequestHandler
 from socket import SHUT_RD, socket
 from socketserver import ThreadingTCPServer
 from threading import Thread
-from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS
-
-HOST = "127.0.0.1"
+from owp_verify.producer.live.address import HOST, Address
 
 # Takes a request's body, and returns the reply as a JSON value. UsageError becomes status 400.
 type Route = Callable[[bytes], object]
-
-
-class Address(NamedTuple):
-    """What a client of the server has to know."""
-
-    port: int
-    token: str
-
-    def url(self, path: str) -> str:
-        """Return the URL of a route."""
-        return f"http://{HOST}:{self.port}{path}"
-
-    @property
-    def headers(self) -> dict[str, str]:
-        """The headers that a request needs."""
-        return {"Authorization": f"Bearer {self.token}"}
-
-    def __str__(self) -> str:
-        return f"{self.port} {self.token}"
 
 
 class Server(ThreadingTCPServer):

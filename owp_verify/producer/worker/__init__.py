@@ -6,7 +6,7 @@ prepare(gate, "task", "Summarise the design", {"specs": ["docs/design.md"]})
 accept(job, "task").state  # "succeeded", "failed" or "blocked"
 """
 
-from owp_verify.producer.live.admission import Gate
+from owp_verify.producer.live.admission import Admission as Gate
 from owp_verify.producer.worker.accepting import accept
 from owp_verify.producer.worker.handover import Handover, handovers, inspect
 from owp_verify.producer.worker.preparing import Denied, prepare

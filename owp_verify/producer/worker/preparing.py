@@ -15,7 +15,7 @@ from bundle_format.files import PathName, chunks_of, open_regular
 from bundle_format.wire.open_order import Slot
 from owp_verify.producer.clients.tool_paths import ToolPaths
 from owp_verify.producer.job.files import draft_beside
-from owp_verify.producer.live.admission import Gate, refusal_text
+from owp_verify.producer.live.admission import Admission, refusal_text
 from owp_verify.producer.paths import resolved_path
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect
@@ -31,7 +31,7 @@ class _Copy(NamedTuple):
 
 
 def prepare(
-    gate: Gate, folder: PathName, goal: str, context: Mapping[str, Sequence[PathName]]
+    admission: Admission, folder: PathName, goal: str, context: Mapping[str, Sequence[PathName]]
 ) -> Handover:
     """Make `folder`, with the task and a copy of the files that `context` names for each slot."""
     target = Path(folder).absolute()
@@ -39,48 +39,48 @@ def prepare(
         raise UsageError("the goal is empty, or holds control characters")
     if os.path.lexists(target) and (not target.is_dir() or any(target.iterdir())):
         raise UsageError(f"{folder} exists and is not an empty folder; choose another")
-    if refusal := gate.trespass(gate.resolve(ToolPaths([], [str(target)]), ".")):
+    if refusal := admission.trespass(admission.resolve(ToolPaths([], [str(target)]), ".")):
         raise UsageError(refusal)
     target = target.resolve()
     with draft_beside(target) as draft:
         (draft / layout.OUTPUT).mkdir(parents=True)
-        copies = _copy_context(gate, draft, context)
-        with gate.job.batch():
-            refusal = _record(gate, draft, goal, copies)
+        copies = _copy_context(admission, draft, context)
+        with admission.job.batch():
+            refusal = _record(admission, draft, goal, copies)
         if refusal:
             raise Denied(refusal)
         os.replace(draft, target)
-    return inspect(gate.job, target)
+    return inspect(admission.job, target)
 
 
 def _copy_context(
-    gate: Gate, draft: Path, context: Mapping[str, Sequence[PathName]]
+    admission: Admission, draft: Path, context: Mapping[str, Sequence[PathName]]
 ) -> list[_Copy]:
-    slots, copies, counts = gate.job.terms.slots, [], Counter[str]()
+    slots, copies, counts = admission.job.terms.slots, [], Counter[str]()
     for name, sources in context.items():
         if name not in slots:
             known = ", ".join(slots) or "none"
             raise UsageError(f"the work order has no slot {name}; its [[slots]] are: {known}")
         for given in sources:
-            source = _source_path(gate, given)
+            source = _source_path(admission, given)
             counts[name] += 1
             path = layout.context_name(name, counts[name], source)
-            digest, size = _copy(gate.on_disk(source), draft / path, slots[name])
+            digest, size = _copy(admission.on_disk(source), draft / path, slots[name])
             copies.append(
                 _Copy(source, layout.Item(slot=name, path=path, sha256=digest, size=size))
             )
     return copies
 
 
-def _source_path(gate: Gate, given: PathName) -> str:
-    source = resolved_path(os.fspath(given), os.getcwd(), gate.workspace)
+def _source_path(admission: Admission, given: PathName) -> str:
+    source = resolved_path(os.fspath(given), os.getcwd(), admission.workspace)
     path = Path(given).expanduser().absolute()
     for step in (path, *path.parents):
-        if step != path and os.path.realpath(step) == gate.workspace:
+        if step != path and os.path.realpath(step) == admission.workspace:
             break
         if step.is_symlink():
             raise UsageError(f"{step} is a link; name the file itself")
-    if refusal := gate.trespass(ToolPaths([source], [])):
+    if refusal := admission.trespass(ToolPaths([source], [])):
         raise UsageError(refusal)
     return source
 
@@ -110,11 +110,11 @@ def _copy(source: str, copy: Path, slot: Slot) -> tuple[str, int]:
     return hasher.hexdigest(), size
 
 
-def _record(gate: Gate, draft: Path, goal: str, copies: list[_Copy]) -> str | None:
+def _record(admission: Admission, draft: Path, goal: str, copies: list[_Copy]) -> str | None:
     """Write the task, and record the call and each file. Return the reason for any denial."""
-    job, items = gate.job, [copy.item for copy in copies]
+    job, items = admission.job, [copy.item for copy in copies]
     arguments = {"goal": goal, "context": msgspec.to_builtins(items)}
-    call, refusal = gate.admit(layout.TOOL, arguments, ToolPaths([], []), ".")
+    call, refusal = admission.admit(layout.TOOL, arguments, ToolPaths([], []), ".")
     if refusal:
         return refusal
     task = layout.Task(
@@ -122,7 +122,7 @@ def _record(gate: Gate, draft: Path, goal: str, copies: list[_Copy]) -> str | No
         call=call,
         goal=goal,
         context=items,
-        tools=list(job.state.grants[gate.grant_id].tools),
+        tools=list(job.state.grants[admission.grant_id].tools),
         forbidden_tools=job.order.approval_tools,
     )
     raw = msgspec.json.format(msgspec.json.encode(task)) + b"\n"
@@ -130,13 +130,13 @@ def _record(gate: Gate, draft: Path, goal: str, copies: list[_Copy]) -> str | No
     for source, item in copies:
         content = (item.sha256, item.size)
         answer = job.record_read(
-            source, content, path=source, grant=gate.grant_id, call=call, slot=item.slot
+            source, content, path=source, grant=admission.grant_id, call=call, slot=item.slot
         )
         if not answer:
             refusal = refusal_text(answer)
             break
     name = layout.TASK_DOCUMENT
-    refusal = refusal or gate.use_document(name, raw, alias=name, path=None, call=call)
+    refusal = refusal or admission.use_document(name, raw, alias=name, path=None, call=call)
     if refusal:
         job.record_outcome(call, "blocked", reason=f"nothing was handed over: {refusal}")
     return refusal

@@ -9,9 +9,9 @@ from typing import NamedTuple
 lazy import shlex
 
 from owp_verify.producer.clients import Client
+from owp_verify.producer.live.address import Address
 from owp_verify.producer.live.events import Ending, Event, Kind, ToolUse
 lazy from owp_verify.producer.confinement import ClientState
-lazy from owp_verify.producer.live.server import Address
 
 HOOK_SECONDS = 75  # after which a client gives up on a hook; the forwarder gives up first
 TOOL_ERROR = "the tool reported an error"

@@ -17,8 +17,8 @@ from owp_verify.producer.live.adapters.adapter import (
     Launch,
     Setup,
 )
+from owp_verify.producer.live.address import HOST
 from owp_verify.producer.live.events import Ending, Event, ToolUse
-lazy from owp_verify.producer.live.server import HOST
 
 _BLOCKING_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit")
 # Claude Code lets a call run when its hook is late, so the hook gives up this much earlier.
