@@ -45,6 +45,7 @@ class Verb(NamedTuple):
 
 # The everyday verbs come first.
 PANELS = {
+    "Work as a team": [],
     "Run a job": [
         Verb("keygen", lambda: keys.keygen_command, "Make the parties' keys and a trust file."),
         Verb("order", lambda: order.order_command, "Write a work order to read and edit."),
