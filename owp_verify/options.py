@@ -11,9 +11,10 @@ from msgspec import Struct, structs
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from owp_verify.checkout.working_tree import Checkout, read_checkout
-from owp_verify.sources.folders import inputs_at
 from owp_verify.trust.keys import Trust, parse_key
 from owp_verify.verdict import Claim
+lazy from owp_verify.profiles.registry import profile_named
+lazy from owp_verify.sources.catalog import Catalog, read_catalog
 lazy from owp_verify.trust.trust_file import parse_present, read_trust_file
 
 PathName = str | os.PathLike[str]
@@ -51,14 +52,17 @@ class Requirements(Struct, frozen=True, kw_only=True):
     commit: str | None
     checkout: Checkout | None
     replay: bool
-    against: dict[str, str]  # the absolute path for each name given
+    against: list[Catalog]  # one for each file or folder that was named
     limits: Limits
     jobs: int
     processes: bool
 
 
 def read_requirements(*, is_for_one: bool = False, **options: Unpack[Options]) -> Requirements:
-    """For one input that is judged in this process, the candidate can be read meanwhile."""
+    """Check the options, and read the files that they name.
+
+    With `is_for_one`, one input is verified in this process, and the candidate is read meanwhile.
+    """
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     candidate, jobs = options.get("candidate"), options.get("jobs")
@@ -80,7 +84,7 @@ def read_requirements(*, is_for_one: bool = False, **options: Unpack[Options]) -
         commit=_hex(options.get("commit"), "--commit", "[0-9a-f]{40}|[0-9a-f]{64}"),
         checkout=None if candidate is None else read_checkout(os.fspath(candidate), may_fork),
         replay=options.get("replay", False),
-        against=_others(options.get("against")),
+        against=_others(options.get("against"), options.get("limits", DEFAULT_LIMITS)),
         limits=options.get("limits", DEFAULT_LIMITS),
         jobs=jobs,
         processes=processes,
@@ -88,7 +92,7 @@ def read_requirements(*, is_for_one: bool = False, **options: Unpack[Options]) -
 
 
 def count_inputs(inputs: Iterable[Input]) -> int | None:
-    """None for an iterator, which cannot be looked at ahead. Refuses a path that is not there."""
+    """Count the inputs, and refuse a path that is missing. Returns None for an iterator."""
     if isinstance(inputs, str | os.PathLike):
         raise UsageError("verify_many takes a list of inputs; `verify` takes one")
     if not isinstance(inputs, Collection):
@@ -100,6 +104,7 @@ def count_inputs(inputs: Iterable[Input]) -> int | None:
 
 
 def name_of(source: Input) -> str:
+    """An input's name in a report: its path, or `-` for a stream."""
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
 
 
@@ -121,14 +126,14 @@ def _trust(options: Options) -> Trust:
     return structs.replace(filed, keys=filed.keys + trust.keys, at=present)
 
 
-def _others(given: PathName | Iterable[PathName] | None) -> dict[str, str]:
-    paths = paths_in(given)
+def _others(given: PathName | Iterable[PathName] | None, limits: Limits) -> list[Catalog]:
+    paths = dict.fromkeys(paths_in(given))
     for path in paths:
         if not os.path.exists(path):
             raise UsageError(f"--against: cannot read {path!r}: no such file or folder")
         if not (os.path.isfile(path) or os.path.isdir(path)):
             raise UsageError(f"--against reads {path} more than once; save it to a file first")
-    return {one: os.path.join(os.getcwd(), one) for path in paths for one in inputs_at(path)}
+    return [read_catalog(path, limits, profile_named) for path in paths]
 
 
 def paths_in(given: PathName | Iterable[PathName] | None) -> list[str]:

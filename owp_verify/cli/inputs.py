@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from bundle_format.errors import UsageError
 from owp_verify.options import Input, Options, key_files, paths_in
 from owp_verify.sources.folders import inputs_at
+lazy from owp_verify.reports.index import natural_order
 
 STANDARD_INPUT = "-"
 
@@ -24,7 +25,7 @@ def expand(paths: Iterable[str], options: Options) -> list[str]:
     for path in paths:
         if path != STANDARD_INPUT and os.path.isdir(path):
             found = [each for each in inputs_at(path) if _identity(each) not in callers_keys]
-            inputs += found or [path]
+            inputs += sorted(found, key=natural_order) or [path]
         else:
             inputs.append(path)
     return inputs

@@ -4,28 +4,27 @@ SPEC 10.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.wire.owp_packages_results import VerificationDecision
+from owp_verify.disputes.other import Conflict, Other, key_in_role
 from owp_verify.profiles.owp_history.order import Terms, read_order
 from owp_verify.profiles.owp_packages import decisions, plans, tested
-from owp_verify.profiles.owp_packages.records import Records, read_records
+from owp_verify.profiles.owp_packages.records import RETRACTION, Records, read_records
 from owp_verify.replay.context import Context
 
 
-class Objection(NamedTuple):
-    """A record of the other bundle that counts against this one."""
+def retractions(context: Context, other: Other) -> Iterator[Conflict]:
+    """Yield the other bundle's retractions of records that this one's `tested` rests on."""
+    roles = {key_in_role(context, role): role for role in ("verifier", "manager")}
+    for retraction in other.signed("retraction", RETRACTION, roles):
+        if problem := tested.retraction_problem(context, retraction):
+            signer, at = retraction.signer_key_id, retraction.retracted_at
+            yield Conflict("receipt-retracted", "retraction", problem, roles[signer], signer, at)
 
-    code: str
-    where: str
-    message: str
-    role: str  # of its signer
-    signed_at: str
 
-
-def objections(bundle: Bundle, context: Context, other: Bundle) -> Iterator[Objection]:
-    """Yield what `other` holds against `bundle`.
+def objections(bundle: Bundle, context: Context, other: Bundle) -> Iterator[Conflict]:
+    """Yield the verification decisions and results in `other` that count against `bundle`.
 
     `context` belongs to `bundle` and is not changed: faults in `other` must not count against it.
     """
@@ -34,12 +33,6 @@ def objections(bundle: Bundle, context: Context, other: Bundle) -> Iterator[Obje
     if terms is None or aside.order != context.order:
         return
     records = read_records(other, aside, terms)
-    for retraction in records.retractions:
-        if problem := tested.retraction_problem(context, retraction):
-            role = "manager" if retraction.signer_key_id == terms.manager else "verifier"
-            yield Objection(
-                "receipt-retracted", "retraction", problem, role, retraction.retracted_at
-            )
     # A decision of this bundle that is withheld may supersede the other's.
     if len(context.verifications) == len(bundle.parts("verification-decision")):
         aside.delivery = context.delivery
@@ -55,7 +48,7 @@ def _results(
     records: Records,
     valid: dict[str, plans.Plan],
     standing: list[VerificationDecision],
-) -> Iterator[Objection]:
+) -> Iterator[Conflict]:
     """Yield the Verifier's failed results on this candidate that no decision accounts for."""
     commit = context.delivery and context.delivery.commit
     results = [
@@ -67,7 +60,9 @@ def _results(
     ]
     decided_on = context.verifications + tested.verifications(records, standing)
     for where, problem, result in tested.undecided(results, decided_on, records):
-        yield Objection("result-undecided", where, problem, "verifier", result.created_at)
+        yield Conflict(
+            "result-undecided", where, problem, "verifier", terms.verifier, result.created_at
+        )
 
 
 def _decisions(
@@ -77,7 +72,7 @@ def _decisions(
     records: Records,
     valid: dict[str, plans.Plan],
     standing: list[VerificationDecision],
-) -> Iterator[Objection]:
+) -> Iterator[Conflict]:
     """Yield the other bundle's standing decisions on this work that are not VERIFIED.
 
     One is ignored if this bundle may supersede it: it has a later decision of that profile whose
@@ -99,4 +94,4 @@ def _decisions(
             is_final = says == "REFUTED" and records.has_every_decision
             code = "tests-failed" if is_final else "tests-inconclusive"
             message = f"on {at} the verifiers decided {says} on this candidate"
-            yield Objection(code, decisions.WHERE, message, "verifier", at)
+            yield Conflict(code, decisions.WHERE, message, "verifier", terms.verifier, at)

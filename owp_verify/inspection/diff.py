@@ -1,5 +1,6 @@
 """Compares two bundles: are they the same, does one extend the other, or do they fork?"""
 
+from collections import deque
 from collections.abc import Iterator
 from enum import Enum
 from itertools import chain, zip_longest
@@ -8,11 +9,12 @@ from typing import Any
 import msgspec
 
 from bundle_format.bundle import Bundle
-from owp_verify.disputes.records import Dialect, dialect_of, receipt_lines
+from owp_verify.disputes.records import OPEN_V2, HistoryLine, dialect_of, history_lines, rounds_of
 from owp_verify.inspection import differences
 from owp_verify.inspection.differences import Work
 from owp_verify.inspection.entries import entry_of
 from owp_verify.inspection.show import AcceptorRecord, acceptor_records, damage_rows, line_of, row
+from owp_verify.profiles.open.own_records import stated_key
 from owp_verify.replay.context import Context, Settings
 from owp_verify.replay.records import is_authentic
 
@@ -29,6 +31,7 @@ class Relation(Enum):
     A_EXTENDS_B = "A EXTENDS B"
     B_EXTENDS_A = "B EXTENDS A"
     FORK = "FORK: one Sidecar signed two histories for one work order"
+    OTHER_ROUNDS = "DIVERGED: the same earlier rounds, and then different work orders"
     SEPARATE = "SEPARATE: not under one work order"
     UNCLEAR = "UNCLEAR: parts are missing or damaged, and what is left shows no fork"
 
@@ -40,44 +43,54 @@ class Side:
         self.label = label
         self.bundle = bundle
         self.dialect = dialect_of(bundle)
-        self.terms = self.dialect and self.dialect.read_order(
-            bundle, Context(Settings(bundle.limits))
-        )
+        self.orders: dict[str, Any] = {}  # the terms of each valid work order so far, by digest
+        self.terms: Any = None  # of the round that is being read, and afterwards of the last
         self.work = Work(bundle)
         self.is_gapless = True  # every line so far is a receipt that follows the one before it
-        self.last: Any = None
         self.decisions: list[AcceptorRecord] = []  # those with a valid signature
-        self.receipts = self._receipts(self.dialect) if self.dialect else iter(())
+        self.receipts: Iterator[HistoryLine] = iter(())  # of the round that is being read
+        self._rounds = iter(rounds_of(bundle, self.dialect) if self.dialect else ())
 
-    def _receipts(self, dialect: Dialect) -> Iterator[tuple[bytes, Any]]:
-        unreadable = 0
-        for raw in receipt_lines(self.bundle):
-            if (receipt := dialect.receipt.try_decode(raw, self.bundle.limits)) is None:
+    def next_round(self) -> bool:
+        """Read the rest of this round, and begin the next. Returns False if there is none."""
+        deque(self.receipts, maxlen=0)
+        if not (self.dialect and (found := next(self._rounds, None))):
+            return False
+        part, segments = found
+        context = Context(Settings(self.bundle.limits))
+        self.terms = self.dialect.read_order(
+            self.bundle, context, part if self.dialect is OPEN_V2 else None
+        )
+        if self.terms:
+            self.orders[self.terms.order.digest] = self.terms
+        self.receipts = self._receipts(history_lines(self.bundle, self.dialect, segments))
+        return True
+
+    def _receipts(self, lines: Iterator[HistoryLine]) -> Iterator[HistoryLine]:
+        unreadable, head = 0, None
+        for line in lines:
+            if line.receipt is None:
                 self.is_gapless, unreadable = False, unreadable + 1
                 if unreadable > self.bundle.limits.findings_per_code:
                     return
                 continue
-            self.is_gapless &= receipt.previous_receipt_digest == (self.last and self.last.digest)
-            self.last = receipt
-            self.work.note(entry_of(receipt))
-            yield raw, receipt
+            self.is_gapless &= line.head is not None and line.previous == head
+            head = line.head
+            self.work.note(entry_of(line.receipt))
+            yield line
 
 
 def compare(first: Bundle, second: Bundle) -> tuple[Relation, list[str]]:
     """Return how two bundles are related, and the lines that explain it."""
     a, b = Side("A", first), Side("B", second)
     lines = [row("A", first.id), row("B", second.id)]
-    terms = a.terms or b.terms
-    digests = {side.terms.order.digest for side in (a, b) if side.terms}
-    if len(digests) == 1 and a.dialect is b.dialect:
-        relation = _compare_histories(a, b, terms, lines)
-    else:
-        relation = Relation.SEPARATE if digests or not a.dialect else Relation.UNCLEAR
+    relation = _compare_rounds(a, b, lines)
     for side in (a, b):
-        for _ in side.receipts:
+        while side.next_round():
             pass
-        lines += _read_summary(side, side.terms or terms)
-    decisions = list(_decision_difference(a, b, is_one_order=len(digests) == 1))
+    for side in (a, b):
+        lines += _read_summary(side, side.orders or a.orders | b.orders)
+    decisions = list(_decision_difference(a, b, is_one_order=relation is not Relation.SEPARATE))
     lines += decisions
     if a.terms and b.terms:
         lines += differences.in_orders(a.terms.order, b.terms.order)
@@ -103,6 +116,32 @@ def _lacks_receipts(*sides: Side) -> bool:
     return False
 
 
+def _compare_rounds(a: Side, b: Side, lines: list[str]) -> Relation:
+    """Compare the two bundles round by round, up to the first round that differs."""
+    shared = 0
+    while True:
+        in_a, in_b = a.next_round(), b.next_round()
+        if shared and not (in_a and in_b):
+            if in_a == in_b:
+                return Relation.SAME_HISTORY
+            lines.append(row("Shared", f"the first {shared:,} round(s)"))
+            return Relation.A_EXTENDS_B if in_a else Relation.B_EXTENDS_A
+        digests = {side.terms.order.digest for side in (a, b) if side.terms}
+        if shared and len(digests) > 1:
+            lines.append(row("Shared", f"the first {shared:,} round(s)"))
+            return Relation.OTHER_ROUNDS
+        if len(digests) != 1 or a.dialect is not b.dialect:
+            return Relation.SEPARATE if digests or not a.dialect else Relation.UNCLEAR
+        differing: list[str] = []
+        relation = _compare_histories(a, b, a.terms or b.terms, differing)
+        if relation is not Relation.SAME_HISTORY:
+            lines += [row("Round", f"{shared + 1:,}, after equal ones")] * bool(shared) + differing
+            shorter = {Relation.A_EXTENDS_B: b, Relation.B_EXTENDS_A: a}.get(relation)
+            # A later order that follows only the shorter history leads somewhere else.
+            return Relation.OTHER_ROUNDS if shorter and shorter.next_round() else relation
+        shared += 1
+
+
 def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relation:
     """Find where two histories part, and add that to `lines`.
 
@@ -111,7 +150,7 @@ def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relati
     """
     shared = 0
     for ours, theirs in zip_longest(a.receipts, b.receipts):
-        if ours is None or theirs is None or ours[0] != theirs[0]:
+        if ours is None or theirs is None or ours.raw != theirs.raw:
             break
         shared += 1
     else:
@@ -120,10 +159,10 @@ def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relati
     signed_a, signed_b = _signed(a, ours, terms), _signed(b, theirs, terms)
     one, other = next(signed_a, None), next(signed_b, None)
     while one and other:
-        if one.sequence == other.sequence and one.digest != other.digest:
-            lines += _fork(one, other, terms)
+        if one.receipt.sequence == other.receipt.sequence and one.head != other.head:
+            lines += _fork(one.receipt, other.receipt, terms)
             return Relation.FORK
-        if one.sequence <= other.sequence:
+        if one.receipt.sequence <= other.receipt.sequence:
             one = next(signed_a, None)
         else:
             other = next(signed_b, None)
@@ -131,16 +170,18 @@ def _compare_histories(a: Side, b: Side, terms: Any, lines: list[str]) -> Relati
         return Relation.UNCLEAR
     if further := one or other:
         lines.append(
-            row("Continues", f"with a valid signature: {line_of(entry_of(further)).strip()}")
+            row(
+                "Continues", f"with a valid signature: {line_of(entry_of(further.receipt)).strip()}"
+            )
         )
     return Relation.A_EXTENDS_B if ours else Relation.B_EXTENDS_A
 
 
-def _signed(side: Side, first: tuple[bytes, Any] | None, terms: Any) -> Iterator[Any]:
+def _signed(side: Side, first: HistoryLine | None, terms: Any) -> Iterator[HistoryLine]:
     keys = {terms.sidecar: terms.keys[terms.sidecar]}
-    for raw, receipt in chain([first] if first else [], side.receipts):
-        if receipt.work_order_digest == terms.order.digest and is_authentic(receipt, raw, keys):
-            yield receipt
+    for line in chain([first] if first else [], side.receipts):
+        if line.order == terms.order.digest and line.is_signed_by(keys):
+            yield line
         else:
             side.is_gapless = False
 
@@ -156,20 +197,29 @@ def _fork(one: Any, other: Any, terms: Any) -> Iterator[str]:
     yield ""
 
 
-def _read_summary(side: Side, terms: Any) -> Iterator[str]:
+def _read_summary(side: Side, orders: dict[str, Any]) -> Iterator[str]:
     """Describe a side, and collect its validly signed decisions in `side.decisions`."""
     if side.dialect is None:
         return
     order = f"work order {side.terms.order.digest[:12]}" if side.terms else "no valid work order"
-    yield row(f"In {side.label}", f"{order}, {side.work.receipts:,} receipts")
-    keys = {terms.acceptor: terms.keys[terms.acceptor]} if terms else {}
+    rounds = f" in {len(side.orders):,} rounds" * (len(side.orders) > 1)
+    yield row(f"In {side.label}", f"{order}, {side.work.receipts:,} receipts{rounds}")
     for each in acceptor_records(side.bundle, side.dialect):
-        record = each.record
-        if is_authentic(record, each.raw, keys) and record.work_order_digest == terms.order.digest:
+        terms = orders.get(each.record.work_order_digest)
+        if terms and is_authentic(each.record, each.raw, _acceptor_keys(terms)):
             side.decisions.append(each)
             yield row("", f"with a valid signature, the Acceptor {each.sentence}")
+        elif side.dialect is OPEN_V2 and is_authentic(
+            each.record, each.raw, stated_key(each.record)
+        ):
+            yield row("", f"with a valid signature, but NOT NAMED by this order: {each.sentence}")
         else:
             yield row("", f"NOT SIGNED for this order: {each.sentence}")
+
+
+def _acceptor_keys(terms: Any) -> dict[str, bytes]:
+    acceptors = terms.acceptors if hasattr(terms, "acceptors") else [terms.acceptor]
+    return {key_id: terms.keys[key_id] for key_id in acceptors}
 
 
 def _decision_difference(a: Side, b: Side, *, is_one_order: bool) -> Iterator[str]:

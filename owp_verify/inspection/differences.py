@@ -7,8 +7,14 @@ from typing import Any
 
 import msgspec
 
+from bundle_format import strict_json
 from bundle_format.bundle import Bundle
+from bundle_format.change_proofs import unpack_trees
 from bundle_format.errors import FormatError
+from bundle_format.git_objects import format_of
+from bundle_format.git_trees import Entry as TreeEntry
+from bundle_format.git_trees import Trees
+from bundle_format.wire.open_v2 import ChangeProof
 from bundle_format.wire.readproof import STATEMENT_ROLE
 from owp_verify.credentials import mask_text
 from owp_verify.credentials.masking import clipped
@@ -38,9 +44,13 @@ class Work:
         self.commit: str | None = None
         self.files: Versions | None = None
         self.modes: dict[str, str] = {}
+        self.before: Versions = {}  # the changed files and their modes, as they were at the fork
+        self.modes_before: dict[str, str] = {}
         self.texts: dict[str, bytes] = {}  # by digest
         self._bundle = bundle
-        self._tree: str | None = None
+        self.tree: str | None = None
+        self.fork: str | None = None  # set if `files` has only the changed ones
+        self._change: str | None = None
 
     def note(self, entry: Entry) -> None:
         """Take in the next receipt."""
@@ -49,7 +59,9 @@ class Work:
             return
         if entry.document:
             self.documents.setdefault(entry.document.name, {})[entry.document.sha256] = None
-        self.commit, self._tree = entry.commit or self.commit, entry.tree or self._tree
+        self.commit, self.tree = entry.commit or self.commit, entry.tree or self.tree
+        if entry.change:
+            self.fork, self._change = entry.fork, entry.change
         if entry.tool == "owp.apply_patch" and entry.event == "tool_call":
             for file in entry.evidence:
                 if file.name.endswith(".diff"):
@@ -58,17 +70,44 @@ class Work:
     def read_lists(self) -> None:
         """Read the candidate's list of files, or the documents that Readproof evidence lists."""
         bundle = self._bundle
-        for part in [part for part in bundle.parts("tree") if part.sha256 == self._tree][:1]:
+        for part in [part for part in bundle.parts("tree") if part.sha256 == self.tree][:1]:
             with suppress(ValueError):
                 listed = ListedTree(bundle.read(part) or b"").entries
                 self.files = {path: {file.sha256: None} for path, file in listed.items()}
                 self.modes = {path: file.mode for path, file in listed.items()}
+        for part in [part for part in bundle.parts("change") if part.sha256 == self._change][:1]:
+            with suppress(ValueError, msgspec.DecodeError):
+                self._read_change(bundle.read(part) or b"")
         for part in bundle.parts(STATEMENT_ROLE)[:1]:
             with suppress(ValueError):
                 for uri, digest, content, _ in embedded_documents(bundle.read(part) or b""):
                     self.documents.setdefault(uri, {})[digest] = None
                     if content is not None and len(content) <= _LONGEST_TEXT_BYTES:
                         self.texts[digest] = content
+
+    def _read_change(self, raw: bytes) -> None:
+        assert self.fork and self.tree
+        proof, limits = strict_json.decode(raw, ChangeProof), self._bundle.limits
+        trees = Trees(unpack_trees(proof.trees, format_of(self.tree), limits).get, limits)
+        differences = trees.differences(self.fork, self.tree)
+
+        def version(entry: TreeEntry | None) -> dict[str, None]:
+            if entry is None:
+                return {}
+            content = proof.contents.get(entry.id)
+            return {content.sha256 if content else entry.id: None}
+
+        self.files = {one.path: version(one.new) for one in differences}
+        self.before = {one.path: version(one.old) for one in differences}
+        self.modes = {one.path: one.new.mode for one in differences if one.new}
+        self.modes_before = {one.path: one.old.mode for one in differences if one.old}
+
+    def add_unchanged(self, other: Work) -> None:
+        """Add the paths that only the other job changed, as they were before it did."""
+        if self.files is not None and self.fork:
+            unchanged = other.modes_before.keys() - self.files.keys()
+            self.modes |= {path: other.modes_before[path] for path in unchanged}
+            self.files = other.before | self.files
 
     def read_texts(self, digests: Collection[str | None]) -> None:
         """Keep the contents that have these digests, for diffs.
@@ -101,6 +140,9 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
     a.read_lists()
     b.read_lists()
     documents = differing_paths(a.documents, b.documents)
+    if a.fork == b.fork:
+        a.add_unchanged(b)
+        b.add_unchanged(a)
     files_a, files_b = (a.files, b.files) if a.files and b.files else ({}, {})
     files = differing_paths(files_a, files_b)
     compared = [(documents, a.documents, b.documents), (files, files_a, files_b)]
@@ -120,7 +162,10 @@ def in_work(a: Work, b: Work) -> Iterator[str]:
         )
     modes = [path for path, mode in a.modes.items() if b.modes.get(path, mode) != mode]
     commits = ["commit"] * (a.commit != b.commit)
-    yield from _heading("Candidate", commits + files + modes)
+    forks = ["fork"] * (a.fork != b.fork and a.files is not None and b.files is not None)
+    yield from _heading("Candidate", commits + forks + files + modes)
+    if forks:
+        yield "  they start from different trees, so `none` can mean that a job left the path alone"
     if commits:
         yield f"  commit: A {a.commit or 'none'}, B {b.commit or 'none'}"
     if (a.files is None) != (b.files is None):

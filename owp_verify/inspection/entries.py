@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from bundle_format.bundle import Bundle
+from bundle_format.manifest import Part
 from bundle_format.wire import open_receipts as wire
+from bundle_format.wire import open_v2
 from bundle_format.wire import owp_history_receipts as owp_history
 from owp_verify.credentials.masking import clipped
-from owp_verify.disputes.records import Dialect, receipt_lines
+from owp_verify.disputes.records import Dialect, history_lines
 from owp_verify.replay.candidate import some_of
+from owp_verify.reports.calls import call_words
 from owp_verify.reports.wording import candidate_words
 
 
@@ -35,23 +38,41 @@ class Entry(Struct, kw_only=True, gc=False):
     evidence: Sequence[Cited] = ()
     document: Cited | None = None  # what was read
     commit: str | None = None  # of the candidate
-    tree: str | None = None  # the digest of the candidate's manifest
+    tree: str | None = None  # the digest of the candidate's manifest, or its git tree id
+    fork: str | None = None  # the git tree from which the job's whole change starts
+    change: str | None = None  # the digest of the change proof
 
     def words(self) -> str:
         """The tool, paths, details and denial, as one line."""
         denied = f"DENIED {self.denial}" if self.denial else ""
+        if self.denial == wire.CLIENT_DENIED:
+            denied = "BLOCKED by the agent's client"
         return "  ".join(filter(None, [self.tool, some_of(self.paths, 5), self.detail, denied]))
 
 
-def entries(bundle: Bundle, dialect: Dialect) -> Iterator[tuple[bytes, Entry | None]]:
-    """Yield each line of the history with its entry, or with None if it is not a receipt."""
+def entries(
+    bundle: Bundle, dialect: Dialect, segments: Sequence[Part]
+) -> Iterator[tuple[bytes, Entry | None]]:
+    """Yield each line of a round with its entry, or with None if it is not a receipt."""
     unreadable = 0
-    for raw in receipt_lines(bundle):
-        receipt = dialect.receipt.try_decode(raw, bundle.limits)
+    for raw, receipt, *_ in history_lines(bundle, dialect, segments):
         yield raw, receipt and entry_of(receipt)
         unreadable += receipt is None
         if unreadable > bundle.limits.findings_per_code:
             return
+
+
+def own_results(bundle: Bundle, dialect: Dialect) -> Iterator[wire.CheckResult]:
+    """Yield the check results that are parts of their own, skipping unreadable ones."""
+    for part in bundle.parts("result") if dialect.result else ():
+        raw = bundle.read(part) or b""
+        if dialect.result and (result := dialect.result.try_decode(raw, bundle.limits)):
+            yield result
+
+
+def result_words(result: wire.CheckResult) -> str:
+    """A check's name and exit code."""
+    return f"{result.check}{' (control)' * result.control}: exit {result.exit_code}"
 
 
 def entry_of(receipt: wire.Receipt | owp_history.Receipt) -> Entry:
@@ -73,6 +94,7 @@ def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
         case wire.Called(request=request):
             entry.actor, entry.tool = request.actor, request.tool
             entry.paths = list(dict.fromkeys(request.writes + request.reads))
+            entry.detail = call_words(receipt)
         case wire.Finished(used=used):
             entry.call, entry.paths = receipt.call, used.writes + used.reads if used else ()
             reason = clipped(receipt.reason, 180) if receipt.reason else ""
@@ -92,12 +114,14 @@ def _fill_from_open(entry: Entry, receipt: wire.Receipt) -> None:
             entry.detail = f"for {approval.actor}"
         case wire.Checked(result=result):
             entry.actor = result.signer_key_id
-            entry.detail = f"{result.check}{' (control)' * result.control}: exit {result.exit_code}"
+            entry.detail = result_words(result)
         case wire.Imported():
             entry.detail = f"{receipt.source} ({receipt.format}), {receipt.records_read} records"
         case wire.Closed(candidate=candidate):
             entry.commit, entry.tree = candidate.commit, candidate.tree
             entry.detail = candidate_words(candidate.commit, candidate.tree)
+            if isinstance(receipt, open_v2.Closed):
+                entry.fork, entry.change = receipt.fork.tree, receipt.change
 
 
 def _fill_from_owp_history(entry: Entry, receipt: owp_history.Receipt) -> None:

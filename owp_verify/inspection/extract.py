@@ -8,12 +8,12 @@ from bundle_format.archive.members import Intake, on_disk
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError
 from bundle_format.wire.readproof import STATEMENT_ROLE
-from owp_verify.disputes.records import OPEN, Dialect, dialect_of
+from owp_verify.disputes.records import OWP_HISTORY, Dialect, dialect_of, rounds_of
 from owp_verify.inspection.embedded import embedded_documents
-from owp_verify.inspection.entries import entries
+from owp_verify.inspection.entries import entries, own_results
 from owp_verify.inspection.target_folder import TargetFolder
 
-_RECORD_ROLES = {"work-order", "grants", "receipts", "reports", "decision", "withdrawal"}
+_RECORD_ROLES = {"work-order", "grants", "receipts", "reports", "result", "decision", "withdrawal"}
 _FOLDER_OF_ROLE = {"file": "changed/", "tree": "trees/", "commit": "trees/"}
 Names = dict[str, dict[str, None]]  # for each digest, the names that it is to get, in order
 
@@ -32,7 +32,7 @@ def extract(bundle: Bundle, target: Path) -> Iterator[Extracted]:
     """
     folder, budget = TargetFolder(target), Intake(bundle.limits)
     dialect = dialect_of(bundle)
-    bundle.skim(_RECORD_ROLES - {"receipts"} if dialect else ())
+    bundle.skim(_RECORD_ROLES - {"receipts", "result"} if dialect else ())
     names = _cited_names(bundle, dialect) if dialect else {}
     cited = set(names)
     parts = [p for p in bundle.manifest.parts if not (dialect and p.role in _RECORD_ROLES)]
@@ -82,17 +82,23 @@ def _write(folder: TargetFolder, name: str, digest: str, chunks: Iterable[bytes]
 
 
 def _cited_names(bundle: Bundle, dialect: Dialect) -> Names:
+    """Name each evidence file after the receipt or result that cites it."""
     names: Names = {}
-    for _, entry in entries(bundle, dialect):
-        if entry is None:
-            continue
-        for file in entry.evidence:
-            if dialect is not OPEN:
-                name = file.name
-            elif entry.document:
-                name = _read_name(file.name)
-            else:
-                name = f"evidence/{entry.sequence:06}-{entry.event}/{file.name}"
+    rounds = rounds_of(bundle, dialect)
+    for number, (_, segments) in enumerate(rounds, 1):
+        folder = f"evidence/round-{number}" if len(rounds) > 1 else "evidence"
+        for entry in filter(None, (entry for _, entry in entries(bundle, dialect, segments))):
+            for file in entry.evidence:
+                if dialect is OWP_HISTORY:
+                    name = file.name
+                elif entry.document:
+                    name = _read_name(file.name)
+                else:
+                    name = f"{folder}/{entry.sequence:06}-{entry.event}/{file.name}"
+                names.setdefault(file.sha256, {})[name] = None
+    for result in own_results(bundle, dialect):
+        for file in result.evidence:
+            name = f"evidence/result-{result.digest[:12]}/{file.name}"
             names.setdefault(file.sha256, {})[name] = None
     return names
 

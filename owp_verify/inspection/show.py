@@ -10,15 +10,23 @@ import msgspec
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
+from bundle_format.manifest import Part
 from bundle_format.signatures.signing import key_id
 from bundle_format.values import from_base64url
-from bundle_format.wire import open_order
+from bundle_format.wire import open_order, open_v2
 from bundle_format.wire.readproof import STATEMENT_ROLE
 from owp_verify.credentials import mask
 from owp_verify.credentials.masking import clipped
-from owp_verify.disputes.records import Decided, Dialect, Withdrawn, dialect_of, meaning_of
+from owp_verify.disputes.records import (
+    Decided,
+    Dialect,
+    Withdrawn,
+    dialect_of,
+    meaning_of,
+    rounds_of,
+)
 from owp_verify.inspection.embedded import embedded_documents
-from owp_verify.inspection.entries import Entry, entries
+from owp_verify.inspection.entries import Entry, entries, own_results, result_words
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import covers
 from owp_verify.reports.wording import candidate_words
@@ -26,7 +34,7 @@ from owp_verify.verdict import Party
 
 UNVERIFIED = "UNVERIFIED: this is what the bundle says of itself; owp-verify checks it."
 _MOST_LISTED = 20
-_RECORD_ROLES = {"work-order", "receipts", "decision", "withdrawal"}
+_RECORD_ROLES = {"work-order", "receipts", "result", "decision", "withdrawal"}
 
 
 class Filter(NamedTuple):
@@ -46,14 +54,25 @@ class AcceptorRecord(NamedTuple):
     raw: bytes
 
 
+class _Round(NamedTuple):
+    heading: str | None  # None in a job of one round
+    order: Any  # None if it is missing or unreadable
+    segments: list[Part]
+
+
 def overview(bundle: Bundle) -> Iterator[str]:
     """Summarize a bundle: its work order, history, decisions, parts and any damage."""
     yield row("Bundle", bundle.id)
     yield row("Profile", bundle.manifest.profile)
     if dialect := dialect_of(bundle):
-        order = _read_order(bundle, dialect)
-        yield from _order_rows(order)
-        yield from _history_rows(bundle, dialect, _parties(order))
+        for one in _rounds(bundle, dialect):
+            yield from ("", one.heading) if one.heading else ()
+            yield from _order_rows(one.order)
+            if one.order or one.segments:
+                yield from _history_rows(bundle, dialect, one)
+        for result in islice(own_results(bundle, dialect), _MOST_LISTED):
+            signed = f"by {result.signer_key_id[:20]} at {result.finished_at}"
+            yield row("Result", f"{result_words(result)} on tree {result.tree[:12]}, {signed}")
         yield from (row("Acceptor", each.sentence) for each in acceptor_records(bundle, dialect))
     yield from _document_rows(bundle)
     yield from _part_rows(bundle, by_name=dialect is None)
@@ -63,37 +82,48 @@ def overview(bundle: Bundle) -> Iterator[str]:
 def listing(bundle: Bundle, wanted: Filter) -> Iterator[str]:
     """List the receipts that match the filter, each call with its outcome."""
     dialect = _required_dialect(bundle)
-    parties = _parties(_read_order(bundle, dialect))
+    counts = Counter[str]()
+    for one in _rounds(bundle, dialect):
+        yield from [one.heading] if one.heading else ()
+        yield from _matching_lines(bundle, dialect, one, wanted, counts)
+    yield f"{counts['shown']:,} of {counts['all']:,} receipts"
+    yield from damage_rows(bundle)
+
+
+def _matching_lines(
+    bundle: Bundle, dialect: Dialect, one: _Round, wanted: Filter, counts: Counter[str]
+) -> Iterator[str]:
+    parties = _parties(one.order)
     names = {party.key_id: party.name for party in reversed(parties)}
     roles = {party.name: party.role for party in parties}
     open_calls: set[int] = set()
-    shown = total = 0
-    for _, entry in entries(bundle, dialect):
-        total += 1
+    for _, entry in entries(bundle, dialect, one.segments):
+        counts["all"] += 1
         if entry is None:
             yield f"{'?':>6}  a line that is not a receipt"
             continue
         entry.actor = names.get(entry.actor, entry.actor) or "sidecar"
         if entry.call in open_calls or _matches(entry, roles.get(entry.actor, ""), wanted):
-            shown += 1
+            counts["shown"] += 1
             yield line_of(entry)
             if entry.event == "call" and not entry.denial:
                 open_calls.add(entry.sequence)
         if entry.event == "outcome" and entry.call:
             open_calls.discard(entry.call)
-    yield f"{shown:,} of {total:,} receipts"
-    yield from damage_rows(bundle)
 
 
 def one_receipt(bundle: Bundle, sequence: int) -> Iterator[str]:
-    """The receipt with this number as indented JSON, with credentials masked."""
-    dialect = _required_dialect(bundle)
-    _read_order(bundle, dialect)
-    for raw, entry in entries(bundle, dialect):
-        if entry and entry.sequence == sequence:
-            yield from mask(msgspec.json.format(raw)).decode().split("\n")
-            return
-    raise UsageError(f"the bundle holds no receipt {sequence}; --receipts lists those it has")
+    """Each round's receipt with this number as indented JSON, with credentials masked."""
+    dialect, is_found = _required_dialect(bundle), False
+    for one in _rounds(bundle, dialect):
+        for raw, entry in entries(bundle, dialect, one.segments):
+            if entry and entry.sequence == sequence:
+                yield from [one.heading] if one.heading else ()
+                yield from mask(msgspec.json.format(raw)).decode().split("\n")
+                is_found = True
+                break
+    if not is_found:
+        raise UsageError(f"the bundle holds no receipt {sequence}; --receipts lists those it has")
 
 
 def line_of(entry: Entry) -> str:
@@ -121,6 +151,10 @@ def acceptor_records(bundle: Bundle, dialect: Dialect) -> Iterator[AcceptorRecor
                     result, said = "withdrawn", "withdrew an acceptance"
                 case None:
                     continue
+            if isinstance(record, open_v2.Decision | open_v2.Withdrawal):  # there can be several
+                said = (
+                    f"{record.signer_key_id[:20]} {said} of order {record.work_order_digest[:12]}"
+                )
             sentence = f"{said} at {at}{': ' * bool(reason)}{clipped(reason, 300)}"
             yield AcceptorRecord(result, sentence, record, raw)
 
@@ -140,12 +174,14 @@ def _required_dialect(bundle: Bundle) -> Dialect:
     return dialect
 
 
-def _read_order(bundle: Bundle, dialect: Dialect) -> Any:
-    """Begin reading the bundle, and return its work order, or None if that is unreadable."""
+def _rounds(bundle: Bundle, dialect: Dialect) -> Iterator[_Round]:
+    """Begin reading the bundle, and yield each round with its work order."""
     bundle.skim({part.role for part in bundle.manifest.parts} - _RECORD_ROLES)
-    parts = bundle.parts("work-order")
-    raw = bundle.read(parts[0]) if parts else None
-    return dialect.work_order.try_decode(raw or b"", bundle.limits)
+    rounds = rounds_of(bundle, dialect)
+    for number, (part, segments) in enumerate(rounds, 1):
+        raw = bundle.read(part) if part else None
+        heading = f"Round {number} of {len(rounds)}" if len(rounds) > 1 else None
+        yield _Round(heading, dialect.work_order.try_decode(raw or b"", bundle.limits), segments)
 
 
 def _parties(order: Any) -> list[Party]:
@@ -172,16 +208,22 @@ def _order_rows(order: Any) -> Iterator[str]:
         yield row("Repository", order.repository)
     yield row("Period", f"{order.issued_at} to {order.deadline}")
     yield row("May write", some_of(roots) or "nothing")
+    if isinstance(order, open_v2.WorkOrder):
+        if order.target:
+            yield row("Target", order.target)
+        if order.previous and order.previous.overrides:
+            yield row("Overrides", f"{some_of(order.previous.overrides)}, in the round before")
+        yield row("Needs", f"{order.acceptances:,} acceptance(s)")
     for index, party in enumerate(_parties(order)):
         yield row("" if index else "Parties", f"{party.role:<10}  {party.name:<10}  {party.key_id}")
 
 
-def _history_rows(bundle: Bundle, dialect: Dialect, parties: list[Party]) -> Iterator[str]:
-    names = {party.key_id: party.name for party in reversed(parties)}
+def _history_rows(bundle: Bundle, dialect: Dialect, one: _Round) -> Iterator[str]:
+    names = {party.key_id: party.name for party in reversed(_parties(one.order))}
     actors, tools, events = Counter[str](), Counter[str](), Counter[str]()
     first = last = candidate = None
     denied = unreadable = 0
-    for _, entry in entries(bundle, dialect):
+    for _, entry in entries(bundle, dialect, one.segments):
         if entry is None:
             unreadable += 1
             continue

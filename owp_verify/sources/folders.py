@@ -33,6 +33,11 @@ def inputs_at(top: str) -> Iterator[str]:
             waiting += [(one, True) for one in inside if one not in own]
 
 
+def is_damaged_evidence(path: str, fault: FormatError) -> bool:
+    """Whether a file that could not be opened was meant as evidence, by its content or name."""
+    return fault.code not in ("not-a-bundle", "json-invalid") or path.endswith(BUNDLE_SUFFIXES)
+
+
 def _listed(folder: str) -> list[str]:
     """Return a folder's visible entries in reverse order, or none if it cannot be listed."""
     with suppress(OSError):
@@ -57,6 +62,6 @@ def _is_evidence(path: str) -> bool:
         with open_bundle(path):
             return True
     except FormatError as fault:
-        return fault.code not in ("not-a-bundle", "json-invalid") or path.endswith(BUNDLE_SUFFIXES)
+        return is_damaged_evidence(path, fault)
     except UsageError:
         return path.endswith(BUNDLE_SUFFIXES)

@@ -13,7 +13,7 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, quoted
 from bundle_format.limits import CHUNK_BYTES
 from bundle_format.strict_json import Members, text_member
-lazy from owp_verify.sources import package_envelope, readproof, reference_json
+lazy from owp_verify.sources import bare_records, package_envelope, readproof, reference_json
 
 _ENVELOPES = (
     *(f"openworkproof/delivery-package-envelope/{version}" for version in ("0.2", "0.3", "0.5")),
@@ -30,7 +30,7 @@ def looks_like_json(head: bytes) -> bool:
 
 
 def read(raw: bytes, intake: Intake) -> Bundle:
-    """Read an OpenWorkProof or Readproof file as a bundle. Raises FormatError for other JSON."""
+    """Read an evidence file or a signed record as a bundle. Raises FormatError for other JSON."""
     try:
         raw = _as_utf8(raw)
         strict_json.enforce_limits(raw, "input", intake.limits)
@@ -47,6 +47,8 @@ def read(raw: bytes, intake: Intake) -> Bundle:
         return reference_json.read(raw, members, intake)
     if version in _ENVELOPES:
         return package_envelope.read(raw, intake)
+    if bundle := bare_records.read(raw, members, intake):
+        return bundle
     if version.startswith("openworkproof-") and "files" not in members:
         problem = f"is a single {quoted(version)} object; give the package's folder or the ledger"
         raise FormatError("not-a-bundle", "input", problem)

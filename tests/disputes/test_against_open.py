@@ -58,7 +58,7 @@ def test_an_open_history_answers_for_how_it_went_on(save):
     assert honest.claims == verify(ours, keys=KEYS).claims
     report = verify(ours, keys=KEYS, against=save(worked().call("Edit", writes=["setup.py"])))
     breach = next(finding for finding in report.findings if finding.code == "outside-roots")
-    assert (breach.where, breach.actor) == ("later receipt 5", KEY["agent"].id)
+    assert (breach.where, breach.actor) == ("later receipt 5", KEY["sidecar"].id)
 
 
 @pytest.mark.parametrize("other", [worked().call(), closed().decide().withdraw(), closed()])

@@ -43,7 +43,7 @@ def show_command(
     *,
     source: BundleArgument,
     receipt: Annotated[
-        int | None, Option(metavar="N", description="Print this receipt in full.")
+        int | None, Option(metavar="N", description="Print this receipt in full, from each round.")
     ] = None,
     receipts: Annotated[bool, Option("--receipts", description="List every receipt.")] = False,
     actor: Annotated[

@@ -11,12 +11,12 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
 from bundle_format.values import Digest
 from owp_verify.producer.job.export import job_bundle
-from owp_verify.producer.ledgers.signed.objects import read_header
 from owp_verify.producer.ledgers.signed.spool import Spool
 from owp_verify.profiles.open.rules import evidence_part_name
 from owp_verify.profiles.open.trees import BASE, CANDIDATE, ListedTree
 from owp_verify.replay.candidate import differing_paths
 from owp_verify.sources.owp_history_pieces import Objects, cited_paths, to_bundle
+from owp_verify.sources.signed_objects import read_header
 
 
 class CitedFiles:
@@ -56,7 +56,7 @@ def _plain_file(folder: str, relative: str) -> str | None:
     return folder if os.path.isfile(folder) else None
 
 
-def v01_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
+def owp_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
     """Arrange an OpenWorkProof 0.1 history."""
     receipts = list(spool.lines())
     cited = [name for name in cited_paths(receipts) if name.startswith("evidence/")]

@@ -19,10 +19,10 @@ from owp_verify.options import PathName
 from owp_verify.producer.ledgers.protocol import File, Ledger, SignedObject, Source
 from owp_verify.producer.ledgers.registry import find_ledger, recognised
 from owp_verify.producer.ledgers.scratch import scratch_database
-from owp_verify.producer.ledgers.signed.arrangement import CitedFiles, open_history, v01_history
-from owp_verify.producer.ledgers.signed.objects import ObjectHeader, read_header
+from owp_verify.producer.ledgers.signed.arrangement import CitedFiles, open_history, owp_history
 from owp_verify.producer.ledgers.signed.spool import Spool
 from owp_verify.producer.ledgers.urls import is_url, shown
+from owp_verify.sources.signed_objects import ObjectHeader, read_header
 
 
 def is_signed_ledger(
@@ -54,7 +54,7 @@ def open_signed_ledger(
         spool = Spool(sql)
         profile = _fill(spool, ledger, named, intake)
         files = CitedFiles(spool, evidence_root, _home(location), intake)
-        arrange = v01_history if profile == owp_history_order.PROFILE else open_history
+        arrange = owp_history if profile == owp_history_order.PROFILE else open_history
         yield arrange(spool, files, intake)
 
 

@@ -10,10 +10,10 @@ from msgspec import structs
 from bundle_format.archive.members import is_litter
 from bundle_format.errors import FormatError, UsageError
 from owp_verify.producer.ledgers.protocol import Record, SignedObject, Source
-from owp_verify.producer.ledgers.signed.objects import read_header
 from owp_verify.producer.ledgers.text.json_text import json_texts, parse
 from owp_verify.producer.ledgers.text.lines import TextFile, head_of
 from owp_verify.sources import is_one_input
+from owp_verify.sources.signed_objects import read_header
 
 SIGNED = True
 # Files that the objects cite. They may be JSON too, but are no signed objects.
