@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bundle_format.limits import LABEL_LENGTH
 from owp_verify.credentials.markers import mask_text
-from owp_verify.verdict import Report
+from owp_verify.verdict import Finding, Report, Round
 
 masked = mask_text
 _masked_note = lru_cache(mask_text)  # most notes are the same for every input of a run
@@ -46,12 +46,7 @@ def masked_report(report: Report) -> Report:
     return replace(
         report,
         profile=report.profile and mask_text(report.profile),
-        findings=[
-            replace(
-                finding, where=masked_label(finding.where), message=masked_label(finding.message)
-            )
-            for finding in report.findings
-        ],
+        findings=list(map(_masked_finding, report.findings)),
         not_established=list(map(_masked_note, report.not_established)),
         work_order=order
         and replace(
@@ -59,6 +54,7 @@ def masked_report(report: Report) -> Report:
             objective=mask_text(order.objective),
             repository=order.repository and mask_text(order.repository),
             write_roots=_each(order.write_roots),
+            check_commands=list(map(masked_command, order.check_commands)),
         ),
         parties=[replace(party, name=mask_text(party.name)) for party in report.parties],
         candidate=candidate
@@ -67,6 +63,7 @@ def masked_report(report: Report) -> Report:
             changed_paths=_each(candidate.changed_paths),
             passed_over=_each(candidate.passed_over),
         ),
+        rounds=list(map(_masked_round, report.rounds)),
         checks=[
             replace(check, name=mask_text(check.name), command=masked_command(check.command))
             for check in report.checks
@@ -76,6 +73,26 @@ def masked_report(report: Report) -> Report:
             replace(other, taken=_each(other.taken), left=_each(other.left))
             for other in report.against
         ],
+    )
+
+
+def _masked_finding(finding: Finding) -> Finding:
+    where, message = masked_label(finding.where), masked_label(finding.message)
+    return replace(finding, where=where, message=message)
+
+
+def _masked_round(one: Round) -> Round:
+    return replace(
+        one,
+        objective=mask_text(one.objective),
+        write_roots=_each(one.write_roots),
+        confinement=one.confinement and mask_text(one.confinement),
+        client=one.client and mask_text(one.client),
+        model=one.model and mask_text(one.model),
+        session=one.session and mask_text(one.session),
+        changed_paths=_each(one.changed_paths),
+        unrecorded_paths=_each(one.unrecorded_paths),
+        overridden=list(map(_masked_finding, one.overridden)),
     )
 
 

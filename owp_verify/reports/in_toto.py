@@ -15,7 +15,7 @@ from owp_verify.credentials.masking import masked
 from owp_verify.options import Requirements
 from owp_verify.reports import story
 from owp_verify.reports.json_line import line_of
-from owp_verify.verdict import Report, Verdict
+from owp_verify.verdict import Finding, Report, Round, Verdict
 
 PREDICATE_TYPE = "urn:owp-verify:verdict:v1"
 SIMPLE_RESULT_TYPE = "https://in-toto.io/attestation/svr/v0.2"
@@ -33,18 +33,18 @@ def render(report: Report, requirements: Requirements) -> str:
         "workOrder": report.work_order and report.work_order.digest,
         "level": report.history.level,
         "compared": report.candidate.compared if report.candidate else [],
-        "against": [other.bundle_id for other in report.against],
+        "against": [other.bundle_id for other in report.against if other.bundle_id],
         "parties": [
-            {"role": party.role, "keyId": party.key_id, "trusted": party.trusted}
+            {
+                "role": party.role,
+                "keyId": party.key_id,
+                "trusted": party.trusted,
+                "touched": party.touched,
+            }
             for party in report.parties
         ],
-        "findings": [
-            {
-                name: getattr(finding, name)
-                for name in ("code", "kind", "claims", "where", "message", "signer", "actor")
-            }
-            for finding in report.findings
-        ],
+        "findings": list(map(_finding, report.findings)),
+        "rounds": list(map(_round, report.rounds)),
         "checks": [
             {
                 "name": masked(check.name),
@@ -52,6 +52,8 @@ def render(report: Report, requirements: Requirements) -> str:
                 "passed": check.passed,
                 "attempts": str(check.attempts),
                 "failedAttempts": str(check.failed_attempts),
+                "confined": check.confined,
+                "usedIgnoredFiles": check.used_ignored_files,
             }
             for check in report.checks
         ],
@@ -61,6 +63,7 @@ def render(report: Report, requirements: Requirements) -> str:
                 "signer": decision.signer,
                 "decidedAt": decision.decided_at,
                 "reason": masked(decision.reason),
+                "stands": decision.stands,
             }
             for decision in report.decisions
         ],
@@ -68,6 +71,31 @@ def render(report: Report, requirements: Requirements) -> str:
         "notEstablished": report.not_established,
     }
     return _statement(report, PREDICATE_TYPE, predicate)
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    names = ("code", "kind", "claims", "where", "message", "signer", "actor")
+    return {name: getattr(finding, name) for name in names}
+
+
+def _round(one: Round) -> dict[str, object]:
+    return {
+        "number": str(one.number),
+        "workOrder": one.work_order,
+        "orderedBy": one.ordered_by,
+        "issuedAt": one.issued_at,
+        "closed": one.closed,
+        "client": one.client,
+        "model": one.model,
+        "session": one.session,
+        "confinement": one.confinement,
+        "checksConfined": one.checks_confined,
+        "recorded": one.recorded,
+        "calls": str(one.calls),
+        "denied": str(one.denied),
+        "unrecordedPaths": one.unrecorded_paths,
+        "overridden": list(map(_finding, one.overridden)),
+    }
 
 
 def simple_result(report: Report, requirements: Requirements, now: str) -> str | None:
@@ -101,7 +129,11 @@ def _subjects(report: Report) -> list[ResourceDescriptor]:
     digest = report.bundle_id.removeprefix("sha256:")
     subjects = [ResourceDescriptor("bundle", digest={"sha256": digest})]
     if candidate := report.candidate:
-        named = {"gitCommit": candidate.commit, "owpTree": candidate.manifest_digest}
+        named = {
+            "gitCommit": candidate.commit,
+            "gitTree": candidate.tree,
+            "owpTree": candidate.manifest_digest,
+        }
         if digests := {name: value for name, value in named.items() if value}:
             subjects.append(ResourceDescriptor("candidate", digest=digests))
     return subjects

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from owp_verify.replay.candidate import some_of
 from owp_verify.reports import story, wording
 from owp_verify.verdict import Claim, Report, Verdict
 
@@ -19,14 +20,16 @@ class Entry(NamedTuple):
 
 
 def entry_for(report: Report) -> Entry:
-    """Summarize one report. The decision is the latest one."""
+    """Summarize one report. The decision is the latest that stands, with all who made it."""
     ordered = decided = ""
     if order := report.work_order:
         name = story.ordered_by(report)
-        ordered = order.issued_at[:10] + (f" by {name}" if name else "")
-    if report.decisions:
-        last = report.decisions[-1]
-        name = wording.short_name(report, last.signer)
+        issued_at = report.rounds[0].issued_at if report.rounds else order.issued_at
+        ordered = issued_at[:10] + (f" by {name}" if name else "")
+    if standing := [decision for decision in report.decisions if decision.stands]:
+        last = standing[-1]
+        signers = {each.signer: None for each in standing if each.decision == last.decision}
+        name = some_of([wording.short_name(report, signer) for signer in signers], 3)
         decided = f"{last.decision} {last.decided_at[:10]} by {name}"
         if last.decision == "accepted" and report.claims[Claim.ACCEPTED] is not Verdict.VERIFIED:
             decided += " (not established)"

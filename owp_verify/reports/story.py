@@ -7,17 +7,20 @@ may come from a bundle. That lets Markdown quote only the latter.
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from string.templatelib import Template
 from typing import NamedTuple
 
 from owp_verify.credentials.masking import clipped, masked_command
 from owp_verify.replay.candidate import some_of
 from owp_verify.reports.wording import counted, listed, name_of, short_name
-from owp_verify.verdict import CheckSummary, Party, Report
+from owp_verify.verdict import CheckSummary, DecisionSummary, Party, Report, Round
 
 NOTE = "Note"  # the label of a caution
+OVERRIDDEN = "Overridden"  # the label of a breach that a later work order goes on despite
 
-_MOST_LISTED = 20  # of checks, decisions and untracked files
+_MOST_LISTED = 20  # of checks, decisions, breaches and untracked files
+MOST_ROUNDS = 50  # that a report for people describes: the latest
 _LONGEST_COMMAND = 1000
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(:\d\d)(?:\.\d+)?Z")
 
@@ -47,14 +50,15 @@ def lines(report: Report, longest_text: int = 240) -> Iterator[Line]:
 
     The objective and the reasons for decisions are cut after `longest_text` characters.
     """
-    yield from _order(report, longest_text)
-    yield from _work(report)
+    yield from (Line(OVERRIDDEN, breach) for breach in overridden(report))
+    if len(report.rounds) > 1:
+        yield from _rounds(report, longest_text)
+    else:
+        yield from _order(report, longest_text)
+        yield from _work(report)
     yield from _checks(report)
     for decision in report.decisions[-_MOST_LISTED:]:
-        who = t"by {short_name(report, decision.signer)} on {_time(decision.decided_at)}"
-        reason = clipped(decision.reason, longest_text)
-        why = t": {reason}" if reason else t", with no reason given"
-        yield Line(decision.decision.capitalize(), who + why)
+        yield _decision(report, decision, longest_text)
     for stamp in report.timestamps:
         yield Line("Timestamp", t"existed by {stamp.existed_by}, says {stamp.authority}")
     for other in report.against:
@@ -62,6 +66,19 @@ def lines(report: Report, longest_text: int = 240) -> Iterator[Line]:
         yield from (Line("", t"counted: {sentence}") for sentence in other.taken)
         yield from (Line("", t"not counted: {sentence}") for sentence in other.left)
     yield from (Line(NOTE, caution) for caution in cautions(report))
+
+
+def overridden(report: Report) -> Iterator[Template]:
+    """The breaches that a later work order names, and that therefore do not change the verdict."""
+    breaches = [
+        (found, later) for one, later in pairwise(report.rounds) for found in one.overridden
+    ]
+    for found, later in breaches[:_MOST_LISTED]:
+        who, what = short_name(report, later.ordered_by), clipped(found.message, 400)
+        regardless = Template(f"ordered round {later.number} regardless")
+        yield t"{found.code} ({clipped(found.where, 100)}): {what}; {who} {regardless}"
+    if (more := len(breaches) - _MOST_LISTED) > 0:
+        yield t"and {_count(more, 'more finding')}, which the JSON report lists"
 
 
 def cautions(report: Report) -> Iterator[Template]:
@@ -74,8 +91,22 @@ def cautions(report: Report) -> Iterator[Template]:
         began = _time(history.began_at, with_seconds=True)
         ordered = _time(order.issued_at, with_seconds=True)
         yield t"The order came after the work, which began on {began}. It is dated {ordered}."
-    if candidate and candidate.changed_paths and history.began_at and not history.calls:
+    if len(report.rounds) > 1:
+        if silent := [
+            f"{one.number}" for one in report.rounds if one.changed_paths and not one.calls
+        ]:
+            where = Template(f"in round {some_of(silent)}")
+            yield t"Files changed with no call recorded {where}, so nothing shows who did it."
+    elif candidate and candidate.changed_paths and history.began_at and not history.calls:
         yield t"Files changed with no call recorded, so nothing shows who did it."
+    for one in [one for one in report.rounds if one.unrecorded_paths][-_MOST_LISTED:]:
+        when = Template(f"round {one.number}" if len(report.rounds) > 1 else "the order")
+        paths, who = _paths(one.unrecorded_paths, 5), short_name(report, one.ordered_by)
+        yield t"Changed before {when} and not recorded, so it is the own work of {who}: {paths}"
+    untouched = {name_of(party): None for party in report.parties if party.touched is False}
+    if untouched:
+        names = some_of(list(untouched))
+        yield t"A security key signed without being touched, so a program may have signed: {names}"
     retried = [check for check in report.checks if check.passed and check.failed_attempts]
     for check in retried[:_MOST_LISTED]:
         failures = _count(check.failed_attempts, "failed attempt")
@@ -102,8 +133,8 @@ def digests(report: Report, *, with_base: bool = True) -> Iterator[Line]:
     if candidate := report.candidate:
         if candidate.commit:
             yield Line("Commit", t"{candidate.commit}")
-        elif candidate.manifest_digest:
-            yield Line("Tree", t"{candidate.manifest_digest}")
+        elif tree := candidate.tree or candidate.manifest_digest:
+            yield Line("Tree", t"{tree}")
     if order := report.work_order:
         if order.base_commit and with_base:
             yield Line("Base", t"{order.base_commit}")
@@ -124,7 +155,7 @@ def properties(report: Report) -> list[tuple[str, str]]:
 
 
 def ordered_by(report: Report) -> str:
-    """The name of the Maintainer, who signs the work order."""
+    """The names of the Maintainers, who signed the work orders."""
     return some_of([name_of(party) for party in report.parties if party.role == "maintainer"], 3)
 
 
@@ -152,6 +183,7 @@ def _work(report: Report) -> Iterator[Line]:
     elif history.receipts:
         receipts = _count(history.receipts, "receipt")
         yield Line("Work", receipts + Template(f", {history.denied:,} denied"))
+    yield from (Line("Agent", _agent(one)) for one in report.rounds if one.started)
     if order:
         roots = t"{_paths(order.write_roots, 5)}" if order.write_roots else t"nothing"
         if candidate and candidate.changed_paths:
@@ -160,12 +192,63 @@ def _work(report: Report) -> Iterator[Line]:
             yield Line("May write", roots)
 
 
+def _rounds(report: Report, longest_text: int) -> Iterator[Line]:
+    rounds, order, candidate = report.rounds, report.work_order, report.candidate
+    where = t", in {clipped(order.repository, 200)}" if order and order.repository else t""
+    yield Line("Ordered", t"{clipped(rounds[0].objective, longest_text)}")
+    yield Line("", t"{_count(len(rounds), 'round')} by {ordered_by(report)}{where}")
+    if (more := len(rounds) - MOST_ROUNDS) > 0:
+        yield Line("", t"only the JSON report lists the first {_count(more, 'round')}")
+    for one in rounds[-MOST_ROUNDS:]:
+        ended = "closed" if one.closed else "not closed" if one.started else "not started"
+        yield Line(f"Round {one.number}", t"{clipped(one.objective, longest_text)}")
+        yield Line("", t"by {short_name(report, one.ordered_by)} on {_time(one.issued_at)}")
+        yield Line(
+            "", Template(f"{counted(one.calls, 'call')} made, {one.denied:,} denied; {ended}")
+        )
+        if one.started:
+            yield Line("", t"agent: {_agent(one)}")
+        roots = t"{_paths(one.write_roots, 5)}" if one.write_roots else t"nothing"
+        changed = t"changed {_paths(one.changed_paths, 5)}" if one.changed_paths else t"no change"
+        yield Line("", t"{changed} (permitted: {roots})" if one.closed else t"may write {roots}")
+    if candidate and candidate.changed_paths:
+        yield Line("Changed", t"{_paths(candidate.changed_paths, 5)}")
+
+
+def _agent(one: Round) -> Template:
+    """A round's client, model and session, and whether it was confined and recorded."""
+    words = t"{clipped(one.client, 100)}" if one.client else t"client not stated"
+    if one.model:
+        words += t", model {clipped(one.model, 100)}"
+    if one.session:
+        words += t", session {clipped(one.session, 100)}"
+    words += t"; confined by {one.confinement}" if one.confinement else t"; not confined"
+    if one.closed:  # only the closing record says so
+        words += t"; calls recorded" if one.recorded else t"; calls not recorded"
+    return words
+
+
+def _decision(report: Report, decision: DecisionSummary, longest_text: int) -> Line:
+    who = t"by {short_name(report, decision.signer)} on {_time(decision.decided_at)}"
+    if any(party.touched for party in report.parties if party.key_id == decision.signer):
+        who += t" (security key touched)"
+    reason = clipped(decision.reason, longest_text)
+    why = t": {reason}" if reason else t", with no reason given"
+    if decision.stands:
+        return Line(decision.decision.capitalize(), who + why)
+    said = Template(f"no longer stands, or is about other work: {decision.decision} ")
+    return Line("Not counted", said + who + why)
+
+
 def _checks(report: Report) -> Iterator[Line]:
     for check in report.checks[:_MOST_LISTED]:
         unstated = t"{clipped(check.name, 100)} (the bundle does not state its command)"
         yield Line("Tested with", t"{command_of(check)}" if check.command else unstated)
         names = some_of([short_name(report, key_id) for key_id in check.verifiers], 5)
         who = t", run by {names}" if names else t""
+        if report.rounds and check.attempts:  # only version 2 states these
+            who += t"; confined" if check.confined else t"; not confined"
+            who += t"; could read files that git ignores" if check.used_ignored_files else t""
         yield Line("", Template(_result(check)) + who)
     if (more := len(report.checks) - _MOST_LISTED) > 0:
         yield Line("", t"and {_count(more, 'more check')}, which the JSON report lists")

@@ -51,7 +51,8 @@ def _rows(report: Report) -> Iterator[Row]:
     if disclaimer := wording.disclaimer(report):
         yield Row("", disclaimer, indent=0)
     for label, words in [*story.lines(report), *story.keys(report)]:
-        yield Row(label, story.fill(words), label_style="note" if label == story.NOTE else "label")
+        style = "note" if label in (story.NOTE, story.OVERRIDDEN) else "label"
+        yield Row(label, story.fill(words), label_style=style)
     yield from _claims(report)
     yield from _findings(report)
     if report.not_established:

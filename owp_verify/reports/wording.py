@@ -39,6 +39,9 @@ _HEADLINE_FOR_CODE = {
     "tests-failed": "The tests failed.",
     "check-not-run": "A required check was not run as ordered.",
     "control-passed": "A required check also passes without the work.",
+    "against-unreadable": "A file that you gave with --against could not be read.",
+    "check-pending": "A required check has no result yet.",
+    "policy-unmet": "The work does not meet your policy.",
     "not-accepted": "The work has not been accepted.",
     "no-checks": "The work order requires no check, so nothing was tested.",
 }
@@ -57,7 +60,11 @@ def headline(report: Report) -> str:
         said = f"The work was {listed(about_work)}." if about_work else "The bundle is intact."
         candidate = report.candidate
         compared = [_COMPARED[what] for what in candidate.compared] if candidate else []
-        return f"{said} It matches {listed(compared)}." if compared else said
+        if compared:
+            said += f" It matches {listed(compared)}."
+        if any(one.overridden for one in report.rounds):
+            said += " A later order overrides findings in an earlier round."
+        return said
     if not (findings := deciding_findings(report)):
         return "The required claims are not established."
     first = findings[0]
@@ -127,7 +134,10 @@ def gist(report: Report) -> str:
     """A few words for a list of inputs: the main finding, or the objective if there is none."""
     findings = deciding_findings(report)
     if not findings:
-        return clipped(report.work_order.objective, 60) if report.work_order else headline(report)
+        order = report.rounds[0] if report.rounds else report.work_order
+        breaches = sum(len(one.overridden) for one in report.rounds)
+        warning = f" ({counted(breaches, 'finding')} overridden)" * bool(breaches)
+        return clipped(order.objective, 60) + warning if order else headline(report)
     more = len(report.findings) + report.findings_omitted - 1
     first = f"{findings[0].code} ({clipped(findings[0].where, 60)})"
     return f"{first}, and {more:,} more" if more else first
@@ -154,10 +164,11 @@ def party_name(report: Report, key_id: str) -> str:
 
 def key_source(party: Party) -> str:
     """Say whether the caller supplied a party's key, or only the bundle did."""
+    touch = {True: "; security key, touched", False: "; security key, NOT touched", None: ""}
     if not party.trusted:
-        return "key from the bundle"
+        return "key from the bundle" + touch[party.touched]
     is_named = party.trusted_as and party.trusted_as != party.name
-    return f"your key for {party.trusted_as}" if is_named else "your key"
+    return (f"your key for {party.trusted_as}" if is_named else "your key") + touch[party.touched]
 
 
 def by_party(report: Report, findings: Iterable[Finding]) -> list[tuple[str, str, list[Finding]]]:

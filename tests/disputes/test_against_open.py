@@ -2,6 +2,7 @@ import pytest
 
 from fixtures.builder import shapes
 from fixtures.builder.open_job import OpenJob, moment
+from fixtures.builder.signing import canonical
 from owp_verify import verify
 
 KEY = OpenJob().keys
@@ -98,3 +99,46 @@ def test_a_folder_stands_for_each_bundle_in_it(save, tmp_path):
     (folder / "b.owp.tar").write_bytes(closed().decide().withdraw().bundle())
     report = verify(save(closed().decide()), keys=KEYS, against=folder)
     assert found(report) == {("withdrawn", KEY["acceptor"].id)}
+
+
+def test_a_folder_passes_over_notes_but_not_damaged_evidence(save, tmp_path):
+    ours, folder = save(closed().decide()), tmp_path / "theirs"
+
+    def unreadable():
+        findings = verify(ours, keys=KEYS, against=folder).findings
+        assert {finding.code for finding in findings} <= {"against-unreadable"}
+        return [finding.where.removeprefix(f"{folder}/") for finding in findings]
+
+    save("Dear arbitrator", "theirs/letter.txt")
+    assert unreadable() == [str(folder)]
+    for number in range(3):
+        save(OpenJob(nonce=str(number + 1) * 32).accepted(), f"theirs/{number}.owp.tar")
+    assert unreadable() == []
+    [summary] = verify(ours, keys=KEYS, against=folder).against
+    assert summary.left == ["3 file(s) with no record about this work."]
+    withdrawn = closed().decide().withdraw()
+    save(withdrawn.bundle()[:4000], "theirs/cut")
+    save(canonical(withdrawn.withdrawals[0] | {"reason": 5}), "theirs/malformed")
+    save("<p>Sign in", "theirs/page.json")
+    assert unreadable() == ["cut", "malformed", "page.json"]
+
+
+def test_bare_records_count(save):
+    ours = save(closed().decide())
+    withdrawal = save(canonical(closed().decide().withdraw().withdrawals[0]))
+    assert found(verify(ours, keys=KEYS, against=withdrawal)) == {("withdrawn", KEY["acceptor"].id)}
+    assert verify(withdrawal, keys=KEYS).verdict.name == "UNKNOWN"
+
+
+def test_a_failure_counts_unless_a_later_pass_is_in_the_input(save):
+    def failure(job):
+        return canonical(job.check(exit_code=1).receipts[-1]["result"])
+
+    ours = save(worked().wait(100).check().close().decide())
+    assert verify(ours, keys=KEYS, against=save(failure(worked()))).verdict.name == "VERIFIED"
+    later = failure(worked().wait(200))
+    for other in (later, b'{"check_results": [{"output": "", "result": %b}]}' % later):
+        report = verify(ours, keys=KEYS, against=save(other))
+        [finding] = report.findings
+        assert (finding.code, finding.actor) == ("check-failed", None)
+        assert report.claims["tested"].name == "REFUTED"

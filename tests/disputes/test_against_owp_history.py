@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -112,14 +113,27 @@ def reordered():
         signed_by_the_developer(),
         edited(),
         reordered(),
-        b"junk",
-        b"",
     ],
 )
 def test_what_proves_nothing_changes_nothing(other, save):
     report = verify(save(Job().accepted()), keys=KEYS, against=save(other))
     assert (report.verdict.name, report.findings, report.against[0].taken) == ("VERIFIED", [], [])
     assert report.against[0].left
+
+
+@pytest.mark.parametrize("other", [b"junk", b""])
+def test_a_file_that_is_no_evidence_prevents_verified(other, save):
+    report = verify(save(Job().accepted()), keys=KEYS, against=save(other))
+    assert (report.verdict.name, [f.code for f in report.findings]) == (
+        "UNKNOWN",
+        ["against-unreadable"],
+    )
+
+
+def test_a_bare_withdrawal_counts(save):
+    other = save(json.dumps(Job().accepted().withdraw().withdrawals[0], indent=2))
+    report = verify(save(Job().accepted()), keys=KEYS, against=other)
+    assert (report.verdict.name, [f.code for f in report.findings]) == ("REFUTED", ["withdrawn"])
 
 
 def test_no_damage_to_an_honest_copy_counts(save):

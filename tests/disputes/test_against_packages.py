@@ -61,8 +61,12 @@ def test_a_retraction_that_takes_no_ground_changes_nothing(held):
     other_order = Verified(seed="other").decided().retract(WORK.test_run)
     for work in (other_receipt, forged, other_order):
         assert outcome(held(SHAPES["acceptance"], delivery(work))) == GOOD
-    without_order = delivery(Verified().decided().retract(), {"work-order.json": None})
-    assert outcome(held(SHAPES["acceptance"], without_order)) == GOOD
+
+
+def test_a_retraction_needs_no_work_order_beside_it(held):
+    work = Verified().decided().retract()
+    for other in (delivery(work, {"work-order.json": None}), canonical(work.retractions[0])):
+        assert outcome(held(SHAPES["acceptance"], other)) == RETRACTED
 
 
 @pytest.mark.parametrize("shape", SHAPES)

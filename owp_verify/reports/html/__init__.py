@@ -11,7 +11,7 @@ from owp_verify.reports.html.delegation import Delegation
 from owp_verify.reports.html.files import Files
 from owp_verify.reports.html.markup import Content, Html, joined, note, table, tag, text
 from owp_verify.reports.html.observation import Observation
-from owp_verify.reports.html.timeline import Timeline
+from owp_verify.reports.html.timeline import Timeline, Timelines
 from owp_verify.verdict import Claim, Finding, Report, Verdict, worst
 
 __all__ = ["Observation", "article", "page"]
@@ -23,7 +23,7 @@ _SIGNS_FOR = {
     "developer": "its own requests",
     "verifier": "check results",
     "sidecar": "every receipt",
-    "acceptor": "the decision",
+    "acceptor": "decisions",
 }
 _CONTENT_BYTES = 1_000_000  # of diffs and evidence, over all inputs
 _FINDING_BYTES = 400_000
@@ -57,7 +57,7 @@ def article(report: Report, seen: Observation, command: str, number: int, of: in
     `command` is the command line that reproduces its verdict.
     """
     prefix = f"{number}-" if of > 1 else ""
-    timeline = Timeline(report, seen, prefix)
+    timeline = Timelines(report, seen, prefix)
     files = Files(seen, timeline, max(_CONTENT_BYTES // of, 20_000))
     sections: dict[str, Content] = {}
     if report.findings:
@@ -67,8 +67,8 @@ def article(report: Report, seen: Observation, command: str, number: int, of: in
     if report.bundle_id:
         sections |= {
             "Changes": files.changes(),
-            "Timeline": timeline.render(),
-            "Delegation": Delegation(report, seen, timeline).render(),
+            "Timeline": timeline.each(Timeline.render),
+            "Delegation": timeline.each(lambda one: Delegation(report, one).render()),
             "Evidence": files.evidence(),
             "Who signed what": _parties(report),
         }
@@ -139,7 +139,7 @@ def _labelled(name: str, lines: Iterable[story.Line]) -> Html:
     return tag(f"dl.{name}", items)
 
 
-def _findings(report: Report, timeline: Timeline, prefix: str) -> Iterator[Content]:
+def _findings(report: Report, timeline: Timelines, prefix: str) -> Iterator[Content]:
     numbers = {id(finding): number for number, finding in enumerate(report.findings, 1)}
     longest = min(max(_FINDING_BYTES // len(report.findings), 160), 4000)
     for heading, party, findings in wording.by_party(report, report.findings):
@@ -161,12 +161,12 @@ def _findings(report: Report, timeline: Timeline, prefix: str) -> Iterator[Conte
 
 
 def _finding_lines(
-    finding: Finding, report: Report, timeline: Timeline, longest: int
+    finding: Finding, report: Report, timeline: Timelines, longest: int
 ) -> Iterator[Html]:
     for label, line in wording.finding_lines(finding, report):
         shown = text(line, longest)
         if label == "Where" and finding.receipt is not None:
-            shown = timeline.link(finding.receipt, shown)
+            shown = timeline.link(finding.round, finding.receipt, shown)
         yield joined([tag("dt", label), tag("dd", shown)])
 
 

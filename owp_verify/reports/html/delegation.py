@@ -8,7 +8,6 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import Grant
 from owp_verify.reports.html.events import grant_label
 from owp_verify.reports.html.markup import Content, Html, note, tag, text
-from owp_verify.reports.html.observation import Observation
 from owp_verify.reports.html.timeline import Timeline
 from owp_verify.reports.wording import counted, name_of
 from owp_verify.verdict import Report
@@ -21,11 +20,11 @@ _DEEPEST = 8  # below this, grants are listed without further indent
 class Delegation:
     """Draws who granted what to whom."""
 
-    def __init__(self, report: Report, seen: Observation, timeline: Timeline) -> None:
-        self._seen, self._timeline = seen, timeline
+    def __init__(self, report: Report, timeline: Timeline) -> None:
+        self._seen, self._timeline = timeline.seen, timeline
         self._names = {party.key_id: name_of(party) for party in report.parties}
         # A parent is issued before its children, so the earliest grants form a tree.
-        self._shown = dict(islice(seen.grants.items(), _MOST_GRANTS))
+        self._shown = dict(islice(timeline.seen.grants.items(), _MOST_GRANTS))
 
     def render(self) -> Iterator[Content]:
         """The section's content: a legend and the tree."""

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bundle_format.wire import open_receipts, owp_history_receipts
+from bundle_format.wire import open_receipts, open_v2, owp_history_receipts
 from owp_verify.credentials.masking import clipped
 from owp_verify.replay.candidate import some_of
 from owp_verify.replay.grants import Action
+from owp_verify.reports.calls import call_words
 
 _LONGEST_DETAIL = 400
 _ROUTINE_TOOLS = ("owp.repo_read",)
@@ -25,11 +26,15 @@ def describe(receipt: Any, action: Action) -> tuple[str, str, bool]:
     match receipt:
         case open_receipts.Called():
             # For an imported call, `what` also gives its line in the log.
-            return action.what or action.tool or "", _paths(action), False
+            details = filter(None, [_paths(action), _short(call_words(receipt))])
+            return action.what or action.tool or "", "; ".join(details), False
         case open_receipts.Finished():
-            return receipt.status, _short(receipt.reason or ""), False
+            status = "outcome unknown" if receipt.status == "unknown" else receipt.status
+            return status, _short(receipt.reason or ""), False
         case open_receipts.DocumentRead():
             return "uses a document", _short(receipt.name), False
+        case open_v2.Started():
+            return "starts the round", "with the root grant", True
         case open_receipts.Started():
             return "starts the job", "with the root grant", True
     if action.issues:
@@ -74,6 +79,8 @@ def _event(receipt: Any, action: Action) -> tuple[str, str]:
             return "approves a call", f"{approval.tool} by {approval.actor}"
         case open_receipts.Imported():
             return "seals a log", f"{receipt.source}, {receipt.records_read:,} records"
+        case open_v2.Closed():
+            return "closes the round", f"tree {receipt.candidate.tree[:12]}"
         case open_receipts.Closed():
             return "closes the job", f"tree {receipt.candidate.tree[:12]}"
         case owp_history_receipts.SystemEvent():

@@ -9,7 +9,7 @@ from owp_verify.credentials import mask
 from owp_verify.replay.candidate import Listed
 from owp_verify.reports.html.markup import Content, Html, joined, note, table, tag, text
 from owp_verify.reports.html.observation import MOST_EVIDENCE, Cited, Observation
-from owp_verify.reports.html.timeline import Timeline
+from owp_verify.reports.html.timeline import Timelines
 from owp_verify.reports.line_diff import Differ
 from owp_verify.reports.wording import MASKED, counted
 
@@ -27,7 +27,7 @@ _NOT_HELD = "The bundle does not hold the content that was signed."
 class Files:
     """Draws diffs and evidence. Together they may take `room` bytes of the page."""
 
-    def __init__(self, seen: Observation, timeline: Timeline, room: int) -> None:
+    def __init__(self, seen: Observation, timeline: Timelines, room: int) -> None:
         self._seen, self._timeline = seen, timeline
         self._room = room  # bytes of the page that content may still take
         self._differ = Differ(_DIFF_STEPS)
@@ -95,7 +95,10 @@ class Files:
 
     def _patch(self, patch: Cited, *, is_latest: bool) -> Html:
         content = self._seen.contents.get(patch.sha256)
-        title = ["The patch of ", self._timeline.link(patch.receipt, f"receipt {patch.receipt}")]
+        title = [
+            "The patch of ",
+            self._timeline.link(patch.round, patch.receipt, f"receipt {patch.receipt}"),
+        ]
         if content is None:
             body = note(_NOT_HELD)
         else:
@@ -112,7 +115,7 @@ class Files:
             name = tag("details", tag("summary", name), cut, preview)
         return tag(
             "tr",
-            tag("td", self._timeline.link(file.receipt)),
+            tag("td", self._timeline.link(file.round, file.receipt)),
             tag("td", name),
             tag("td", f"{file.size:,}"),
             tag("td", tag("code", file.sha256[:16], title=file.sha256)),

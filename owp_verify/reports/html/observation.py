@@ -42,6 +42,7 @@ class Step(msgspec.Struct, array_like=True, gc=False):
 class Cited(NamedTuple):
     """An evidence file that a replayed receipt cites."""
 
+    round: int
     receipt: int
     name: str
     sha256: str
@@ -49,8 +50,8 @@ class Cited(NamedTuple):
     is_patch: bool
 
 
-class Observation:
-    """Watches one verification. It only reads, so it cannot change the verdict."""
+class ObservedRound:
+    """The replayed receipts and the grants of one round."""
 
     def __init__(self) -> None:
         self.count = 0  # replay stops at a break, so these are the receipts 1 to `count`
@@ -59,32 +60,11 @@ class Observation:
         self.calls: Counter[tuple[str, bool]] = Counter()  # by tool, and whether it was denied
         self.grants: dict[str, Grant] = {}
         self.spent: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.evidence: list[Cited] = []
-        self.evidence_count = 0
-        self.contents: dict[str, bytes] = {}  # by the SHA-256 that we computed, not a stated name
-        self._bundle: Bundle | None = None
-        self._context: Context | None = None
-        self._wanted: dict[str, int] = {}  # sizes, by digest
         # By receipt number: a call's outcome, or _AWAITED. It is 0 for any other receipt.
         self._outcomes = array("i", [0])
         # Which receipts the page shows is known only at the end, so keep all, packed as msgpack.
         self._pages: list[bytes] = []
         self._steps: list[Step] = []
-
-    @property
-    def delivery(self) -> Delivery | None:
-        """The candidate and its files, if a finished history names one."""
-        return self._context.delivery if self._context else None
-
-    def begin(self, bundle: Bundle, context: Context) -> None:
-        """Attach to a bundle and its replay. The pipeline calls this before it verifies."""
-        self._bundle, self._context, context.watcher = bundle, context, self._see_receipt
-        for role, (largest, room) in _KEPT.items():
-            for part in bundle.parts(role):
-                if part.size <= min(largest, room):
-                    room -= part.size
-                    self._wanted[part.sha256] = part.size
-        bundle.tap(self._see_member)
 
     def steps(self, sequences: set[int]) -> Mapping[int, Step]:
         """Look up replayed receipts by number. Numbers that were not replayed are left out."""
@@ -104,6 +84,81 @@ class Observation:
     def lacks_outcome(self, sequence: int) -> bool:
         """Whether a receipt is a call that went ahead and has no outcome."""
         return self._outcomes[sequence] == _AWAITED
+
+    def add(self, receipt: Any, head: str, action: Action, ruling: Ruling) -> bool:
+        """Take in the next receipt. Returns whether it is a landmark."""
+        self.count = sequence = receipt.sequence
+        what, detail, is_landmark = describe(receipt, action)
+        call = call_finished_by(receipt)
+        if call and call < len(self._outcomes) and self.lacks_outcome(call):
+            self._outcomes[call] = sequence
+        else:
+            call = None  # an outcome that fits no call gets a row of its own
+        self._outcomes.extend([0] * (sequence + 1 - len(self._outcomes)))
+        if awaits_outcome(receipt) and not ruling.denial:
+            self._outcomes[sequence] = _AWAITED
+        self._steps.append(
+            Step(
+                sequence,
+                head[:12],
+                receipt.occurred_at,
+                action.actor,
+                what,
+                detail,
+                ruling.denial,
+                ruling.parents,
+                call,
+            )
+        )
+        if len(self._steps) == _PAGE_STEPS:
+            self._pages.append(msgspec.msgpack.encode(self._steps))
+            self._steps = []
+        if is_landmark:
+            self.landmarks.append(sequence)
+        if action.tool:
+            self.calls[action.tool, ruling.denial is not None] += 1
+        if ruling.denial:
+            self.denied.append(sequence)
+        elif action.issues:
+            self.grants[action.issues.id] = action.issues
+        if action.grant and not ruling.denial:
+            spent = self.spent[action.grant]
+            for quota, amount in action.cost.items():
+                spent[quota] += amount
+        return is_landmark
+
+
+class Observation:
+    """Watches one verification. It only reads, so it cannot change the verdict."""
+
+    def __init__(self) -> None:
+        self.rounds = defaultdict[int, ObservedRound](ObservedRound)  # by number
+        self.evidence: list[Cited] = []
+        self.evidence_count = 0
+        self.contents: dict[str, bytes] = {}  # by the SHA-256 that we computed, not a stated name
+        self._bundle: Bundle | None = None
+        self._context: Context | None = None
+        self._wanted: dict[str, int] = {}  # sizes, by digest
+
+    @property
+    def delivery(self) -> Delivery | None:
+        """The candidate and its files, if a finished history names one."""
+        return self._context.delivery if self._context else None
+
+    @property
+    def last_round(self) -> int:
+        """The number of the round to which a finding without a round refers."""
+        return self._context.round if self._context else 1
+
+    def begin(self, bundle: Bundle, context: Context) -> None:
+        """Attach to a bundle and its replay. The pipeline calls this before it verifies."""
+        self._bundle, self._context, context.watcher = bundle, context, self._see_receipt
+        for role, (largest, room) in _KEPT.items():
+            for part in bundle.parts(role):
+                if part.size <= min(largest, room):
+                    room -= part.size
+                    self._wanted[part.sha256] = part.size
+        bundle.tap(self._see_member)
 
     def is_held(self, digest: str) -> bool | None:
         """Whether the bundle's content for a digest is unaltered, or None if it has none."""
@@ -129,45 +184,10 @@ class Observation:
         return msgspec.structs.replace(member, chunks=chunks)
 
     def _see_receipt(self, receipt: Any, action: Action, ruling: Ruling) -> None:
-        self.count = sequence = receipt.sequence
-        what, detail, is_landmark = describe(receipt, action)
-        call = call_finished_by(receipt)
-        if call and call < len(self._outcomes) and self.lacks_outcome(call):
-            self._outcomes[call] = sequence
-        else:
-            call = None  # an outcome that fits no call gets a row of its own
-        self._outcomes.extend([0] * (sequence + 1 - len(self._outcomes)))
-        if awaits_outcome(receipt) and not ruling.denial:
-            self._outcomes[sequence] = _AWAITED
-        self._steps.append(
-            Step(
-                sequence,
-                receipt.digest[:12],
-                receipt.occurred_at,
-                action.actor,
-                what,
-                detail,
-                ruling.denial,
-                ruling.parents,
-                call,
-            )
-        )
-        if len(self._steps) == _PAGE_STEPS:
-            self._pages.append(msgspec.msgpack.encode(self._steps))
-            self._steps = []
-        if is_landmark:
-            self.landmarks.append(sequence)
-        if action.tool:
-            self.calls[action.tool, ruling.denial is not None] += 1
-        if ruling.denial:
-            self.denied.append(sequence)
-        elif action.issues:
-            self.grants[action.issues.id] = action.issues
-        if action.grant and not ruling.denial:
-            spent = self.spent[action.grant]
-            for quota, amount in action.cost.items():
-                spent[quota] += amount
+        assert self._context
+        number, head = self._context.round, self._context.history.head or ""
+        is_landmark = self.rounds[number].add(receipt, head, action, ruling)
         for file in evidence_of(receipt):
             self.evidence_count += 1
             if is_landmark or len(self.evidence) < MOST_EVIDENCE:
-                self.evidence.append(Cited(sequence, *file))
+                self.evidence.append(Cited(number, receipt.sequence, *file))

@@ -1,10 +1,12 @@
 """The timeline of the HTML page: a row for each receipt, with a call and its outcome in one."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from bundle_format.wire.open_receipts import CLIENT_DENIED
 from owp_verify.reports.html.markup import Content, Html, note, table, tag, text
-from owp_verify.reports.html.observation import Observation, Step
+from owp_verify.reports.html.observation import Observation, ObservedRound, Step
+from owp_verify.reports.story import MOST_ROUNDS
 from owp_verify.reports.wording import counted, name_of
 from owp_verify.verdict import Finding, Report
 
@@ -18,18 +20,29 @@ _COLUMNS = 100
 
 
 class Timeline:
-    """Chooses the receipts to show and draws them. `prefix` keeps ids unique on the page."""
+    """Chooses the receipts of one round to show, and draws them.
 
-    def __init__(self, report: Report, seen: Observation, prefix: str) -> None:
-        self._seen, self._prefix = seen, prefix
+    `prefix` keeps the ids of one input unique on the page.
+    """
+
+    def __init__(self, report: Report, observation: Observation, number: int, prefix: str) -> None:
+        is_last = number == observation.last_round
+        self.seen: ObservedRound = observation.rounds[number]
+        self.heading = f"Round {number}" if observation.last_round > 1 else None
+        self._input_prefix = prefix
+        self._prefix = prefix if is_last else f"{prefix}round-{number}-"
         self._names = {party.key_id: name_of(party) for party in report.parties}
         self._findings: dict[int, list[tuple[int, Finding]]] = {}
-        for number, finding in enumerate(report.findings, 1):
-            if finding.receipt is not None:
-                self._findings.setdefault(finding.receipt, []).append((number, finding))
-        self._steps = seen.steps(self._with_partners(self._chosen()))
+        # An overridden finding is not among the report's findings, and has the position 0.
+        overridden = [
+            (0, f) for one in report.rounds if one.number == number for f in one.overridden
+        ]
+        for position, finding in [*enumerate(report.findings, 1), *overridden]:
+            if finding.receipt is not None and (finding.round or observation.last_round) == number:
+                self._findings.setdefault(finding.receipt, []).append((position, finding))
+        self._steps = self.seen.steps(self._with_partners(self._chosen()))
         self._shown = self._steps.keys() | self._findings.keys()
-        self._unreplayed = report.history.receipts - seen.count
+        self._unreplayed = report.history.receipts - self.seen.count if is_last else 0
 
     def link(self, sequence: int, words: str | None = None) -> Html:
         """Link to a receipt's row, or return plain text if the receipt is not shown."""
@@ -40,7 +53,7 @@ class Timeline:
 
     def render(self) -> Iterator[Content]:
         """The section's content. A long history gets an overview, and only selected rows."""
-        count = self._seen.count
+        count = self.seen.count
         if not self._shown:
             yield note("No receipt was replayed.")
             return
@@ -57,7 +70,7 @@ class Timeline:
         yield table("timeline", headings, self._rows())
 
     def _chosen(self) -> set[int]:
-        seen = self._seen
+        seen = self.seen
         if seen.count <= _ALL_UP_TO:
             return set(range(1, seen.count + 1))
         chosen = {
@@ -72,8 +85,8 @@ class Timeline:
 
     def _with_partners(self, chosen: set[int]) -> set[int]:
         """Add the outcome of each call and the call of each outcome, since they share a row."""
-        steps = self._seen.steps(chosen).values()
-        partners = (step.call or self._seen.outcome_of(step.sequence) for step in steps)
+        steps = self.seen.steps(chosen).values()
+        partners = (step.call or self.seen.outcome_of(step.sequence) for step in steps)
         return chosen.union(filter(None, partners))
 
     def _rows(self) -> Iterator[Html]:
@@ -91,7 +104,7 @@ class Timeline:
                 said = "Not replayed, so nothing that it says is shown. "
                 cells = [tag("td", f"{sequence:,}"), tag("td", said, flags, colspan=5)]
             else:
-                flags += self._flags(self._seen.outcome_of(sequence))
+                flags += self._flags(self.seen.outcome_of(sequence))
                 at = step.at[11:19] if step.at[:10] == day else f"{step.at[:10]} {step.at[11:19]}"
                 day, cells = step.at[:10], self._cells(step, at, flags, longest)
             kind = "flagged" if flags else "denied" if step and step.denial else ""
@@ -100,7 +113,9 @@ class Timeline:
     def _flags(self, sequence: int | None) -> list[Html]:
         """Links to the findings about a receipt."""
         return [
-            tag("a.flag", f"⚑ {finding.code}", href=f"#{self._prefix}finding-{number}")
+            tag("a.flag", f"⚑ {finding.code}", href=f"#{self._input_prefix}finding-{number}")
+            if number
+            else tag("b.flag", f"⚑ {finding.code} (overridden)")
             for number, finding in self._findings.get(sequence or 0, ())
         ]
 
@@ -118,11 +133,13 @@ class Timeline:
 
     def _result(self, step: Step, longest: int) -> Html | None:
         """The denial or the outcome. Links to the outcome's own receipt lead here."""
+        if step.denial == CLIENT_DENIED:
+            return tag("b.denial", "✕ blocked by the agent's client")
         if step.denial:
             return tag("b.denial", f"✕ {step.denial}")
-        if self._seen.lacks_outcome(step.sequence):
+        if self.seen.lacks_outcome(step.sequence):
             return tag("span.quiet", "no outcome recorded")
-        if (number := self._seen.outcome_of(step.sequence)) is None:
+        if (number := self.seen.outcome_of(step.sequence)) is None:
             return None
         outcome = self._steps[number]
         reason = [": ", text(outcome.detail, longest)] if outcome.detail else None
@@ -131,8 +148,8 @@ class Timeline:
 
     def _overview(self) -> Html:
         """Where in the history the denials and findings lie."""
-        count, marks = self._seen.count, []
-        denied = Counter((sequence - 1) * _COLUMNS // count for sequence in self._seen.denied)
+        count, marks = self.seen.count, []
+        denied = Counter((sequence - 1) * _COLUMNS // count for sequence in self.seen.denied)
         most = max(denied.values(), default=0)
         for column, denials in denied.items():
             height = max(2, 36 * denials // most)
@@ -152,7 +169,7 @@ class Timeline:
         return tag("figure", tag("svg.overview", marks, axis), tag("figcaption.note", caption))
 
     def _tools(self) -> Html | None:
-        calls, totals = self._seen.calls, Counter[str]()
+        calls, totals = self.seen.calls, Counter[str]()
         for (tool, _), number in calls.items():
             totals[tool] += number
         rows = [
@@ -166,6 +183,29 @@ class Timeline:
         if (others := len(totals) - _MOST_TOOLS) > 0:
             rows.append(tag("tr", tag("td.quiet", f"and {counted(others, 'other')}", colspan=3)))
         return table("tools", ["Tool", "Went ahead", "Denied"], rows) if rows else None
+
+
+class Timelines:
+    """The timeline of each round, by its number."""
+
+    def __init__(self, report: Report, seen: Observation, prefix: str) -> None:
+        self._last = last = seen.last_round
+        numbers = sorted({last, *seen.rounds})
+        self._left_out = max(len(numbers) - MOST_ROUNDS, 0)
+        self.rounds = {n: Timeline(report, seen, n, prefix) for n in numbers[-MOST_ROUNDS:]}
+
+    def link(self, round_number: int | None, sequence: int, words: str | None = None) -> Html:
+        """Link to a receipt of a round, which is the last if `round_number` is None."""
+        number = round_number or self._last
+        words = words or f"round {number}, " * (self._last > 1) + f"{sequence:,}"
+        return self.rounds[number].link(sequence, words) if number in self.rounds else text(words)
+
+    def each(self, render: Callable[[Timeline], Content]) -> Iterator[Content]:
+        """Draw something for each round, under a heading if there are several."""
+        if self._left_out:
+            yield note(f"Not drawn: {counted(self._left_out, 'earlier round')}.")
+        for timeline in self.rounds.values():
+            yield [timeline.heading and tag("h3", timeline.heading), render(timeline)]
 
 
 class _Graph:
