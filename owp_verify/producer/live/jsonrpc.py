@@ -1,4 +1,4 @@
-"""JSON-RPC lines that every server reads alike, and the replies that the proxy makes itself."""
+"""Parsing JSON-RPC lines so that no server can read them differently, and building replies."""
 
 import json
 from contextlib import suppress
@@ -26,7 +26,7 @@ class Refused(Exception):
 
 
 def unambiguous_messages(line: bytes) -> list[Message]:
-    """The messages of a client's line, unless some server could find another call in it."""
+    """Parse a client's line. Raise Refused if some server could find a different call in it."""
     if b"\r" in line.strip():
         raise Refused("the message holds a carriage return, which some servers take for its end")
     try:
@@ -51,7 +51,7 @@ def unambiguous_messages(line: bytes) -> list[Message]:
 
 
 def messages_in(line: bytes) -> tuple[list[Message], bool]:
-    """Whatever a lenient reader finds in a line, and whether it is a batch.
+    """Return the messages that a lenient reader finds in a line, and whether it is a batch.
 
     Raises Refused for JSON that another reader may get through, and Python's does not.
     """
@@ -68,7 +68,7 @@ def messages_in(line: bytes) -> tuple[list[Message], bool]:
 
 
 def id_key(request_id: object) -> str:
-    """The official SDKs take 7 and "7" for the same id."""
+    """Return a key for a request's id. The official SDKs take 7 and "7" for the same id."""
     if isinstance(request_id, (str, float)):
         with suppress(ValueError, OverflowError):
             return str(int(request_id))
@@ -76,21 +76,25 @@ def id_key(request_id: object) -> str:
 
 
 def member(value: object, name: str) -> Any:
+    """Return a member of a JSON object, or None if it is absent or `value` is no object."""
     return value.get(name) if isinstance(value, dict) else None
 
 
 def error_reply(request_id: object, code: int, text: str) -> Message:
+    """Build a JSON-RPC error."""
     error = {"code": code, "message": f"owp-bundle: {text}"}
     return {"jsonrpc": "2.0", "id": request_id, "error": error}
 
 
 def tool_error(request_id: object, text: str) -> Message:
+    """Build a tool's failed result. Unlike a JSON-RPC error, clients show it to the model."""
     content = [{"type": "text", "text": f"owp-bundle: {text}"}]
     result = {"content": content, "isError": True, "resultType": "complete"}
     return {"jsonrpc": "2.0", "id": request_id, "result": result}
 
 
 def to_line(value: Message | list[Message]) -> bytes:
+    """Encode a message or a batch as one line."""
     return json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 

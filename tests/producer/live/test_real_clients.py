@@ -1,6 +1,7 @@
 """The real clients, confined and recorded, against a scripted model."""
 
 import json
+import shlex
 import sys
 
 import pytest
@@ -28,12 +29,12 @@ TOOLS = {  # to write, to fail, for a shell, and to start a sub-agent
 }
 
 
-def record(client, made, script, command=None):
+def record(client, made, script, command=None, around=list):
     """Returns the finished process and the recorder's summary."""
     summary, program = made.job.with_name("summary"), SUPPORT / "agent_clients/recorded_run.py"
     wrapper = [sys.executable, program, made.job, made.keys, summary]
-    done = client.run(script, made.repo, [*wrapper, *(command or client.command())])
-    assert done.returncode == 0, done.stderr
+    done = client.run(script, made.repo, around([*wrapper, *(command or client.command())]))
+    assert done.returncode == 0, done.stdout + done.stderr
     return done, json.loads(summary.read_text())
 
 
@@ -70,6 +71,22 @@ def test_calls_are_judged_and_recorded_whatever_the_project_settings_say(tmp_pat
     assert summary["models"]
 
 
+@pytest.mark.parametrize("name", CLIENTS)
+def test_a_client_is_recorded_in_the_copy_that_landlock_needs(tmp_path, name):
+    made, client = new_job(tmp_path), RealClient(name, tmp_path / "client")
+    client.environment["OWP_CONFINEMENT"] = "landlock"
+    _, summary = record(client, made, [Shell("touch src/new"), Shell("exit 1")])
+    assert [status for _, status in calls(made)] == ["succeeded", "failed"]
+    assert summary["gaps"] == [] and (made.repo / "src/new").exists()
+
+
+def test_codex_keeps_its_own_sandbox(tmp_path):
+    made, client = new_job(tmp_path), RealClient("codex", tmp_path / "client")
+    command = [word.replace("danger-full-access", "workspace-write") for word in client.command()]
+    _, summary = record(client, made, [Shell("touch src/new")], command)
+    assert (calls(made), summary["gaps"]) == ([("Bash", "succeeded")], [])
+
+
 def test_claude_codes_own_features_work_under_a_narrow_order(tmp_path):
     made = new_job(tmp_path, FILES | {".gitignore": ".claude/\n"}, approval_tools=["WebSearch"])
     client = RealClient("claude", tmp_path / "client")
@@ -95,6 +112,38 @@ def test_claude_codes_own_features_work_under_a_narrow_order(tmp_path):
     assert receipts(made, wire.Called)[3].request.writes == ["LICENSE"]
     assert [name for name, *_ in documents(made)] == ["docs/guide.md", "README.md"]
     assert summary["gaps"] == []
+
+
+def test_an_interactive_session_in_a_real_terminal(tmp_path):
+    made, client = new_job(tmp_path), RealClient("claude", tmp_path / "client")
+    known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}}
+    known["projects"] = {str(made.repo): {"hasTrustDialogAccepted": True}}
+    client.write(".claude.json", json.dumps(known))
+
+    def in_terminal(command):
+        person = f"""
+            t() {{ tmux -S {tmp_path}/tmux "$@"; }}
+            after() {{
+                for _ in $(seq 150); do
+                    t capture-pane -p | grep -q "$1" && sleep 1 && t send-keys "$2" && return
+                    sleep .2
+                done
+                t capture-pane -p; exit 1
+            }}
+            t new-session -d -x 120 -y 50 {shlex.quote(shlex.join(map(str, command)))}
+            after 'touch src/yes' Enter
+            after 'touch src/no' Escape
+            after Interrupted /exit
+            after /exit Enter
+            while t has-session; do sleep .2; done
+        """
+        return ["sh", "-c", person]
+
+    script = [Shell("touch src/yes"), Shell("touch src/no")]
+    command = ["claude", "--permission-mode", "default", "Do the work."]
+    _, summary = record(client, made, script, command, in_terminal)
+    assert calls(made) == [("Bash", "succeeded"), ("Bash", "blocked")]
+    assert summary["gaps"] == [] and (made.repo / "src/yes").exists()
 
 
 def test_a_session_without_hooks_does_not_count_as_recorded(tmp_path):
