@@ -60,6 +60,11 @@ def read_toml(path: PathName, what: str, most_bytes: int) -> dict[str, Any]:
             raw = file.read(most_bytes + 1)
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error
+    return parse_toml(raw, path, what, most_bytes)
+
+
+def parse_toml(raw: bytes, path: PathName, what: str, most_bytes: int) -> dict[str, Any]:
+    """As `read_toml`, for a file that has been read. `path` only names it in a message."""
     if len(raw) > most_bytes:
         raise UsageError(f"{path} is too large for a {what}")
     try:

@@ -121,9 +121,9 @@ def _trust(options: Options) -> Trust:
         return trust
 
     filed = Trust() if path is None else read_trust_file(path)
+    filed = filed.as_of(parse_present(at, "--at") or filed.at)
     # The file comes first so that its names are the ones shown.
-    present = parse_present(at, "--at") or filed.at
-    return structs.replace(filed, keys=filed.keys + trust.keys, at=present)
+    return structs.replace(filed, keys=filed.keys + trust.keys)
 
 
 def _others(given: PathName | Iterable[PathName] | None, limits: Limits) -> list[Catalog]:

@@ -102,7 +102,7 @@ def new_context(
             cores=requirements.jobs,
             may_fork=requirements.processes,
             replay=requirements.replay,
-            caller_keys=requirements.trust.public_keys,
+            caller_keys=requirements.trust.ed25519_keys,
             policy=requirements.trust.policy,
             final_tree=final_tree,
             has_own_files=has_own_files or requirements.checkout is not None,

@@ -32,6 +32,7 @@ _ECDSA = {
 _RSA_HASHES = {b"rsa-sha2-256": "SHA256", b"rsa-sha2-512": "SHA512"}  # `ssh-rsa` is SHA-1
 _RSA_BITS = range(2048, 16385)
 _MAGIC = b"SSHSIG"
+_PRIVATE_MAGIC = b"openssh-key-v1\0"
 _VERSION = b"\0\0\0\1"
 _USER_PRESENT = 0x01
 
@@ -75,6 +76,23 @@ def to_ssh_encoding(public_key: bytes) -> bytes:
     return ssh_strings(ED25519, public_key) if len(public_key) == KEY_BYTES else public_key
 
 
+def type_of(public_key: bytes) -> str:
+    """A key's type as OpenSSH names it, such as `ssh-ed25519`."""
+    return _strings(to_ssh_encoding(public_key), 1)[0][0].decode()
+
+
+def public_half(private_key: bytes) -> tuple[bytes, bool]:
+    """The public key in an OpenSSH private key, and whether the private part is encrypted.
+
+    `private_key` is the file's decoded base64, as PROTOCOL.key defines it. No passphrase is needed.
+    Raises ValueError as `from_ssh_encoding` does.
+    """
+    (cipher, _, _), rest = _strings(private_key.removeprefix(_PRIVATE_MAGIC), 3)
+    if not private_key.startswith(_PRIVATE_MAGIC) or rest[:4] != (1).to_bytes(4):
+        raise ValueError("it does not hold exactly one key")
+    return from_ssh_encoding(_strings(rest[4:], 1)[0][0]), cipher != b"none"
+
+
 def is_usable_key(public_key: bytes) -> bool:
     """Whether a key is strong enough to sign records, and is in its one legal form."""
     if len(public_key) == KEY_BYTES:
@@ -91,6 +109,7 @@ def parse_signature(blob: bytes) -> SshSignature:
         raise ValueError("it is not an SSH signature of version 1")
     (key, namespace, reserved, hash_name, inner), rest = _strings(blob[10:], 5)
     (algorithm, signature), fido_state = _strings(inner, 2)
+    # OpenSSH writes nothing into `reserved`, and does not sign it, so anyone could put data there.
     if rest or reserved or len(fido_state) != (5 if algorithm.startswith(b"sk-") else 0):
         raise ValueError("it has data that an SSH signature does not have")
     return SshSignature(key, namespace, hash_name, algorithm, signature, fido_state)

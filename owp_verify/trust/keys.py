@@ -1,14 +1,15 @@
-"""Whose word the caller takes. A key is trusted for a role, and only the caller can say so.
+"""The keys that the caller trusts, and checking a bundle's signers against them. SPEC 4, step 7.
 
-SPEC 4, step 7.
+A key is trusted for a role. Only the caller can say so; nothing in a bundle can.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec import Struct, structs
 
 from bundle_format.errors import UsageError
+from bundle_format.signatures.ed25519 import KEY_BYTES
 from bundle_format.signatures.public_keys import resolve_key
 from owp_verify.codes import WORK
 from owp_verify.replay.context import Context
@@ -20,6 +21,8 @@ _NO_TIMESTAMP = "and no trusted timestamp shows this to be older"
 
 
 class TrustedKey(Struct, frozen=True, kw_only=True):
+    """One key in one role, from the trust file or the command line."""
+
     role: str | None  # None for an entry that only revokes
     key_id: str
     public_key: bytes | None = None
@@ -27,6 +30,8 @@ class TrustedKey(Struct, frozen=True, kw_only=True):
     valid_from: str | None = None
     valid_until: str | None = None
     revoked_at: str | None = None
+    left: str | None = None  # the evidence branch's tip when the key's person left
+    is_filed: bool = True  # False if it is not from the trust file, so no policy counts it
 
 
 class Authority(Struct, frozen=True):
@@ -39,22 +44,71 @@ class Authority(Struct, frozen=True):
 
 
 class Trust(Struct, frozen=True, dict=True):
+    """All that the caller trusts: keys, timestamp authorities and the team's policy."""
+
     keys: tuple[TrustedKey, ...] = ()
     at: str | None = None  # the caller's present; no clock is read in its place
     authorities: tuple[Authority, ...] = ()
     policy: Policy | None = None
 
-    # An auditor's file may list thousands of keys, for as many bundles.
+    def as_of(self, present: str | None) -> Trust:
+        """Return this trust at another present time, with the keys that count at that time."""
+        moved = structs.replace(self, at=present)
+        if self.policy is None:
+            return moved
+        policy = structs.replace(
+            self.policy,
+            maintainers=moved.counting("maintainer"),
+            acceptors=moved.counting("acceptor"),
+            verifiers=None if self.policy.verifiers is None else moved.counting("verifier"),
+        )
+        return structs.replace(moved, policy=policy)
+
+    def with_leavers(self, key_ids: Iterable[str]) -> Trust:
+        """Return the trust in which these leavers' keys still count.
+
+        The caller must know that what they signed is from before they left.
+        """
+        staying = set(key_ids)
+        keys = (structs.replace(k, left=None) if k.key_id in staying else k for k in self.keys)
+        return structs.replace(self, keys=tuple(keys)).as_of(self.at)
+
+    def counting(self, role: str) -> frozenset[str]:
+        """The trust file's keys in a role, but for those revoked, out of period or of leavers."""
+        now, revoked = self.at, {key.key_id for key in self.keys if key.revoked_at}
+        return frozenset(
+            key.key_id
+            for key in self.keys
+            if key.is_filed
+            and key.role == role
+            and not (key.left or key.key_id in revoked)
+            and (now is None or (key.valid_from or now) <= now <= (key.valid_until or now))
+        )
+
+    # These are cached, since an auditor's file may list thousands of keys, for as many bundles.
+    @cached_property
+    def leavers(self) -> Mapping[str, str]:
+        """For each key whose person has left, the evidence branch's tip at that time."""
+        return {key.key_id: key.left for key in self.keys if key.left}
+
     @cached_property
     def roles(self) -> set[str | None]:
+        """The roles for which the caller named any key."""
         return {key.role for key in self.keys}
 
     @cached_property
     def public_keys(self) -> dict[str, bytes]:
+        """Each key by its id, except those of which only the id was given."""
         return {key.key_id: key.public_key for key in self.keys if key.public_key}
 
     @cached_property
+    def ed25519_keys(self) -> dict[str, bytes]:
+        """The plain Ed25519 keys among `public_keys`. No other can sign a DSSE envelope."""
+        return {name: key for name, key in self.public_keys.items() if len(key) == KEY_BYTES}
+
+    @cached_property
     def entries_by_id(self) -> dict[str, list[TrustedKey]]:
+        """Each key's entries. A key can be listed for several roles or periods."""
         entries: dict[str, list[TrustedKey]] = {}
         for key in self.keys:
             entries.setdefault(key.key_id, []).append(key)
@@ -62,7 +116,7 @@ class Trust(Struct, frozen=True, dict=True):
 
 
 def parse_key(given: str) -> TrustedKey:
-    """`[ROLE=]KEY`, as on the command line."""
+    """Read `[ROLE=]KEY`, as it is given on the command line."""
     prefix, equals, rest = given.partition("=")
     role = prefix.strip().lower()
     if not equals or role not in ROLES:
@@ -70,7 +124,7 @@ def parse_key(given: str) -> TrustedKey:
             raise UsageError(f"{prefix!r} is not a role; the roles are {', '.join(ROLES)}")
         role, rest = "maintainer", given
     key_id, public_key = resolve_key(rest)
-    return TrustedKey(role=role, key_id=key_id, public_key=public_key)
+    return TrustedKey(role=role, key_id=key_id, public_key=public_key, is_filed=False)
 
 
 def apply_trust(
@@ -78,12 +132,12 @@ def apply_trust(
 ) -> None:
     """Establish `intact` if the signatures rest on something that the caller trusts."""
     if context.order is None:
-        # An envelope's signers stand each for itself, so one that counts is enough.
+        # An envelope's signatures are independent, so one by a key that counts is enough.
         context.parties = [
             p for p in context.parties if _counts(context, trust, p)
         ] or context.parties
     for party in context.parties:
-        _weigh_party(context, trust, party)
+        _check_party(context, trust, party)
     named = trust.roles
     # A pinned id must not stand in for a named key where nothing is signed at all.
     shows_signers = context.parties or (
@@ -130,11 +184,12 @@ def drop_unbacked_accusations(context: Context, trust: Trust, *, order_is_pinned
 
 
 def is_unlisted(trust: Trust, role: str, key_id: str) -> bool:
-    """The caller named keys for this role, and this is none of them."""
+    """Whether the caller named keys for this role, and this key is not among them."""
     return role in trust.roles and not _entries_for(trust, role, key_id)
 
 
-def _weigh_party(context: Context, trust: Trust, party: Party) -> None:
+def _check_party(context: Context, trust: Trust, party: Party) -> None:
+    """Mark a party as trusted, or add a finding for each reason why its key does not count."""
     where = f"{party.role} key"
     signing = context.signings.get(party.key_id)
     party.signed = signing.count if signing else 0
@@ -168,7 +223,13 @@ def _entries_for(trust: Trust, role: str, key_id: str) -> list[TrustedKey]:
 def key_faults(
     trust: Trust, role: str, key_id: str, first: str, last: str, proven: str | None
 ) -> Iterator[tuple[str, str]]:
-    """Why records dated `first` to `last`, and timestamped at `proven`, do not count for a key."""
+    """Yield a code and a message for each reason why a key's records do not count.
+
+    The records are dated `first` to `last`, and a timestamp shows that they existed by `proven`.
+    """
+    if key_id in trust.leavers:
+        name = next(key.name for key in trust.entries_by_id[key_id] if key.left)
+        yield "key-untrusted", f"belongs to {name}, who has left"
     periods = _entries_for(trust, role, key_id)
     faults = [_period_fault(key, first, last, proven, trust.at) for key in periods]
     if faults and all(faults):

@@ -1,6 +1,8 @@
-"""The trust file: the caller's keys and timestamp authorities, as TOML."""
+"""The trust file: the caller's keys, people, timestamp authorities and policy, as TOML."""
 
-from collections.abc import Iterator
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +12,7 @@ lazy from cryptography import x509
 
 from bundle_format.errors import UsageError
 from bundle_format.files import PathName
-from bundle_format.signatures.public_keys import resolve_key
+from bundle_format.signatures.public_keys import ReadFile, files_in, key_from
 from bundle_format.toml_files import (
     BadValue,
     Checks,
@@ -19,13 +21,14 @@ from bundle_format.toml_files import (
     TomlFormat,
     key_of,
     one_of,
+    parse_toml,
     read_toml,
     with_format,
 )
+from owp_verify.trust import team_tables as team
 from owp_verify.trust.keys import ROLES, Authority, Trust, TrustedKey
 
 DAY_END = time(23, 59, 59)
-_ROOT_FILE_BYTES = 1 << 20
 _TRUST_FILE_BYTES = 64 << 20
 _DATE_FIX = "write it as 2027-01-31 or 2027-01-31T12:00:00Z"
 
@@ -58,18 +61,22 @@ class AuthorityEntry(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class TrustFile(msgspec.Struct, forbid_unknown_fields=True):
-    """The keys and timestamp authorities that the person who verifies trusts."""
+    """Whom the person who verifies trusts, and what every job must meet."""
 
     keys: list[KeyEntry] = []
     authorities: list[AuthorityEntry] = []
     at: TypedTime = None
+    people: list[team.PersonEntry] = []
+    policy: team.PolicyTable | None = None
 
 
 TRUST_FILE_FORMAT = TomlFormat(
     "trust-file",
     TrustFile,
     fixes={
-        "keys": "write each as a [[keys]] table with `role` and `key`",
+        "keys": "write each as a [[keys]] table with `role` and `key`, "
+        'or in a [[people]] table as keys = ["ssh-ed25519 AAAA..."]',
+        **team.FIXES,
         "authorities": "write each as an [[authorities]] table with `root`",
         "key": "give the public key, its id, or the path of its .pub file, in quotes",
         "role": f"write one of {', '.join(ROLES)}",
@@ -80,7 +87,8 @@ TRUST_FILE_FORMAT = TomlFormat(
     meanings={
         "at": 'The present time, against which periods are checked. It can be "now".',
         "role": "What the key is trusted for. Only a revoked key needs none.",
-        "name": "What reports call it.",
+        "name": "What reports call it. Keys with the same name belong to one person.",
+        **team.MEANINGS,
         "valid_from": "The start of its period.",
         "valid_until": "The end of its period. A date includes that whole day, in UTC.",
         "revoked_at": "When the key was revoked.",
@@ -93,34 +101,65 @@ def read_trust_file(path: PathName) -> Trust:
 
     Raises UsageError with all of its mistakes.
     """
-    path = Path(path)
     table = read_toml(path, "trust file", _TRUST_FILE_BYTES)
+    return _trust_in(table, os.fspath(path), files_in(Path(path).parent), ())
+
+
+def parse_trust_file(
+    content: bytes, name: str, read_file: ReadFile, protected: Sequence[str] = ()
+) -> Trust:
+    """As `read_trust_file`, for a file that is not on disk, such as one in a git commit.
+
+    `name` names it in messages. `read_file` is given each path as the file spells it, and raises
+    OSError or UsageError. `protected` has the file's own path in the repository. The policy then
+    protects that and the key files that it names, since changing one changes who is trusted.
+    """
+    return _trust_in(
+        parse_toml(content, name, "trust file", _TRUST_FILE_BYTES), name, read_file, protected
+    )
+
+
+def _trust_in(
+    table: dict[str, Any], name: str, read_file: ReadFile, own_paths: Sequence[str]
+) -> Trust:
+    protected = dict.fromkeys([*team.PROTECTED, *own_paths])
+
+    def read(path: str) -> bytes:
+        beside = (posixpath.join(posixpath.dirname(own), path) for own in own_paths)
+        protected.update(dict.fromkeys(map(posixpath.normpath, beside)))
+        return read_file(path)
+
     try:
         file = msgspec.convert(table, TrustFile)
-        trust = Trust(
-            tuple(_trusted_key(entry, path.parent) for entry in file.keys),
-            _time(file.at, DAY_END),
-            tuple(_authority(entry, path.parent) for entry in file.authorities),
-        )
+        keys = [_trusted_key(entry, read) for entry in file.keys]
+        people = [(one, [_key(given, read) for given in one.keys]) for one in file.people]
+        authorities = tuple(_authority(entry, read) for entry in file.authorities)
+        present, listing = _time(file.at, DAY_END), team.Listing(keys, people)
+        policy = file.policy and team.policy_of(file.policy, listing, tuple(protected))
     except (msgspec.ValidationError, BadValue) as error:
         checks: Checks = {
             "date-or-time": _time,
-            "public-key": lambda given: read_key(str(given), path.parent),
-            "certificate": lambda given: _roots(str(given), path.parent),
+            "public-key": lambda given: _key(str(given), read),
+            "certificate": lambda given: _roots(str(given), read),
+            **team.checks(protected),
         }
         found = [*TRUST_FILE_FORMAT.mistakes(table, checks), *_conflicts(table)]
-        raise Mistakes(path, found or [Mistake("it", "is not valid", str(error))]) from None
-    if conflicts := list(_conflicts(table)):
-        raise Mistakes(path, conflicts)
-    if not (file.keys or file.authorities):
-        raise UsageError(f"{path} lists no key; {TRUST_FILE_FORMAT.fixes['keys']}")
-    return trust
+        raise Mistakes(name, found or [Mistake("it", "is not valid", str(error))]) from None
+    if conflicts := [*_conflicts(table), *listing.conflicts(file.policy)]:
+        raise Mistakes(name, conflicts)
+    if not (listing.keys or (authorities and not policy)):
+        raise UsageError(f"{name} lists no key; {TRUST_FILE_FORMAT.fixes['keys']}")
+    return Trust(listing.keys, None, authorities, policy).as_of(present)
 
 
 def read_key(given: str, folder: Path) -> tuple[str, bytes | None]:
     """Do as `resolve_key` does, for a key in a TOML file. Raises BadValue."""
+    return _key(given, files_in(folder))
+
+
+def _key(given: str, read_file: ReadFile) -> tuple[str, bytes | None]:
     try:
-        return resolve_key(given, folder)
+        return key_from(given, read_file)
     except UsageError as error:
         raise BadValue(f"is not a usable key ({error})") from None
 
@@ -165,7 +204,7 @@ def _time(given: object, day_time: time = time.min) -> str | None:
 
 
 def _conflicts(table: dict[str, Any]) -> Iterator[Mistake]:
-    """Yield the mistakes that involve two keys of one entry. The file may have others too."""
+    """Yield the mistakes that involve two values of one entry, even if the file has others."""
     for kind in ("keys", "authorities"):
         entries = table.get(kind)
         for number, entry in enumerate(entries if isinstance(entries, list) else ()):
@@ -185,8 +224,8 @@ def _conflicts(table: dict[str, Any]) -> Iterator[Mistake]:
                 yield Mistake(key, "is after valid_until", "correct one of the two")
 
 
-def _trusted_key(entry: KeyEntry, folder: Path) -> TrustedKey:
-    key_id, public_key = read_key(entry.key, folder)
+def _trusted_key(entry: KeyEntry, read_file: ReadFile) -> TrustedKey:
+    key_id, public_key = _key(entry.key, read_file)
     return TrustedKey(
         role=entry.role and entry.role.strip().lower(),
         key_id=key_id,
@@ -198,24 +237,22 @@ def _trusted_key(entry: KeyEntry, folder: Path) -> TrustedKey:
     )
 
 
-def _authority(entry: AuthorityEntry, folder: Path) -> Authority:
-    roots, subject = _roots(entry.root, folder)
+def _authority(entry: AuthorityEntry, read_file: ReadFile) -> Authority:
+    roots, subject = _roots(entry.root, read_file)
     return Authority(
         entry.name or subject, roots, _time(entry.valid_from), _time(entry.valid_until, DAY_END)
     )
 
 
-def _roots(given: str, folder: Path) -> tuple[bytes, str]:
+def _roots(given: str, read_file: ReadFile) -> tuple[bytes, str]:
     """Return the PEM certificates that `given` spells out or names, and the first one's subject."""
     try:
-        if "-----BEGIN" in given:
-            roots = given.encode()
-        else:
-            with (folder / given).expanduser().open("rb") as file:
-                roots = file.read(_ROOT_FILE_BYTES)
+        roots = given.encode() if "-----BEGIN" in given else read_file(given)
         return roots, x509.load_pem_x509_certificates(roots)[0].subject.rfc4514_string()
     except OSError as error:
         raise BadValue(f"is not usable (cannot read {error.filename}: {error.strerror})") from None
+    except UsageError as error:
+        raise BadValue(f"is not usable ({error})") from None
     except ValueError, RuntimeError, x509.InvalidVersion:
         raise BadValue(
             "holds no certificate in PEM", "`openssl x509 -in FILE` writes one"

@@ -140,7 +140,6 @@ def tool_keys(tmp_path_factory):
         "openssl genpkey -algorithm RSA -pkeyopt rsa_keygen_bits:1024 -out rsa.pem",
         "openssl pkey -in rsa.pem -pubout -out rsa.pub",
         "ssh-keygen -q -t ed25519 -N '' -f ssh",
-        "ssh-keygen -q -t ecdsa -N '' -f ecdsa",
         "cat own.pub ssh.pub > two.pub",
         "echo hello > words.txt",
     ):
@@ -162,8 +161,7 @@ def test_keys_from_openssl_and_ssh_keygen_load(tool_keys):
     [
         ("own.pem", "give its public half"),
         ("ssh", "give its public half"),
-        ("rsa.pub", "type RSA; only Ed25519"),
-        ("ecdsa.pub", "only Ed25519"),
+        ("rsa.pub", "RSA key of 1024 bits"),
         ("two.pub", "several keys"),
         ("words.txt", "holds no public key"),
         ("own.der", "not UTF-8"),

@@ -40,7 +40,7 @@ from owp_verify.cli.verdict_options import (
 )
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.files import new_file
-from owp_verify.producer.job.private_keys import key_path, load_signer, party_signer
+from owp_verify.producer.job.private_keys import has_key, key_path, load_signer, party_signer
 from owp_verify.producer.packing.pack import write_bundle
 from owp_verify.producer.steps import decision
 from owp_verify.producer.steps.own_records import (
@@ -281,7 +281,7 @@ def _acceptor(terms: Terms, keys: str, party: str | None) -> Signer:
     if party is not None and party not in names:
         raise UsageError(f"the job has no Acceptor {party}; it has {', '.join(names)}")
     wanted = [party] if party else names
-    at_hand = [name for name in wanted if os.path.lexists(key_path(keys, name))]
+    at_hand = [name for name in wanted if has_key(keys, name)]
     if not at_hand:
         paths = " or ".join(str(key_path(keys, name)) for name in wanted)
         raise UsageError(

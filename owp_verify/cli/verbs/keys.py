@@ -24,7 +24,9 @@ def keygen_command(
     existing: Annotated[
         str | None,
         Option(
-            "--from", metavar="FILE", description="Use this OpenSSH or PEM key, private or public."
+            "--from",
+            metavar="FILE",
+            description="Use this OpenSSH or PEM key. A public one can sign through ssh-agent.",
         ),
     ] = None,
 ) -> None:
@@ -36,6 +38,7 @@ def keygen_command(
       owp-bundle keygen ~/keys developer-2 verifier-ci
       owp-bundle keygen ~/keys acceptor --encrypt
       owp-bundle keygen ~/keys maintainer --from ~/.ssh/id_ed25519
+      owp-bundle keygen ~/keys acceptor-2 --from ~/.ssh/id_ecdsa_sk.pub
     """
     names = [party.lower() for party in parties or ()]
     if existing is None:

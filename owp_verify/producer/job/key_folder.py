@@ -14,18 +14,26 @@ lazy from cryptography.hazmat.primitives.serialization import Encoding, PublicFo
 
 from bundle_format.errors import UsageError
 from bundle_format.files import PathName
-from bundle_format.signatures.public_keys import resolve_key
+from bundle_format.signatures.ed25519 import KEY_BYTES
+from bundle_format.signatures.public_keys import key_text
 from bundle_format.values import to_base64url
 from owp_verify.producer.job.files import new_file
-from owp_verify.producer.job.private_keys import key_path, key_places, load_signer
+from owp_verify.producer.job.private_keys import (
+    is_private_key,
+    key_path,
+    key_places,
+    load_signer,
+    public_key_in,
+    public_key_of,
+)
 from owp_verify.trust.keys import ROLES
+lazy from bundle_format.signatures.ssh import type_of
+lazy from owp_verify.producer.job.ssh_signer import NEEDS_ED25519, SshSigner
 lazy from owp_verify.producer.job.store import is_job
 
 TRUST_FILE = "trust.toml"
 _PARTY = re.compile(f"({'|'.join(ROLES)})(?:-[A-Za-z0-9._-]{{1,50}})?")
-_SPECIAL_SSH_TYPE = re.compile(
-    rb"(?:(?P<certificate>-cert-v01)|\bsk-[a-z0-9-]+?(?<!-cert-v01))@openssh\.com\s+AAAA"
-)
+_PEOPLES_ROLES = ("maintainer", "verifier", "acceptor")  # these can have any SSH key
 # An empty file with this suffix marks a party from before its key is made until the trust file
 # lists it. After a crash or a full disk, the next run finishes the marked parties.
 _UNFINISHED = ".unfinished"
@@ -57,16 +65,14 @@ def make_keys(
 
 
 def adopt_key(folder: PathName, party: str, key_file: PathName) -> None:
-    """Use an existing key for a party. A private key is linked to, and never copied."""
+    """Use an existing key for a party. A private key is linked to, and never copied.
+
+    With only a public key, the party signs through ssh-agent, or on another machine.
+    """
     folder, key_file = Path(folder), Path(key_file)
-    with key_file.open("rb") as file:
-        head = file.read(4096)
-    # Both hold an Ed25519 key, which would be taken without the terms that come with it.
-    if special := _SPECIAL_SSH_TYPE.search(head):
-        kind = "an SSH certificate" if special["certificate"] else "a FIDO security key"
-        raise UsageError(f"{key_file} is {kind}; only plain Ed25519 keys sign this evidence")
-    is_private = b"PRIVATE KEY" in head
-    public_key = load_signer(key_file).public_key if is_private else public_key_in(key_file)
+    is_private, public_key = is_private_key(key_file), public_key_of(key_file)
+    if role_of(party) not in _PEOPLES_ROLES:
+        _refuse_ssh_signing(party, key_file, public_key, is_private=is_private)
     if party in _finish_marked(folder, None) and public_keys(folder)[party] == public_key:
         return
     _prepare_folder(folder, [party])
@@ -82,20 +88,8 @@ def public_keys(folder: PathName) -> dict[str, bytes]:
     found = {}
     for party in _parties_in(Path(folder), ".key", ".pub"):
         public = Path(folder, f"{party}.pub")
-        found[party] = (
-            public_key_in(public)
-            if public.exists()
-            else load_signer(key_path(folder, party)).public_key
-        )
+        found[party] = public_key_of(public if public.exists() else key_path(folder, party))
     return found
-
-
-def public_key_in(given: PathName, folder: Path = Path()) -> bytes:
-    """Return the public key that `given` spells out or names a file of. A key id is not enough."""
-    _, public_key = resolve_key(os.fspath(given), folder)
-    if public_key is None:
-        raise UsageError(f"{given} is only a key id; give the public key itself")
-    return public_key
 
 
 def role_of(party: str) -> str:
@@ -107,12 +101,23 @@ def role_of(party: str) -> str:
 
 
 def refuse_keys_inside(keys: PathName, place: PathName, what: str) -> None:
-    """Raise UsageError if the key folder or one of its keys lies inside `place`, which `what`
-    describes.
-    """
+    """Raise UsageError if the key folder or a key lies inside `place`, which is called `what`."""
     for path in key_places(keys):
         if path.resolve().is_relative_to(Path(place).resolve()):
             raise UsageError(f"{path} lies inside {what}, {place}; keep private keys outside it")
+
+
+def _refuse_ssh_signing(party: str, key_file: Path, public_key: bytes, *, is_private: bool) -> None:
+    """A Manager, Developer or Sidecar signs in this process, and never through `ssh-keygen`."""
+    if len(public_key) != KEY_BYTES:
+        kind = type_of(public_key)
+        kind = "a FIDO security key" if kind.startswith("sk-") else f"a key of type {kind}"
+        raise UsageError(f"{key_file} is {kind}, and a {role_of(party)} {NEEDS_ED25519}")
+    if is_private and isinstance(load_signer(key_file), SshSigner):
+        raise UsageError(
+            f"only OpenSSH can open {key_file}; set OWP_PASSPHRASE, and if its cipher is "
+            f"chacha20-poly1305, run `ssh-keygen -p -Z aes256-ctr -f {key_file}`"
+        )
 
 
 def _parties_in(folder: Path, *suffixes: str) -> list[str]:
@@ -122,7 +127,6 @@ def _parties_in(folder: Path, *suffixes: str) -> list[str]:
 
 def _prepare_folder(folder: Path, parties: Sequence[str]) -> None:
     """Make the key folder. Refuse if a party has a key already, or the folder lies inside a job."""
-
     for party in parties:
         role_of(party)
         for path in (key_path(folder, party), folder / f"{party}.pub"):
@@ -134,7 +138,7 @@ def _prepare_folder(folder: Path, parties: Sequence[str]) -> None:
 
 
 def _new_key(passphrase: str | None) -> tuple[bytes, bytes]:
-
+    """Make an Ed25519 key. Returns the private key's file content, and the public key."""
     key = Ed25519PrivateKey.generate()
     if passphrase:
         # OpenSSH's form stretches a passphrase far more than the library's PKCS #8 does.
@@ -146,10 +150,13 @@ def _new_key(passphrase: str | None) -> tuple[bytes, bytes]:
 
 
 def _write_public(folder: Path, party: str, public_key: bytes) -> None:
-
-    key = Ed25519PublicKey.from_public_bytes(public_key)
+    if len(public_key) == KEY_BYTES:
+        key = Ed25519PublicKey.from_public_bytes(public_key)
+        content = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    else:
+        content = f"{key_text(public_key)}\n".encode()
     with new_file(folder / f"{party}.pub") as file:
-        file.write(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+        file.write(content)
 
 
 def _finish_marked(folder: Path, passphrase: str | None) -> list[str]:
@@ -169,13 +176,12 @@ def _finish_marked(folder: Path, passphrase: str | None) -> list[str]:
 
 
 def _extend_trust_file(folder: Path, new_parties: Sequence[str]) -> None:
-    """Add the new keys to the trust file. Old ones are not added again: people delete them on
-    purpose.
-    """
+    """Add the new keys to the trust file. An old key is not added again, once it is deleted."""
     path = folder / TRUST_FILE
     content = path.read_bytes() if path.exists() else _TRUST_HEADER.encode()
     for party in new_parties if path.exists() else _parties_in(folder, ".pub"):
-        key = to_base64url(public_key_in(folder / f"{party}.pub"))
+        public_key = public_key_in(folder / f"{party}.pub")
+        key = to_base64url(public_key) if len(public_key) == KEY_BYTES else key_text(public_key)
         entry = f'role = "{role_of(party)}"\nname = "{party}"\nkey = "{key}"\n'
         if entry.encode() not in content:
             content += f"\n[[keys]]\n{entry}".encode()

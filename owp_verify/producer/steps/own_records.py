@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from bundle_format.errors import UsageError
-from bundle_format.signatures.signing import SSH_ALGORITHM, Signer
+from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import canonical_or_verbatim
 from bundle_format.values import current_time, to_base64url
 from bundle_format.wire import open_v2
@@ -66,7 +66,7 @@ def sign_decision(
     }
     confirm()
     if (change := seen.change) is None:
-        return _sign_version_1(Decision(**acceptor.unsigned, **members), acceptor)
+        return acceptor.sign(Decision(**acceptor.unsigned, **members))
     if target is None and change.target and change.fork.commit:
         target = open_v2.Target(change.target, change.fork.commit)
     if not accept:
@@ -122,7 +122,7 @@ def sign_withdrawal(
     }
     confirm()
     if not isinstance(decision, open_v2.Decision):
-        return _sign_version_1(Withdrawal(**acceptor.unsigned, **members), acceptor)
+        return acceptor.sign(Withdrawal(**acceptor.unsigned, **members))
     public_key = to_base64url(acceptor.public_key)
     return acceptor.sign(
         open_v2.Withdrawal(
@@ -198,14 +198,6 @@ def _refuse_obstacles(seen: Review) -> None:
     if seen.obstacles:
         causes = "; ".join(f"{f.code}: {f.where}: {f.message}" for f in seen.obstacles[:5])
         raise UsageError(f"not accepted, as it does not verify ({causes}); --anyway accepts it")
-
-
-def _sign_version_1(record: Decision | Withdrawal, acceptor: Signer) -> bytes:
-    if acceptor.unsigned["signature_alg"] == SSH_ALGORITHM:
-        raise UsageError(
-            "a job of version 1 needs an Ed25519 private key file; it takes no SSH signature"
-        )
-    return acceptor.sign(record)
 
 
 def _after_rejections(seen: Review, acceptor: Signer) -> str:

@@ -71,11 +71,11 @@ def test_existing_keys_load(tmp_path, form, passphrase):
 
 
 def test_other_files_are_named_for_what_they_are(tmp_path):
-    other = ec.generate_private_key(ec.SECP256R1())
+    other = ec.generate_private_key(ec.SECP256K1())
     pem = other.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption())
     write(tmp_path, {"ec": pem, "junk": os.urandom(99)})
     for name, cause in {
-        "ec": "only Ed25519",
+        "ec": "cannot sign records",
         "junk": "no private key",
         "no": "cannot read",
     }.items():
@@ -113,7 +113,9 @@ def ssh_fields(*fields):
     return b"".join(len(field).to_bytes(4) + field for field in fields)
 
 
-def test_other_kinds_of_ssh_key_are_refused_by_name(tmp_path):
+def test_a_sidecar_refuses_other_kinds_of_ssh_key_by_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("OWP_PASSPHRASE", "words")
+
     def keygen(*arguments):
         subprocess.run(["ssh-keygen", "-q", *arguments], cwd=tmp_path, check=True)
 
@@ -134,5 +136,5 @@ def test_other_kinds_of_ssh_key_are_refused_by_name(tmp_path):
         "chacha": "chacha20-poly1305.*ssh-keygen -p",
     }.items():
         with pytest.raises(UsageError, match=cause):
-            adopt_key(tmp_path / "keys", "acceptor", tmp_path / name)
+            adopt_key(tmp_path / "keys", "sidecar", tmp_path / name)
     assert not (tmp_path / "keys").exists()
