@@ -135,7 +135,7 @@ def _trust_in(
         people = [(one, [_key(given, read) for given in one.keys]) for one in file.people]
         authorities = tuple(_authority(entry, read) for entry in file.authorities)
         present, listing = _time(file.at, DAY_END), team.Listing(keys, people)
-        policy = file.policy and team.policy_of(file.policy, listing, tuple(protected))
+        policy = team.policy_of(file.policy, listing, tuple(protected)) if file.policy else None
     except (msgspec.ValidationError, BadValue) as error:
         checks: Checks = {
             "date-or-time": _time,

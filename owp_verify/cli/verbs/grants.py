@@ -57,10 +57,10 @@ def delegate_command(
         str | None, Option(metavar="TIME", description="No call is allowed after it.")
     ] = None,
     may_delegate: Annotated[
-        bool, Option("--may-delegate/--no-may-delegate", description="Whether it can be handed on.")
+        bool, Option("--may-delegate/--no-may-delegate", description="Whether it can be delegated.")
     ] = True,
 ) -> None:
-    """Hand on a part of a grant. What you do not narrow is all that the parent has left.
+    """Delegate a part of a grant. For each limit that you omit, it gets all the parent has left.
 
     \b
     Examples:
@@ -107,7 +107,7 @@ def revoke_command(
         Option("--as", metavar="PARTY", description="The Manager, or the holder of its parent."),
     ] = "manager",
 ) -> None:
-    """Revoke a grant, and all that were delegated from it."""
+    """Revoke a grant, and every grant that was delegated from it."""
     with open_job(job, keys) as opened:
         print_answer(opened.revoke(signer_for(opened, keys, party), grant))
 

@@ -87,8 +87,8 @@ def _configured_key(repository: Path) -> UserKey | None:
         return None
     path = repository / os.path.expanduser(given)
     try:
-        # Git also takes a key that starts with `ssh-` as spelled out, without the prefix.
-        if given.startswith(_LITERAL) or (given.startswith("ssh-") and " AAAA" in given):
+        # Git also takes a spelled-out key without the prefix.
+        if given.startswith(_LITERAL) or " AAAA" in given:
             public_key = public_key_in(given.removeprefix(_LITERAL))
             own = (key for key in _keys_in(Path.home() / ".ssh") if key.public_key == public_key)
             return next(own, UserKey(public_key, None))

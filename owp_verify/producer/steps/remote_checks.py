@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import msgspec
 
@@ -89,7 +89,9 @@ def is_results_file(content: bytes) -> bool:
 
 def read_results(content: bytes, version: Version) -> list[tuple[CheckResult, bytes]]:
     """Decode a results file into each result and its log. Checks the logs, and no signature."""
-    kind = _Results[CheckResult] if version is V1 else _Results[open_v2.CheckResult]
+    kind: type[_Results[Any]] = (
+        _Results[CheckResult] if version is V1 else _Results[open_v2.CheckResult]
+    )
     try:
         runs = decode(content, kind).check_results
     except msgspec.DecodeError as error:
