@@ -4,12 +4,14 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from hashlib import file_digest
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
+from bundle_format.files import open_regular
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer
 from bundle_format.values import current_time
@@ -217,7 +219,7 @@ class Admission:
                 if name is None:
                     continue
                 try:
-                    file = open_regular(location)
+                    file = _open_resolved(location)
                 except PermissionError:
                     continue  # the tool cannot read it either
                 if file is None:
@@ -242,7 +244,7 @@ class Admission:
         return None
 
     def _content_of(self, location: str) -> Content | None:
-        if (file := open_regular(location)) is None:
+        if (file := _open_resolved(location)) is None:
             return None
         with file:
             is_small = os.fstat(file.fileno()).st_size <= DEFAULT_LIMITS.part_bytes
@@ -260,15 +262,26 @@ def refusal_text(answer: Answer) -> str:
     return text
 
 
-def open_regular(path: StrPath) -> BufferedReader | None:
-    """Open a regular file, or return None. This follows no link and waits on no pipe."""
-    try:
-        if not stat.S_ISREG(os.lstat(path).st_mode):
+def _open_resolved(path: str) -> BufferedReader | None:
+    """Open a regular file by its resolved path, unless a folder on the way is now a link.
+
+    A confined agent could otherwise swap in a link, and have us read a file that it cannot.
+    """
+    if os.open not in os.supports_dir_fd:
+        return open_regular(path)
+    flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    with ExitStack() as stack:
+        folder = None
+        name = os.path.basename(path)
+        try:
+            for step in Path(path).parent.parts:
+                folder = os.open(step, flags, dir_fd=folder)
+                stack.callback(os.close, folder)
+            if not stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
+                return None
+        except FileNotFoundError, NotADirectoryError:
             return None
-    except FileNotFoundError, NotADirectoryError:
-        return None
-    flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    return open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags))
+        return open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb")
 
 
 def _digest(file: BufferedReader) -> tuple[str, int]:

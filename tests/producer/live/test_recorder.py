@@ -10,8 +10,10 @@ import pytest
 
 from bundle_format.errors import UsageError
 from owp_verify.producer import recording
+from owp_verify.producer.clients.tool_paths import ToolPaths
 from owp_verify.producer.confinement import Mechanism, Sandbox
 from owp_verify.producer.live.adapters import adapter_for
+from owp_verify.producer.live.admission import Admission
 from owp_verify.producer.live.approvals import RunningRecorder
 from owp_verify.producer.live.recorder import Recorder
 from tests.support.recorded_receipts import calls, documents, unknown_in
@@ -111,6 +113,23 @@ def test_the_recorder_needs_its_token_and_reads_no_hidden_file(tmp_path):
         key = {"file_path": str(made.keys / "acceptor.key")}
         assert "deny" in send(recorder, made, "PreToolUse", tool="Read", given=key)
     assert (calls(made), documents(made)) == ([("Read", "blocked")], [])
+
+
+def test_a_folder_that_becomes_a_link_after_the_check_is_not_followed(tmp_path):
+    made = new_job(tmp_path, {"docs/acceptor.key": "harmless"})
+
+    def swap_while_opening(path, _direction):
+        steps.append(path)
+        if len(steps) == 2:  # the path has been resolved for the last time
+            (made.repo / "docs").rename(made.repo / "moved")
+            (made.repo / "docs").symlink_to(made.keys)
+        return path
+
+    with made.open() as job:
+        admission, steps = Admission(job, keys=made.keys), []
+        admission.map_path = swap_while_opening
+        admission.admit("Read", {}, ToolPaths(["docs/acceptor.key"], []), made.repo)
+    assert (made.repo / "docs").is_symlink() and documents(made) == []
 
 
 def test_the_forwarder_blocks_on_a_bad_event_and_without_a_recorder(tmp_path):
