@@ -1,78 +1,57 @@
-"""Write an accepted open-profile job of any size: OUT/bundle.owp.tar and OUT/trust.toml.
+"""Write made-up evidence of any size. Its keys are thrown away, and its check is never run.
 
-The work is made up, the keys are thrown away, and the check is never run. Each call is signed
-by one of three agents. One in fifty is denied; the others are recorded as the Claude Code hook
-records them, with the document that a read gives and with their outcome.
+With --receipts: one accepted job, as OUT/bundle.owp.tar and OUT/trust.toml. Three agents make the
+calls, and sign them at the level `signed`. One in fifty is denied. The others are recorded as a
+live hook records them, with the document that a read gives and with their outcome.
+
+With --changes: the repository OUT/repo, with that many squash-merged jobs after the tag `start`.
 """
 
 import argparse
-import os
 import random
 import tempfile
-import time
 from hashlib import sha256
 from pathlib import Path
 
+import made_up
+from generate_repository import generate_repository
+
 from bundle_format.git_objects import FILE_MODE, object_id
-from bundle_format.signatures.signing import Signer
-from bundle_format.strict_json import encode
-from bundle_format.values import to_base64url, to_time
-from bundle_format.wire import open_order, open_receipts
+from bundle_format.git_trees import FOLDER_MODE, Difference, Entry, change_id
+from bundle_format.values import current_time, to_base64url
+from bundle_format.wire.open_order import Quota, TreeRef
 from bundle_format.writer import write_tar
 from owp_verify.producer.job import Contents, Job
+from owp_verify.profiles.open.changes import change_part_name
 
 AGENTS = ["agent-1", "agent-2", "agent-3"]
 ROLES = {name: name for name in ("maintainer", "manager", "verifier", "sidecar", "acceptor")}
 ROLES.update(dict.fromkeys(AGENTS, "developer"))
-COMMAND = ["python", "-m", "pytest"]
 BASE, CANDIDATE = b"answer = 41\n", b"answer = 42\n"
 FEWEST_RECEIPTS = 8
 EVIDENCE_FILE_BYTES = 64 << 20
 BATCH = 5000
 
 
-def tree_of(content):
-    digest, blob = sha256(content).hexdigest(), object_id("blob", content)
-    entry = open_order.TreeEntry(
-        path="src/app.py", mode=FILE_MODE, size=len(content), sha256=digest, object_id=blob
-    )
-    manifest = encode(open_order.TreeManifest(object_format="sha1", files=[entry]))
-    return manifest, open_order.TreeRef(tree=sha256(manifest).hexdigest(), commit=None)
+def trees_of(content):
+    """The tree objects of a repository whose one file, src/app.py, has this content."""
+    src = made_up.tree_body(FILE_MODE, {"app.py": object_id("blob", content)})
+    return [made_up.tree_body(FOLDER_MODE, {"src": object_id("tree", src)}), src]
 
 
-def start_job(folder, keys, calls):
-    base, now = tree_of(BASE), int(time.time())
-    order = open_order.WorkOrder(
-        **keys["maintainer"].unsigned,
-        protocol_version="1",
-        nonce=os.urandom(16).hex(),
-        objective="A made-up job for benchmarks.",
-        repository=None,
-        base=base[1],
-        issued_at=to_time(now),
-        deadline=to_time(now + 86400),
-        parties=[
-            open_order.PartyKey(
-                role=role, name=name, public_key=to_base64url(keys[name].public_key)
-            )
-            for name, role in ROLES.items()
-        ],
-        tools=["Read", "Edit", "Bash", "mcp__*"],
-        read_roots=["."],
-        write_roots=["src"],
-        quotas=[
-            open_order.Quota(name="calls", limit=3 * calls, tools=["*"]),
-            open_order.Quota(name="edits", limit=3 * calls, tools=["Edit"]),
-        ],
-        approval_tools=[],
-        checks=[open_order.Check(name="tests", command=COMMAND, verifiers=1, control=None)],
-        documents=[],
-        slots=[],
-        level="signed",
-        record_content=False,
+def ref_to(content):
+    return TreeRef(object_id("tree", trees_of(content)[0]), None)
+
+
+def start_job(folder, keys, calls, level="signed"):
+    quotas = [
+        Quota(name="calls", limit=3 * calls, tools=["*"]),
+        Quota(name="edits", limit=3 * calls, tools=["Edit"]),
+    ]
+    order = made_up.work_order(
+        keys, ROLES, ref_to(BASE), current_time(), quotas=quotas, level=level
     )
-    keys["maintainer"].sign(order)
-    job = Job.start(folder, order, base[0], keys["sidecar"])
+    job = Job.start(folder, order, None, keys["sidecar"])
     # The third agent has its grant from the first.
     for issuer, parent, holder, share in [
         ("manager", "root", "agent-1", 2),
@@ -85,7 +64,7 @@ def start_job(folder, keys, calls):
 
 
 def new_keys():
-    return {name: Signer(os.urandom(32)) for name in ROLES}
+    return {name: made_up.new_signer() for name in ROLES}
 
 
 def random_chunks(size, chance):
@@ -108,13 +87,15 @@ def record_calls(job, keys, last, evidence_bytes):
             while sequence < stop:
                 calls += 1
                 name, path = chance.choice(AGENTS), f"src/module_{chance.randrange(500)}.py"
-                agent = keys[name]
+                agent = keys[name] if job.order.level == "signed" else None
                 if calls % 50 == 2 or sequence + 1 == last:
-                    sequence = job.ask("Edit", path, writes=["setup.py"], agent=agent).sequence
+                    sequence = job.ask(
+                        "Edit", path, writes=["setup.py"], grant=name, agent=agent
+                    ).sequence
                     continue
-                tool = chance.choice(["Read", "Read", "Edit", "Bash", "mcp__docs__search"])
+                tool = chance.choice(made_up.TOOLS)
                 paths = {"Read": {"reads": [path]}, "Edit": {"writes": [path]}}.get(tool, {})
-                call = job.ask(tool, b"%d" % calls, agent=agent, **paths)
+                call = job.ask(tool, b"%d" % calls, grant=name, agent=agent, **paths)
                 if tool == "Read" and call.sequence + 1 < last:
                     job.record_read(path, BASE, path=path, grant=name, call=call.sequence)
                 sequence = job.record_outcome(
@@ -124,45 +105,29 @@ def record_calls(job, keys, last, evidence_bytes):
 
 
 def finish(job, keys):
-    manifest, candidate = tree_of(CANDIDATE)
-    result = open_receipts.CheckResult(
-        **keys["verifier"].unsigned,
-        work_order_digest=job.order.digest,
-        check="tests",
-        command=COMMAND,
-        tree=candidate.tree,
-        control=False,
-        exit_code=0,
-        evidence=[],
-        nonce=os.urandom(16).hex(),
-        finished_at=to_time(int(time.time())),
-    )
-    keys["verifier"].sign(result)
-    job.record_check(result)
+    candidate, now = ref_to(CANDIDATE), current_time()
+    job.record_check(made_up.passing_result(job.order, keys["verifier"], candidate.tree, now))
+    proof = made_up.change_proof(trees_of(BASE) + trees_of(CANDIDATE), [BASE, CANDIDATE])
+    digest = sha256(proof).hexdigest()
     parts = [
-        Contents("tree", "candidate.tree.json", manifest),
+        Contents("change", change_part_name(digest), proof),
         Contents("file", "base/src/app.py", BASE),
         Contents("file", "candidate/src/app.py", CANDIDATE),
     ]
-    job.record_close(candidate, parts)
-    closing = job.state.closing
-    decision = open_receipts.Decision(
-        **keys["acceptor"].unsigned,
-        work_order_digest=job.order.digest,
-        decision="accepted",
-        receipts=closing.sequence,
-        head=closing.digest,
-        candidate=candidate,
-        reason="",
-        decided_at=closing.occurred_at,
-    )
-    job.add_part(Contents("decision", "decision.json", keys["acceptor"].sign(decision)))
+    job.record_close(candidate, parts, fork=job.order.fork, change=digest, recorded=True)
+    sides = (Entry(FILE_MODE, object_id("blob", content)) for content in (BASE, CANDIDATE))
+    change = change_id([Difference("src/app.py", *sides)])
+    decision = made_up.acceptance(job.order, keys["acceptor"], job.head, candidate, change, now)
+    job.add_part(Contents("decision", "decision.json", decision))
 
 
-def generate(out, receipts, evidence_bytes=0):
+def generate(out, receipts, evidence_bytes=0, level="signed"):
     out.mkdir(parents=True, exist_ok=True)
     keys = new_keys()
-    with tempfile.TemporaryDirectory(dir=out) as folder, start_job(folder, keys, receipts) as job:
+    with (
+        tempfile.TemporaryDirectory(dir=out) as folder,
+        start_job(folder, keys, receipts, level) as job,
+    ):
         record_calls(job, keys, receipts - 2, evidence_bytes)
         finish(job, keys)
         with open(out / "bundle.owp.tar", "wb") as file:
@@ -173,10 +138,16 @@ def generate(out, receipts, evidence_bytes=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--receipts", type=int, required=True, metavar="N")
+    size = parser.add_mutually_exclusive_group(required=True)
+    size.add_argument("--receipts", type=int, metavar="N")
+    size.add_argument("--changes", type=int, metavar="N")
+    parser.add_argument("--level", choices=["observed", "signed"], default="signed")
     parser.add_argument("--evidence-bytes", type=int, default=0, metavar="B")
     parser.add_argument("out", type=Path, metavar="OUT")
     options = parser.parse_args()
-    if options.receipts < FEWEST_RECEIPTS or options.evidence_bytes < 0:
+    if options.changes is not None:
+        generate_repository(options.out, options.changes)
+    elif options.receipts < FEWEST_RECEIPTS or options.evidence_bytes < 0:
         parser.error(f"a job has at least {FEWEST_RECEIPTS} receipts, and no less than no evidence")
-    generate(options.out, options.receipts, options.evidence_bytes)
+    else:
+        generate(options.out, options.receipts, options.evidence_bytes, options.level)

@@ -2,7 +2,8 @@
 
 import re
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import urlsafe_b64encode
+from binascii import URLSAFE_BASE64_ALPHABET, a2b_base64
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated
@@ -68,4 +69,4 @@ def to_base64url(data: bytes) -> str:
 
 def from_base64url(text: str) -> bytes:
     """Decode base64url without padding."""
-    return urlsafe_b64decode(text, padded=False)
+    return a2b_base64(text, padded=False, alphabet=URLSAFE_BASE64_ALPHABET)

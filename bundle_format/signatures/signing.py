@@ -94,7 +94,7 @@ def prepare_check(
 ) -> SignatureCheck:
     """The check of a record's signature. An SSH signature is rare, and is verified at once."""
     signature = from_base64url(record.signature)
-    if str(record.signature_alg) == SSH_ALGORITHM:
+    if record.signature_alg != "Ed25519":
         return SignatureCheck(
             b"", b"", verify_ssh_signature(signature, domain, signed_bytes, public_key)
         )

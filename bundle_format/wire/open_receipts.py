@@ -4,7 +4,7 @@ Rules are written against these types. open_v1.py and open_v2.py extend the rece
 version writes. The signed records here are those of version 1.
 """
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, ClassVar, Final, Literal
 
 from msgspec import Meta
 
@@ -58,6 +58,8 @@ class Origin(Wire):
 class SignedRequest(Bound, tag_field="level", tag="signed", kw_only=True):
     """A call that the agent signed itself."""
 
+    level: ClassVar[str] = "signed"
+
     actor: Name
     grant: Name
     tool: Label
@@ -83,9 +85,13 @@ class _UnsignedRequest(Wire, tag_field="level", kw_only=True):
 class ObservedRequest(_UnsignedRequest, tag="observed", kw_only=True):
     """A call as the Sidecar saw it, live."""
 
+    level: ClassVar[str] = "observed"
+
 
 class ImportedRequest(_UnsignedRequest, tag="imported", kw_only=True):
     """A call that was read from a log afterwards."""
+
+    level: ClassVar[str] = "imported"
 
     origin: Origin
 
@@ -163,6 +169,7 @@ class Usage(Wire):
 class Event(Wire, tag_field="event", kw_only=True):
     """What every receipt has."""
 
+    event: ClassVar[str]  # the tag on the wire. Rules dispatch on it, since `isinstance` is slow
     sequence: Positive
     occurred_at: Time
     parents: list[Positive] = []  # the sequence numbers of its causes
@@ -178,9 +185,13 @@ class Ruled(Event, kw_only=True):
 class Started(Event, tag="start", kw_only=True):
     """The first receipt. It issues the root grant."""
 
+    event: ClassVar[str] = "start"
+
 
 class Delegated(Ruled, tag="delegate", kw_only=True):
     """A grant was asked for."""
+
+    event: ClassVar[str] = "delegate"
 
     grant: Grant
 
@@ -188,11 +199,15 @@ class Delegated(Ruled, tag="delegate", kw_only=True):
 class Revoked(Ruled, tag="revoke", kw_only=True):
     """A revocation was asked for."""
 
+    event: ClassVar[str] = "revoke"
+
     revocation: Revocation
 
 
 class Called(Ruled, tag="call", kw_only=True):
     """A tool call was asked for."""
+
+    event: ClassVar[str] = "call"
 
     request: Request
     evidence: Exhibits = []
@@ -200,6 +215,8 @@ class Called(Ruled, tag="call", kw_only=True):
 
 class DocumentRead(Ruled, tag="read", kw_only=True):
     """The agent was to use a document."""
+
+    event: ClassVar[str] = "read"
 
     actor: Name
     grant: Name
@@ -219,6 +236,8 @@ class DocumentRead(Ruled, tag="read", kw_only=True):
 class Finished(Event, tag="outcome", kw_only=True):
     """An allowed call ended."""
 
+    event: ClassVar[str] = "outcome"
+
     call: Positive
     status: Status
     reason: Text | None = None
@@ -230,17 +249,23 @@ class Finished(Event, tag="outcome", kw_only=True):
 class Approved(Event, tag="approve", kw_only=True):
     """The Maintainer approved a call."""
 
+    event: ClassVar[str] = "approve"
+
     approval: Approval
 
 
 class Checked(Event, tag="check", kw_only=True):
     """A Verifier ran a check."""
 
+    event: ClassVar[str] = "check"
+
     result: CheckResult
 
 
 class Imported(Event, tag="import", kw_only=True):
     """Follows the actions that were taken from one log."""
+
+    event: ClassVar[str] = "import"
 
     source: Label
     format: Name
@@ -253,6 +278,8 @@ class Imported(Event, tag="import", kw_only=True):
 
 class Closed(Event, tag="close", kw_only=True):
     """The last receipt. It names the candidate, and fixes the length of the history."""
+
+    event: ClassVar[str] = "close"
 
     candidate: TreeRef
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Part
-from bundle_format.signatures.signing import SignatureCheck
+from bundle_format.signatures.signing import SignatureCheck, Signed
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_order import domain
 from bundle_format.wire.open_v2 import Checkpoint
@@ -100,14 +100,15 @@ class CheckpointReplay[R: Sequenced]:
             for start in range(0, len(segment.lines) or 1, _BATCH_LINES):
                 lines = segment.lines[start : start + _BATCH_LINES]
                 receipts = self._kind.try_decode_each(lines, context.settings.limits)
-                claims = list(map(self._claim_in, receipts))
+                claim_of = self._fold.rules.claim
+                claims = [
+                    self._to_check(*found) if one and (found := claim_of(one)) else None
+                    for one in receipts
+                ]
                 checks = [claim.signature for claim in claims if claim]
                 yield _Batch(segment, start, receipts, claims), checks
 
-    def _claim_in(self, receipt: R | None) -> NestedClaim | None:
-        if receipt is None or (found := self._fold.rules.claim(receipt)) is None:
-            return None
-        record, at = found
+    def _to_check(self, record: Signed, at: str) -> NestedClaim:
         return NestedClaim(record, at, signature_check(record, encode(record), self._keys))
 
     def _take(self, batch: _Batch[R]) -> None:
@@ -123,13 +124,13 @@ class CheckpointReplay[R: Sequenced]:
                 self._context.findings.add("chain-broken", where, "do not follow those before them")
                 fold.skip(is_refused=True)
             self._head = checkpoint.head
-        for position, receipt in enumerate(batch.receipts, batch.start):
+        for position, (receipt, claim) in enumerate(
+            zip(batch.receipts, batch.claims, strict=True), batch.start
+        ):
             if receipt is None:
                 self._explain_malformed(segment.lines[position])
             else:
-                fold.take(
-                    receipt, segment.heads[position].hex(), batch.claims[position - batch.start]
-                )
+                fold.take(receipt, segment.heads[position].hex(), claim)
         is_last = batch.start + _BATCH_LINES >= len(segment.lines)
         if (
             is_last

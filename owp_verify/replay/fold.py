@@ -124,7 +124,7 @@ def settle[R: Sequenced](
         if recorded.parents != derived.parents:
             problem = f"names the parents {recorded.parents}; its causes are {derived.parents}"
             flag("parents-wrong", problem)
-    if went_ahead:
+    if went_ahead and (action.grant or action.issues):
         grant = rules.grants.get(action.grant or "")
         if grant and grant.single_use and grant.uses:
             flag("not-authorized", "uses a single-use grant a second time")
@@ -146,10 +146,11 @@ class Fold[R: Sequenced]:
         self._follows_previous = True  # no receipt was lost since the last one that was taken
         self._previous_time = ""
         self._refused = 0
+        self._flag = self.flag  # bound once, and not for each receipt
 
     def take(self, receipt: R, head: str, claim: NestedClaim | None) -> None:
         """Check one receipt. `head` is the digest that stands for the history up to it."""
-        context, history, rules, flag = self._context, self._history, self.rules, self.flag
+        context, history, rules, flag = self._context, self._history, self.rules, self._flag
         expected, self.sequence, at = self.sequence + 1, receipt.sequence, receipt.occurred_at
         context.signed(self.sidecar, at)
         history.receipts += 1

@@ -38,7 +38,8 @@ class Grant(Struct, kw_only=True):
 
     def quota_left(self, name: str) -> int:
         """How much of a quota can still be spent."""
-        return max(self.remaining.get(name, 0) - self.used_by_workers.get(name, 0), 0)
+        left = self.remaining.get(name, 0)
+        return max(left - self.used_by_workers.get(name, 0), 0) if self.used_by_workers else left
 
 
 Grants = dict[str, Grant]
@@ -105,7 +106,9 @@ def allowance(grants: Grants, action: Action) -> Ruling:
     assert action.grant is not None
     grant = grants[action.grant]
     left = grant.remaining
-    remaining = {name: max(left.get(name, 0) - amount, 0) for name, amount in action.cost.items()}
+    remaining = {}
+    for name, amount in action.cost.items():
+        remaining[name] = after if (after := left.get(name, 0) - amount) > 0 else 0
     if not action.causes:
         return Ruling(None, remaining, [grant.issued_by])
     return Ruling(None, remaining, sorted({grant.issued_by, *action.causes}))
@@ -146,7 +149,9 @@ def _first_refusal(grant: Grant, action: Action) -> tuple[str, str, str] | None:
         return "ROLE_DENIED", f"the actor does not hold the grant {grant.id}", "not-authorized"
     if action.role_objection:
         return "ROLE_DENIED", action.role_objection, "not-authorized"
-    if reason := outside_roots(grant, action.reads, action.writes):
+    if (action.reads or action.writes) and (
+        reason := outside_roots(grant, action.reads, action.writes)
+    ):
         return "CAPABILITY_DENIED", reason, "outside-roots"
     if reason := _beyond_terms(grant, action) or action.capability_objection:
         return "CAPABILITY_DENIED", reason, "not-authorized"

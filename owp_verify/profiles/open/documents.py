@@ -13,10 +13,13 @@ def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:
     """Check that a `read` receipt's members agree with one another."""
     if read.slot and not (read.path and read.call):
         flag("receipt-inconsistent", "fills a slot without a path and a call")
-    if any((file.sha256, file.size) != (read.sha256, read.size) for file in read.evidence):
+    if read.evidence and any(
+        (file.sha256, file.size) != (read.sha256, read.size) for file in read.evidence
+    ):
         flag("receipt-inconsistent", "its evidence is not the document that it names")
     if read.observed_at and read.used_at:
-        waited = to_seconds(read.occurred_at) - to_seconds(read.used_at)
+        is_at_once = read.occurred_at == read.used_at
+        waited = 0 if is_at_once else to_seconds(read.occurred_at) - to_seconds(read.used_at)
         if read.observed_at > read.used_at or not (read.origin or 0 <= waited <= REQUEST_SECONDS):
             flag("receipt-inconsistent", "was not observed, used and then at once recorded")
     elif not read.origin:
@@ -44,7 +47,8 @@ def objection(read: DocumentRead, terms: Terms, state: State) -> str | None:
 
 def note_use(read: DocumentRead, terms: Terms, state: State) -> None:
     """Remember an allowed use, for the rules on freshness and on how full a slot is."""
-    if read.used_at and any(rule.fresh for rule in terms.rules_for(read.name)):
+    rules = terms.rules_for(read.name)
+    if rules and read.used_at and any(rule.fresh for rule in rules):
         state.last_used[read.name] = max(read.used_at, state.last_used.get(read.name, ""))
     if read.slot and read.call:
         items = state.slot_items.setdefault(read.call, {})

@@ -1,7 +1,7 @@
 """The open profile as the fold sees it. The recorder runs the same rules. SPEC 7.2."""
 
-from collections.abc import Mapping, MutableMapping
-from typing import Protocol
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, Protocol
 
 import msgspec
 
@@ -56,75 +56,49 @@ class Rules:
 
     def check_alone(self, receipt: wire.Receipt, flag: Flag) -> None:
         """Apply the rules that need only the receipt and the work order."""
-        consistency.check(receipt, self.terms, flag)
-        if self._evidence:
-            for file in consistency.evidence_in(receipt):
+        consistency.CHECKS[receipt.event](receipt, self.terms, flag)
+        if self._evidence and (files := consistency.evidence_in(receipt)):
+            for file in files:
                 self._evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
 
     def action(self, receipt: wire.Receipt, flag: Flag) -> Action:
         """What the receipt asks for. No state changes, so a recorder can ask first."""
-        sidecar = self.terms.sidecar
-        if self.state.closing or (receipt.sequence == 1) != isinstance(receipt, wire.Started):
+        event = receipt.event
+        if self.state.closing or (receipt.sequence == 1) != (event == "start"):
             flag("impossible-state", "a history has one start, first, and nothing after its close")
             raise Unreplayable
-        match receipt:
-            case wire.Called():
-                return self._call(receipt, flag)
-            case wire.Finished():
-                return Action(actor=sidecar, causes=(receipt.call,))
-            case wire.DocumentRead():
-                return self._read(receipt)
-            case wire.Delegated():
-                return self._delegation(receipt)
-            case wire.Revoked():
-                return self._revocation(receipt, flag)
-            case wire.Approved(approval=claim) | wire.Checked(result=claim):
-                self._check_unused(claim.digest, flag)
-                return Action(actor=claim.signer_key_id)
-            case wire.Started():
-                return Action(actor=sidecar, issues=self.terms.root_grant())
-            case wire.Closed():
-                runs = self.state.runs.get(receipt.candidate.tree, {}).values()
-                return Action(actor=sidecar, causes=[run.sequence for run in runs])
-        return Action(actor=sidecar)
+        return _ACTIONS[event](self, receipt, flag)
 
-    def recorded(self, receipt: wire.Receipt) -> Ruling:
+    def recorded(self, receipt: Any) -> Ruling:
         """The denial, charge and parents that the receipt states."""
-        if isinstance(receipt, wire.Ruled):
+        if receipt.event in _UNDER_A_GRANT:
             return Ruling(receipt.denial, receipt.remaining, receipt.parents)
         return Ruling(None, _NO_CHARGE, receipt.parents)
 
     def advance(self, receipt: wire.Receipt, action: Action, flag: Flag) -> None:
         """Update the state for a receipt, and apply the rules that depend on that state."""
-        state = self.state
-        match receipt:
-            case wire.Called():
-                self._note_call(receipt, action, flag)
-            case wire.Finished():
-                self._note_outcome(receipt, flag)
-            case wire.DocumentRead():
-                self._note_read(receipt, flag)
-            case wire.Approved(approval=approval):
-                self._seen_claims.add(_shortened(approval.digest))
-                approvals.note(receipt, state)
-            case wire.Checked():
-                self._seen_claims.add(_shortened(receipt.result.digest))
-                check_runs.note_run(receipt, self.terms, state)
-            case wire.Imported():
-                state.unsealed_logs.discard(receipt.source)
-                state.log_formats.add(receipt.format)
-                state.level = "imported"
-                for gap in receipt.gaps if isinstance(receipt, open_v2.Imported) else ():
-                    flag("calls-unknown", f"the log {receipt.source} is incomplete: {gap}")
-            case wire.Started():
-                state.started_at = receipt.occurred_at
-                if isinstance(receipt, open_v2.Started):
-                    state.client, state.confinement = receipt.client, receipt.confinement
-            case wire.Closed():
-                state.closing = msgspec.convert(receipt, Closing, from_attributes=True)
-                if state.unsealed_logs:
-                    log = min(state.unsealed_logs)
-                    flag("cause-absent", f"closes without the digest of the log {log}")
+        if update := _UPDATES.get(receipt.event):
+            update(self, receipt, action, flag)
+
+    # What each event asks for
+
+    def _start(self, start: wire.Started, flag: Flag) -> Action:
+        return Action(actor=self.terms.sidecar, issues=self.terms.root_grant())
+
+    def _outcome(self, outcome: wire.Finished, flag: Flag) -> Action:
+        return Action(actor=self.terms.sidecar, causes=(outcome.call,))
+
+    def _claim(self, receipt: wire.Approved | wire.Checked, flag: Flag) -> Action:
+        claim = receipt.approval if isinstance(receipt, wire.Approved) else receipt.result
+        self._check_unused(claim.digest, flag)
+        return Action(actor=claim.signer_key_id)
+
+    def _import(self, imported: wire.Imported, flag: Flag) -> Action:
+        return Action(actor=self.terms.sidecar)
+
+    def _close(self, closing: wire.Closed, flag: Flag) -> Action:
+        runs = self.state.runs.get(closing.candidate.tree, {}).values()
+        return Action(actor=self.terms.sidecar, causes=[run.sequence for run in runs])
 
     def _call(self, call: wire.Called, flag: Flag) -> Action:
         request, now = call.request, call.occurred_at
@@ -140,9 +114,9 @@ class Rules:
         )
         if request.actor not in self.terms.developers:
             action.role_objection = "only a developer acts"
-        if isinstance(request, wire.SignedRequest):
+        if type(request) is wire.SignedRequest:
             self._check_unused(request.digest, flag)
-        elif isinstance(request, wire.ImportedRequest):
+        elif type(request) is wire.ImportedRequest:
             _date_from_log(action, request.origin)
             action.is_blocked_by_client = call.denial == wire.CLIENT_DENIED
         if needs_approval and not action.is_blocked_by_client:
@@ -152,7 +126,7 @@ class Rules:
                 action.approval_objection = "it needs the Maintainer's approval, and has none"
         return action
 
-    def _read(self, read: wire.DocumentRead) -> Action:
+    def _read(self, read: wire.DocumentRead, flag: Flag) -> Action:
         action = Action(
             actor=self.terms.key_of.get(read.actor, ""),
             grant=read.grant,
@@ -169,7 +143,7 @@ class Rules:
             _date_from_log(action, read.origin)
         return action
 
-    def _delegation(self, receipt: wire.Delegated) -> Action:
+    def _delegation(self, receipt: wire.Delegated, flag: Flag) -> Action:
         grant = receipt.grant
         child = Grant(
             id=grant.id,
@@ -208,24 +182,51 @@ class Rules:
             role_objection=None if is_above else "only its parent or the root revokes a grant",
         )
 
+    # How each event changes the state
+
+    def _note_start(self, start: wire.Started, action: Action, flag: Flag) -> None:
+        self.state.started_at = start.occurred_at
+        if isinstance(start, open_v2.Started):
+            self.state.client, self.state.confinement = start.client, start.confinement
+
+    def _note_approval(self, receipt: wire.Approved, action: Action, flag: Flag) -> None:
+        self._seen_claims.add(_shortened(receipt.approval.digest))
+        approvals.note(receipt, self.state)
+
+    def _note_result(self, receipt: wire.Checked, action: Action, flag: Flag) -> None:
+        self._seen_claims.add(_shortened(receipt.result.digest))
+        check_runs.note_run(receipt, self.terms, self.state)
+
+    def _note_import(self, imported: wire.Imported, action: Action, flag: Flag) -> None:
+        self.state.unsealed_logs.discard(imported.source)
+        self.state.log_formats.add(imported.format)
+        self.state.level = "imported"
+        for gap in imported.gaps if isinstance(imported, open_v2.Imported) else ():
+            flag("calls-unknown", f"the log {imported.source} is incomplete: {gap}")
+
+    def _note_close(self, closing: wire.Closed, action: Action, flag: Flag) -> None:
+        self.state.closing = msgspec.convert(closing, Closing, from_attributes=True)
+        if logs := self.state.unsealed_logs:
+            flag("cause-absent", f"closes without the digest of the log {min(logs)}")
+
     def _note_call(self, call: wire.Called, action: Action, flag: Flag) -> None:
         request, state = call.request, self.state
-        if isinstance(request, wire.SignedRequest):
+        if type(request) is wire.SignedRequest:
             self._seen_claims.add(_shortened(request.digest))
-        elif isinstance(request, wire.ImportedRequest):
+        elif type(request) is wire.ImportedRequest:
             self._note_origin(request.origin)
-        level = consistency.level_of(request)
+        level = request.level
         if level != state.level:
             state.level = max(level, state.level or level, key=LEVELS.index)
         if call.denial is None:
             self.open_calls[call.sequence] = request.grant
             state.calls += 1
-            if isinstance(call, open_v2.Called) and call.paths_unknown:
+            if type(call) is open_v2.Called and call.paths_unknown:
                 flag("calls-unknown", f"the paths of {action.what or request.tool} are not known")
             if action.causes:
                 approvals.use(request, action.causes[0], state)
 
-    def _note_outcome(self, outcome: wire.Finished, flag: Flag) -> None:
+    def _note_outcome(self, outcome: wire.Finished, action: Action, flag: Flag) -> None:
         grant_id = self.open_calls.pop(outcome.call, None)
         if grant_id is None:
             flag("cause-absent", f"receipt {outcome.call} is no allowed call without an outcome")
@@ -246,7 +247,7 @@ class Rules:
                     problem = f"the worker used {tool}, which its grant alone does not allow"
                     flag("not-authorized", problem, grant.holder)
 
-    def _note_read(self, read: wire.DocumentRead, flag: Flag) -> None:
+    def _note_read(self, read: wire.DocumentRead, action: Action, flag: Flag) -> None:
         if read.origin:
             self._note_origin(read.origin)
         if read.call and self.open_calls.get(read.call) != read.grant:
@@ -267,6 +268,31 @@ class Rules:
         """Report a reused claim. This runs first, so the Sidecar is blamed for what follows."""
         if self.has_seen(digest):
             flag("claim-invalid", "holds a claim that an earlier receipt has used up")
+
+
+_UNDER_A_GRANT = frozenset({"call", "read", "delegate", "revoke"})
+_ACTIONS: Mapping[str, Callable[[Rules, Any, Flag], Action]] = {
+    "start": Rules._start,
+    "delegate": Rules._delegation,
+    "revoke": Rules._revocation,
+    "call": Rules._call,
+    "read": Rules._read,
+    "outcome": Rules._outcome,
+    "approve": Rules._claim,
+    "check": Rules._claim,
+    "import": Rules._import,
+    "close": Rules._close,
+}
+_UPDATES: Mapping[str, Callable[[Rules, Any, Action, Flag], None]] = {
+    "start": Rules._note_start,
+    "call": Rules._note_call,
+    "read": Rules._note_read,
+    "outcome": Rules._note_outcome,
+    "approve": Rules._note_approval,
+    "check": Rules._note_result,
+    "import": Rules._note_import,
+    "close": Rules._note_close,
+}
 
 
 def _shortened(digest: str) -> int:
