@@ -16,7 +16,7 @@ import pytest
 import owp_verify
 from bundle_format.errors import UsageError
 from fixtures.builder import shapes
-from fixtures.builder.job import Job as V01Job
+from fixtures.builder.job import Job as OwpJob
 from owp_verify.producer import recording
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.signed import sql as signed_sql
@@ -67,8 +67,8 @@ def finished(tmp_path_factory):
 def history(request, tmp_path_factory):
     if request.param == "open":
         return request.getfixturevalue("finished")[1]
-    job = V01Job().accepted()
-    return history_of(shapes.write_ledger(job, tmp_path_factory.mktemp("v01")))
+    job = OwpJob().accepted()
+    return history_of(shapes.write_ledger(job, tmp_path_factory.mktemp("owp")))
 
 
 def as_json_lines(folder, history, objects=None):

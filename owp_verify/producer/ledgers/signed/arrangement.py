@@ -1,8 +1,7 @@
 """Arranges a history's objects, and the files that they cite, as the parts of a bundle."""
 
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -16,7 +15,7 @@ from owp_verify.profiles.open.rules import evidence_part_name
 from owp_verify.profiles.open.trees import BASE, CANDIDATE, ListedTree
 from owp_verify.replay.candidate import differing_paths
 from owp_verify.sources.owp_history_pieces import Objects, cited_paths, to_bundle
-from owp_verify.sources.signed_objects import read_header
+from owp_verify.sources.signed_objects import ObjectHeader, read_header
 
 
 class CitedFiles:
@@ -73,7 +72,7 @@ def owp_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
 
 
 def open_history(spool: Spool, files: CitedFiles, intake: Intake) -> Bundle:
-    """Arrange a history of the open profile."""
+    """Arrange a history of version 1 of the open profile."""
     bundle = job_bundle(_OpenHistory(spool, files, intake))
     bundle.limits = intake.limits
     return bundle
@@ -93,13 +92,16 @@ class _OpenHistory:
     def __init__(self, spool: Spool, files: CitedFiles, intake: Intake) -> None:
         self.lines = spool.lines
         self._order, *other_orders = spool.objects("work-order")
-        evidence, candidate = self._citations()
+        evidence, closings = citations(self.lines())
+        candidate = closings[-1].get("candidate", dict, None) if closings else None
         sides = (BASE,) if candidate is None else (BASE, CANDIDATE)
         trees = files.named(*(f"{side}.tree.json" for side in sides))
         self._parts = {
             "work-order": [in_memory("work-order.json", order) for order in other_orders],
             "decision": [in_memory("decision.json", line) for line in spool.objects("decision")],
-            "withdrawal": list(map(_withdrawal, spool.objects("withdrawal"))),
+            "withdrawal": [
+                named_by_digest("withdrawal", line) for line in spool.objects("withdrawal")
+            ],
             "tree": trees,
             "commit": files.named(f"{CANDIDATE}.commit") if (candidate or {}).get("commit") else [],
             "file": files.named(*_changed_files(trees, intake)),
@@ -112,22 +114,25 @@ class _OpenHistory:
     def parts(self, role: str) -> list[Member]:
         return self._parts.get(role, [])
 
-    def _citations(self) -> tuple[set[str], dict[str, Any] | None]:
-        """Return the digests of all evidence, and the candidate if the history is closed."""
-        evidence: set[str] = set()
-        candidate = None
-        for line in self.lines():
-            if b'"sha256"' in line or b'"candidate"' in line:
-                header = read_header(line)
-                cited = header.get("evidence", list[_Cited], [])
-                cited += header.get("result", _Result, _Result()).evidence
-                evidence.update(file.sha256 for file in cited)
-                candidate = header.get("candidate", dict, candidate)
-        return evidence, candidate
+
+def citations(lines: Iterable[bytes]) -> tuple[set[str], list[ObjectHeader]]:
+    """Return the digests of all evidence that these objects cite, and the closing records."""
+    evidence: set[str] = set()
+    closings = []
+    for line in lines:
+        if b'"sha256"' in line or b'"candidate"' in line:
+            header = read_header(line)
+            cited = header.get("evidence", list[_Cited], [])
+            cited += header.get("result", _Result, _Result()).evidence
+            evidence.update(file.sha256 for file in cited)
+            if header.get("candidate", dict, None) is not None:
+                closings.append(header)
+    return evidence, closings
 
 
-def _withdrawal(line: bytes) -> Member:
-    return in_memory(f"withdrawals/{read_header(line).get('digest', Digest, 'unnamed')}.json", line)
+def named_by_digest(role: str, line: bytes) -> Member:
+    """A result, decision or withdrawal under the name that a job gives its part."""
+    return in_memory(f"{role}s/{read_header(line).get('digest', Digest, 'unnamed')}.json", line)
 
 
 def _changed_files(trees: list[Member], intake: Intake) -> Iterator[str]:

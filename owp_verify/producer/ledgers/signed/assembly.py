@@ -14,15 +14,24 @@ from bundle_format.bundle import Bundle
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from bundle_format.strict_json import canonical_or_verbatim
-from bundle_format.wire import owp_history_order
 from owp_verify.options import PathName
 from owp_verify.producer.ledgers.protocol import File, Ledger, SignedObject, Source
 from owp_verify.producer.ledgers.registry import find_ledger, recognised
 from owp_verify.producer.ledgers.scratch import scratch_database
 from owp_verify.producer.ledgers.signed.arrangement import CitedFiles, open_history, owp_history
+from owp_verify.producer.ledgers.signed.rounds import rounds_history
 from owp_verify.producer.ledgers.signed.spool import Spool
 from owp_verify.producer.ledgers.urls import is_url, shown
-from owp_verify.sources.signed_objects import ObjectHeader, read_header
+from owp_verify.sources.signed_objects import (
+    CHECKPOINT_ROLE,
+    OPEN_V1,
+    OPEN_V2,
+    OWP_HISTORY,
+    ObjectHeader,
+    read_header,
+)
+
+_ARRANGERS = {OWP_HISTORY: owp_history, OPEN_V1: open_history, OPEN_V2: rounds_history}
 
 
 def is_signed_ledger(
@@ -54,8 +63,7 @@ def open_signed_ledger(
         spool = Spool(sql)
         profile = _fill(spool, ledger, named, intake)
         files = CitedFiles(spool, evidence_root, _home(location), intake)
-        arrange = owp_history if profile == owp_history_order.PROFILE else open_history
-        yield arrange(spool, files, intake)
+        yield _ARRANGERS[profile](spool, files, intake)
 
 
 def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
@@ -71,13 +79,17 @@ def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
             intake.limits.enforce("record_bytes", len(line), record.where)
             header = read_header(line)
             profile, role = header.kind() or _refuse(record, header)
+            if profile not in _ARRANGERS or (profile, role) == (OPEN_V1, "result"):
+                _refuse(record, header)
             places.setdefault(profile, record.where)
-            is_streamed = role == "receipts" and profile != owp_history_order.PROFILE
+            is_streamed = role == "receipts" and profile != OWP_HISTORY
             intake.count(record.where, len(line), members=0 if is_streamed else 1)
             held += 0 if is_streamed else len(line)
             intake.limits.enforce("buffer_bytes", held, record.where)
             counts[role] += 1
             spool.add_object(role, _rank(role, header), line)
+            if role == CHECKPOINT_ROLE:
+                spool.end_segment(header.get("work_order_digest", str, ""))
     if len(places) > 1:
         both = " and ".join(f"{where} is of {profile}" for profile, where in places.items())
         raise UsageError(f"{both}; a bundle holds one history")
@@ -90,12 +102,12 @@ def _fill(spool: Spool, ledger: Ledger, source: Source, intake: Intake) -> str:
 
 def _refuse(record: SignedObject, header: ObjectHeader) -> NoReturn:
     """Stop at an unknown object. Leaving it out could hide a rejection or a withdrawal."""
-    what = "no work order, grant, receipt, report, decision or withdrawal"
+    what = "no work order, grant, receipt, checkpoint, report, decision or withdrawal"
     raise UsageError(f"{record.where} is {what if header.members else 'no JSON object'}")
 
 
 def _rank(role: str, header: ObjectHeader) -> int:
-    if role == "receipts":
+    if role in ("receipts", CHECKPOINT_ROLE):
         return header.sequence()
     if role == "reports":  # each covers more of the history than the one before
         return len(header.get("receipt_digests", list, []))

@@ -17,7 +17,7 @@ from owp_verify.sources.signed_objects import read_header
 
 SIGNED = True
 # Files that the objects cite. They may be JSON too, but are no signed objects.
-_CITED_FOLDERS = {"evidence", "base", "candidate", "source"}
+_CITED_FOLDERS = {"evidence", "base", "candidate", "changes", "object", "source"}
 _CITED_FILES = {"base.tree.json", "candidate.tree.json", "candidate-manifest.json"}
 _FILES_LOOKED_AT = 20
 

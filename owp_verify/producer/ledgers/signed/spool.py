@@ -13,15 +13,20 @@ class Spool:
 
     def __init__(self, sql: sqlite3.Connection) -> None:
         self._sql = sql
-        sql.execute("CREATE TABLE objects (role TEXT, rank INTEGER, line BLOB)")
+        sql.execute("CREATE TABLE objects (role TEXT, rank INTEGER, line BLOB, round TEXT)")
         sql.execute("CREATE TABLE chunks (content BLOB)")
         sql.execute("CREATE TABLE files (name BLOB PRIMARY KEY, size, sha256, first, last)")
         sql.execute("CREATE TABLE positions (object INTEGER)")
-        self._chunks = 0
+        self._chunks = self._assigned = 0
 
     def add_object(self, role: str, rank: int, line: bytes) -> None:
         """Store an object. `rank` orders the objects of one role."""
-        self._sql.execute("INSERT INTO objects VALUES (?, ?, ?)", (role, rank, line))
+        self._sql.execute("INSERT INTO objects VALUES (?, ?, ?, NULL)", (role, rank, line))
+
+    def end_segment(self, order: str) -> None:
+        """Assign the objects since the last call to the round with this work order."""
+        query = "UPDATE objects SET round = ? WHERE rowid > ?"
+        self._assigned += self._sql.execute(query, (order, self._assigned)).rowcount
 
     def add_file(self, file: Member) -> None:
         """Store a file. Two different files with one name are an error."""
@@ -41,6 +46,7 @@ class Spool:
             "INSERT INTO positions SELECT rowid FROM objects WHERE role = 'receipts' "
             "ORDER BY rank, line"
         )
+        self._sql.execute("CREATE INDEX by_rank ON objects (role, rank)")
 
     def objects(self, role: str) -> list[bytes]:
         """Return the objects of a role, in order."""
@@ -54,6 +60,14 @@ class Spool:
             "WHERE positions.rowid BETWEEN ? AND ? ORDER BY positions.rowid"
         )
         return (line for (line,) in self._sql.execute(query, (first, last)))
+
+    def numbered(self, order: str | None, first: int, last: int) -> Iterator[bytes]:
+        """Yield the receipts with these sequence numbers, of one round or, with None, of all."""
+        query = (
+            "SELECT line FROM objects WHERE role = 'receipts' AND rank BETWEEN ?2 AND ?3 "
+            "AND (?1 IS NULL OR round = ?1) ORDER BY rank, line"
+        )
+        return (line for (line,) in self._sql.execute(query, (order, first, last)))
 
     def file(self, name: str) -> Member | None:
         """Return the stored file with this name, if there is one."""
