@@ -151,8 +151,10 @@ def later_faults(
     for order, line in latest.items():
         ours = rounds[order]
         for found in _findings_on(theirs, order, is_earlier_round=bool(ours.prefix)):
-            if (found.receipt or 0) > ours.chain.length:
-                where = f"{ours.prefix}later receipt {found.receipt}"
+            place = found.where.removeprefix(f"round {found.round}, ")
+            # The input's round is not closed, so only a later receipt can name a candidate.
+            if (found.receipt or 0) > ours.chain.length or place == "candidate":
+                where = f"{ours.prefix}later {place}"
                 key = ("sidecar", ours.sidecar, line.receipt.occurred_at)
                 blame = (found.signer, found.actor)
                 yield Conflict(found.code, where, found.message, *key, *blame, claims=found.claims)

@@ -14,7 +14,7 @@ from owp_verify.inspection.entries import entries, own_results
 from owp_verify.inspection.target_folder import TargetFolder
 
 _RECORD_ROLES = {"work-order", "grants", "receipts", "reports", "result", "decision", "withdrawal"}
-_FOLDER_OF_ROLE = {"file": "changed/", "tree": "trees/", "commit": "trees/"}
+_FOLDER_OF_ROLE = {"file": "changed/", "tree": "trees/", "change": "trees/", "commit": "trees/"}
 Names = dict[str, dict[str, None]]  # for each digest, the names that it is to get, in order
 
 

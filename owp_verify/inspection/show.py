@@ -34,6 +34,7 @@ from owp_verify.verdict import Party
 
 UNVERIFIED = "UNVERIFIED: this is what the bundle says of itself; owp-verify checks it."
 _MOST_LISTED = 20
+_MOST_DECISIONS = 200
 _RECORD_ROLES = {"work-order", "receipts", "result", "decision", "withdrawal"}
 
 
@@ -48,6 +49,7 @@ class Filter(NamedTuple):
 class AcceptorRecord(NamedTuple):
     """A decision or withdrawal as the bundle has it. Its signature has not been checked."""
 
+    at: str
     result: str  # accepted, rejected or withdrawn
     sentence: str
     record: Any
@@ -138,10 +140,14 @@ def row(label: str, text: str) -> str:
     return f"{label:<11} {text}"
 
 
-def acceptor_records(bundle: Bundle, dialect: Dialect) -> Iterator[AcceptorRecord]:
-    """Read the bundle's decisions and then its withdrawals, skipping unreadable ones."""
+def acceptor_records(bundle: Bundle, dialect: Dialect) -> list[AcceptorRecord]:
+    """Read the bundle's decisions and withdrawals, oldest first, skipping unreadable ones."""
+    return sorted(_read_acceptor_records(bundle, dialect), key=lambda each: each.at)
+
+
+def _read_acceptor_records(bundle: Bundle, dialect: Dialect) -> Iterator[AcceptorRecord]:
     for role, kind in (("decision", dialect.decision), ("withdrawal", dialect.withdrawal)):
-        for part in bundle.parts(role)[:_MOST_LISTED]:
+        for part in bundle.parts(role)[:_MOST_DECISIONS]:
             raw = bundle.read(part) or b""
             match meaning_of(record := kind.try_decode(raw, bundle.limits)):
                 case Decided(accepted, receipts, _, at, reason):
@@ -156,7 +162,7 @@ def acceptor_records(bundle: Bundle, dialect: Dialect) -> Iterator[AcceptorRecor
                     f"{record.signer_key_id[:20]} {said} of order {record.work_order_digest[:12]}"
                 )
             sentence = f"{said} at {at}{': ' * bool(reason)}{clipped(reason, 300)}"
-            yield AcceptorRecord(result, sentence, record, raw)
+            yield AcceptorRecord(at, result, sentence, record, raw)
 
 
 def damage_rows(bundle: Bundle, label: str = "Damage") -> Iterator[str]:
