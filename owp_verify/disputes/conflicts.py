@@ -38,7 +38,8 @@ def check(
         reason = "All of it: the input has no valid work order to compare it with."
         return [OtherBundle(input=printable(one.name), left=[reason]) for one in catalogs]
     dispute = _Dispute(bundle, dialect, trail, context, requirements.trust)
-    summaries, others = [], []
+    summaries: list[OtherBundle] = []
+    others: list[Other] = []
     for catalog in catalogs:
         related = [Other(file, context) for file in catalog.about(dispute.subjects)]
         others += related

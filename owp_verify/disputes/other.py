@@ -50,7 +50,7 @@ class Other:
         """Yield each record of a role that one of `signers` signed for the input's work order."""
         context = self._context
         for raw in dict.fromkeys(self.records.get(role, ())):
-            record = kind.try_decode(raw, context.settings.limits)
+            record: Any = kind.try_decode(raw, context.settings.limits)
             is_ours = record is not None and (
                 any_order or (context.order and record.work_order_digest == context.order.digest)
             )

@@ -97,9 +97,9 @@ def _cited_names(bundle: Bundle, dialect: Dialect) -> Names:
                     name = f"{folder}/{entry.sequence:06}-{entry.event}/{file.name}"
                 names.setdefault(file.sha256, {})[name] = None
     for result in own_results(bundle, dialect):
-        for file in result.evidence:
-            name = f"evidence/result-{result.digest[:12]}/{file.name}"
-            names.setdefault(file.sha256, {})[name] = None
+        for log in result.evidence:
+            name = f"evidence/result-{result.digest[:12]}/{log.name}"
+            names.setdefault(log.sha256, {})[name] = None
     return names
 
 

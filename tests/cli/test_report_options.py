@@ -240,3 +240,10 @@ def test_a_ledger_hides_no_bundle_in_its_folder(place, run_verify, tmp_path, tmp
     assert verdicts == ["VERIFIED", "UNKNOWN", "UNKNOWN", "VERIFIED", "REFUTED"]
     zipped = shutil.make_archive(tmp_path_factory.mktemp("zip") / "all", "zip", folder)
     assert "a ledger and a bundle" in run_verify(zipped).stdout
+
+
+def test_a_folder_is_verified_in_natural_order(run_verify, save, tmp_path):
+    for number in (10, 9, 1):
+        save("junk", f"jobs/job-{number}")
+    lines = run_verify("jobs", cwd=tmp_path).stdout.splitlines()
+    assert [line.split()[1] for line in lines[:3]] == ["jobs/job-1", "jobs/job-9", "jobs/job-10"]

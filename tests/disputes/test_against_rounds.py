@@ -4,7 +4,6 @@ import pytest
 from msgspec import structs
 
 from bundle_format.strict_json import encode
-from bundle_format.values import current_time
 from bundle_format.wire import open_v2
 from bundle_format.writer import assemble, json_lines, piece, write_tar
 from owp_verify import verify
@@ -49,7 +48,9 @@ def test_receipts_without_their_checkpoint_prove_nothing(new, found, save):
 
 def with_segment(job, lines):
     pieces = [piece("receipts", "segment", json_lines(lines))]
-    pieces.append(piece("decision", "about", b'"work_order_digest":"%b"' % job.order.digest.encode()))
+    pieces.append(
+        piece("decision", "about", b'"work_order_digest":"%b"' % job.order.digest.encode())
+    )
     chunks = []
     write_tar(assemble("owp-open/2", pieces), chunks.append)
     return b"".join(chunks)
@@ -58,7 +59,7 @@ def with_segment(job, lines):
 def test_a_receipt_after_the_close(new, found, save):
     job = new().close()
     count, head = job.job.head
-    line = encode(open_v2.Started(sequence=count + 1, occurred_at=current_time()))
+    line = encode(open_v2.Started(sequence=count + 1, occurred_at=job.job.order.issued_at))
     checkpoint = open_v2.Checkpoint(
         **SIGNERS["sidecar"].unsigned,
         work_order_digest=job.job.order.digest,
@@ -93,7 +94,10 @@ def test_an_objection_to_the_same_change_counts_from_any_job(new, found):
     assert found(ours, same.add("decision", rejection).save()) == {("rejected", "decision")}
     assert found(ours, job.withdrawal(acceptance)) == {("withdrawn", "withdrawal")}
     assert found(ours, different.decision("carol", "rejected")) == set()
-    assert found(ours, job.decision("stranger", "rejected"), job.decision("agent", "rejected")) == set()
+    assert (
+        found(ours, job.decision("stranger", "rejected"), job.decision("agent", "rejected"))
+        == set()
+    )
     assert found(ours, structs.replace(rejection, reason="Edited")) == set()
     assert found(ours, rejection, same.decision("carol", supersedes=[rejection])) == set()
     assert found(ours, rejection, same.decision("bob", supersedes=[rejection]))
@@ -110,7 +114,9 @@ def test_a_revoked_key_neither_objects_nor_supersedes(new, found, save):
 def test_a_failure_on_the_candidate_refutes_until_it_is_superseded(new, found):
     job = new().close().accept()
     ours, failure = job.save(), job.result(1)
-    assert found(ours, failure) == found(ours, failure, job.result(0)) == {("check-failed", "result")}
+    assert (
+        found(ours, failure) == found(ours, failure, job.result(0)) == {("check-failed", "result")}
+    )
     assert found(ours, failure, job.result(0, supersedes=[failure.digest])) == set()
     for members in ({"by": "stranger"}, {"tree": "0" * 40}, {"command": ["false"]}):
         assert found(ours, job.result(1, **members)) == set()

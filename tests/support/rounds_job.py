@@ -16,7 +16,7 @@ from bundle_format.git_trees import Trees, change_id
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import encode
-from bundle_format.values import current_time, to_base64url, to_time
+from bundle_format.values import to_base64url, to_time
 from bundle_format.wire import open_v2 as wire
 from bundle_format.wire.open_order import Check, TreeRef
 from bundle_format.wire.open_receipts import Origin
@@ -29,7 +29,7 @@ SIGNERS = {name: Signer(sha256(name.encode()).digest()) for name in [*ROLES, "st
 KEYS = [SIGNERS["alice"].key_id]
 BASE_FILES = {"app.py": "1\n", "notes.md": "Notes\n"}
 
-_START = int(time.time()) - 60
+_START = int(time.time()) + 3600  # no receipt is dated before its order, so all get this time
 _numbers = count()
 
 
@@ -100,7 +100,9 @@ class RoundsJob:
         parts = [Contents("change", f"changes/{digest}.json", proof)]
         for path, *sides in self._differences():
             for side, entry in zip(("base", "candidate"), sides, strict=True):
-                parts += [Contents("file", f"{side}/{path}", self._blobs[entry.id])] if entry else []
+                parts += (
+                    [Contents("file", f"{side}/{path}", self._blobs[entry.id])] if entry else []
+                )
         self.job.record_close(candidate, parts, fork=self.fork, change=digest, **members)
         return self
 
@@ -111,6 +113,12 @@ class RoundsJob:
         self.job.add_part(Contents(role, f"{role}s/{record.digest}.json", encode(record)))
         return self
 
+    def log(self, name, content):
+        """Add a file for a result of its own to cite."""
+        log = self.job.add_evidence(name, content)
+        self.job.add_part(Contents("evidence", f"evidence/{log.sha256}", content))
+        return log
+
     def result(self, exit_code, by="verifier", **members):
         usual = {
             "check": "tests",
@@ -119,7 +127,7 @@ class RoundsJob:
             "control": False,
             "evidence": [],
             "nonce": f"{next(_numbers):032}",
-            "finished_at": current_time(),
+            "finished_at": to_time(_START),
             "confinement": "bubblewrap",
             "used_ignored_files": True,
             "supersedes": [],
@@ -136,7 +144,7 @@ class RoundsJob:
             head=head,
             candidate=self._tree(self.files),
             reason=reason,
-            decided_at=current_time(),
+            decided_at=to_time(_START),
             change=change_id(self._differences()),
             target=None,
             supersedes=[record.digest for record in supersedes],
@@ -144,7 +152,7 @@ class RoundsJob:
 
     def withdrawal(self, acceptance, by="bob"):
         members = {"acceptance": acceptance.digest, "change": acceptance.change}
-        return self._signed(wire.Withdrawal, by, reason="No", decided_at=current_time(), **members)
+        return self._signed(wire.Withdrawal, by, reason="No", decided_at=to_time(_START), **members)
 
     def save(self, withhold=()):
         """Write the bundle so far, without the parts of these names, and return its path."""
