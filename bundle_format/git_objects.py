@@ -9,25 +9,46 @@ FILE_MODE = "100644"
 EXECUTABLE_MODE = "100755"
 SYMLINK_MODE = "120000"
 SUBMODULE_MODE = "160000"
+_HASHES = {"sha1": hashlib.sha1, "sha256": hashlib.sha256}
+
+
+def object_hasher(kind: str, size: int, algorithm: str) -> hashlib._Hash:
+    """A hasher that gives an object's id once it has been fed the object's `size` bytes."""
+    return _HASHES[algorithm](b"%b %d\0" % (kind.encode(), size))
 
 
 def object_id(kind: str, body: bytes, algorithm: str = "sha1") -> str:
-    hasher = hashlib.new(algorithm, b"%b %d\0" % (kind.encode(), len(body)))
+    """The id of a git object with this content."""
+    hasher = object_hasher(kind, len(body), algorithm)
     hasher.update(body)
     return hasher.hexdigest()
 
 
-def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> str:
-    """The id of the tree that holds these (path, mode, object id) entries."""
+def tree_id(
+    files: Iterable[tuple[str, str, str]],
+    algorithm: str = "sha1",
+    made: dict[str, bytes] | None = None,
+) -> str:
+    """The id of the tree that holds these (path, mode, object id) entries.
+
+    `made` gets the body of that tree and of each one inside it, by id.
+    """
     # Git orders a folder as if its name ended in a slash, which is the order of whole paths.
     open_folders: list[bytes] = []
     bodies: list[list[bytes]] = [[]]
 
+    def finish() -> str:
+        folder_id = object_id("tree", body := b"".join(bodies.pop()), algorithm)
+        if made is not None:
+            made[folder_id] = body
+        return folder_id
+
     def close_folder() -> None:
-        folder_id = object_id("tree", b"".join(bodies.pop()), algorithm)
+        folder_id = finish()
         bodies[-1].append(b"40000 %b\0%b" % (open_folders.pop(), bytes.fromhex(folder_id)))
 
-    for path, mode, entry_id in sorted((path.encode(), mode, id_) for path, mode, id_ in files):
+    rows = ((path.encode(errors="surrogateescape"), mode, id_) for path, mode, id_ in files)
+    for path, mode, entry_id in sorted(rows):
         *folders, name = path.split(b"/")
         if open_folders != folders:
             shared = sum(takewhile(bool, map(eq, open_folders, folders, strict=False)))
@@ -39,7 +60,7 @@ def tree_id(files: Iterable[tuple[str, str, str]], algorithm: str = "sha1") -> s
         bodies[-1].append(b"%b %b\0%b" % (mode.encode(), name, bytes.fromhex(entry_id)))
     while open_folders:
         close_folder()
-    return object_id("tree", b"".join(bodies[0]), algorithm)
+    return finish()
 
 
 def commit_names_tree(commit: bytes, tree: str) -> bool:

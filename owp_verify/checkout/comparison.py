@@ -1,21 +1,21 @@
 """Comparing the candidate with the caller's commit or folder. SPEC 4, step 8."""
 
-import os
-
 from bundle_format.archive.members import printable
 from bundle_format.git_objects import SUBMODULE_MODE, format_of
 from bundle_format.wire.open_order import TreeEntry
-from owp_verify.checkout.working_tree import Checkout, submodule
+from owp_verify.checkout.walker import submodule_at
+from owp_verify.checkout.working_tree import OwnFiles
 from owp_verify.replay.candidate import Delivery, File, Tree, differing_paths, some_of
 from owp_verify.replay.context import Context, report_wrong_ids
 from owp_verify.verdict import Candidate
+lazy from owp_verify.checkout.git_tree_match import GitTreeMatch, why_absent
 
 NO_CANDIDATE = "no whole, finished history names one"
 _MOST_LISTED = 20
 
 
 def check_candidate(
-    context: Context, *, commit: str | None, checkout: Checkout | None
+    context: Context, *, commit: str | None, checkout: OwnFiles | None
 ) -> Candidate | None:
     """Add a finding for each difference, and return the candidate as the report shows it."""
     delivery = context.delivery
@@ -51,6 +51,7 @@ def check_candidate(
         tree=delivery.tree,
         changed_paths=delivery.changed_paths,
         compared=compared,
+        passed_over=checkout.passed_over if checkout else [],
     )
 
 
@@ -65,8 +66,17 @@ def _is_commit(context: Context, delivery: Delivery, commit: str) -> bool:
     return False
 
 
-def _is_checkout(context: Context, delivery: Delivery, checkout: Checkout) -> bool:
-    if delivery.files is not None:
+def _is_checkout(context: Context, delivery: Delivery, checkout: OwnFiles) -> bool:
+    if delivery.tree:
+        if (match := GitTreeMatch(delivery, checkout)).is_match:
+            absent, wrong = match.unchecked_and_wrong()
+            report_wrong_ids(context, wrong)
+            if absent:
+                problem = f"changes {some_of(absent)}, which the sparse checkout leaves out"
+                context.findings.add("candidate-unknown", "candidate", problem)
+            return not (absent or wrong)
+        problem = some_of(match.differences(), _MOST_LISTED)
+    elif delivery.files is not None:
         files = {path: File.of(listed) for path, listed in delivery.files.items()}
         if files == checkout.files:
             wrong = [
@@ -92,16 +102,16 @@ def _is_checkout(context: Context, delivery: Delivery, checkout: Checkout) -> bo
     return False
 
 
-def _has_wrong_id(delivery: Delivery, checkout: Checkout, path: str) -> bool:
+def _has_wrong_id(delivery: Delivery, checkout: OwnFiles, path: str) -> bool:
     entry = (delivery.files or {}).get(path)
     if not isinstance(entry, TreeEntry):
         return False
     if entry.mode == SUBMODULE_MODE:
-        return submodule(entry.object_id) != checkout.files[path]
+        return File.of(submodule_at(entry.object_id)) != checkout.files[path]
     return checkout.git_id(path, format_of(entry.object_id)) != entry.object_id
 
 
-def _differences(delivered: Tree, checkout: Checkout) -> str:
+def _differences(delivered: Tree, checkout: OwnFiles) -> str:
     paths = differing_paths(delivered, checkout.files)
     described = [f"{p} ({_difference(p, delivered, checkout)})" for p in paths[:_MOST_LISTED]]
     text = some_of(described + paths[_MOST_LISTED:], _MOST_LISTED)
@@ -110,10 +120,9 @@ def _differences(delivered: Tree, checkout: Checkout) -> str:
     return text
 
 
-def _difference(path: str, delivered: Tree, checkout: Checkout) -> str:
+def _difference(path: str, delivered: Tree, checkout: OwnFiles) -> str:
     if path not in checkout.files:
-        is_there = os.path.lexists(os.path.join(checkout.root, path))
-        return "not tracked by git, or no plain file" if is_there else "not in the folder"
+        return why_absent(checkout, path)
     if path not in delivered:
         return "only in the folder"
     if delivered[path].sha256 == checkout.files[path].sha256:

@@ -1,163 +1,194 @@
-"""The caller's own folder as a tree. In a git checkout: the tracked files, as they stand."""
+"""The caller's own files, which a candidate is compared with. In a git checkout: the tracked ones."""
 
-import hashlib
 import os
-import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import cached_property
 from hashlib import sha256
+from typing import Protocol
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
+from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import (
-    EXECUTABLE_MODE,
-    FILE_MODE,
-    SUBMODULE_MODE,
-    SYMLINK_MODE,
-    object_id,
-)
-from bundle_format.limits import CHUNK_BYTES, MIB
+from bundle_format.git_objects import SUBMODULE_MODE
+from bundle_format.git_trees import Entry
+from bundle_format.limits import MIB
+from owp_verify.checkout import walker
+from owp_verify.checkout.settings import Settings
+from owp_verify.checkout.walker import Found, Staged
 from owp_verify.concurrency.forks import can_fork
 from owp_verify.replay.candidate import File, Tree
+lazy from owp_verify.checkout.git_folder import read_git_folder
 lazy from owp_verify.checkout.git_index import checked_out_commit, tracked_entries
+lazy from owp_verify.checkout.stored_files import REGULAR_MODES, StoredFiles
 lazy from owp_verify.concurrency.ordered import Workers
 
+_WITHOUT_CONTENT = (SUBMODULE_MODE, walker.SPECIAL_MODE)
 _LONGEST_TEXT = 16 * MIB
 _LARGE_INDEX = MIB // 4  # about 3,000 files
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_SPECIAL = File("special", "", 0)  # equal to nothing that a manifest can list
 
 
-class Checkout:
-    def __init__(
-        self, root: str, files: Tree | Callable[[], Tree], git_ids: Mapping[str, str] | None = None
-    ) -> None:
-        self.root = root
-        self._git_ids = git_ids
-        self._files = files
+class OwnFiles(Protocol):
+    """What a candidate is compared with: a folder, or a commit at the gate."""
 
-    def wait(self) -> Tree:
-        if callable(self._files):
-            self._files = self._files()
-        return self._files
+    root: str  # its name in messages
 
     @property
     def files(self) -> Tree:
-        return self.wait()
+        """Each file's own bytes, as a manifest lists them."""
+
+    @property
+    def passed_over(self) -> list[str]:
+        """The paths that were not compared."""
 
     def git_id(self, path: str, object_format: str) -> str:
-        """The git id of one of its files, as it stands."""
-        if self._git_ids is not None:
-            return self._git_ids[path]
-        full_path, file = os.path.join(self.root, path), self.files[path]
-        if file.mode == SYMLINK_MODE:
-            return object_id("blob", os.fsencode(os.readlink(full_path)), object_format)
-        hasher = hashlib.new(object_format, b"blob %d\0" % file.size)
-        with open(full_path, "rb") as content:
-            return hashlib.file_digest(content, lambda: hasher).hexdigest()
+        """The git id of a file's own bytes."""
+
+    def git_trees(
+        self, object_format: str, wanted: Mapping[str, str]
+    ) -> Iterator[Mapping[str, Entry]]:
+        """Yield each way to read the files as a git tree. `wanted` has the ids that are expected."""
+
+    def stored_file(self, path: str, entry: Entry, object_format: str) -> File | None:
+        """The content behind an entry from `git_trees`, or None if it is not checked out."""
+
+    def unstaged(self, entries: Mapping[str, Entry]) -> Mapping[str, Entry | None]:
+        """What git's index has, for each path where `entries` differs from that."""
 
     def differs_in_line_endings_only(self, path: str, other: File) -> bool:
-        if self.files[path].mode not in (FILE_MODE, EXECUTABLE_MODE) or other.size > _LONGEST_TEXT:
+        """Whether a file would be `other` with different line endings."""
+
+
+class _Reading(Struct):
+    object_format: str
+    found: dict[str, Found]
+    staged: dict[str, Staged] = {}
+    settings: Settings | None = None
+    absent: list[str] = []  # left out by a sparse checkout
+    untracked: list[str] = []
+
+
+class Checkout:
+    """A folder as `OwnFiles`."""
+
+    def __init__(self, root: str, reading: _Reading | Callable[[], _Reading]) -> None:
+        self.root = root
+        self._reading = reading
+        self._stored: dict[str, StoredFiles] = {}
+
+    def wait(self) -> _Reading:
+        """Wait until the folder has been read. Raises UsageError if it cannot be."""
+        if callable(self._reading):
+            self._reading = self._reading()
+        return self._reading
+
+    @cached_property
+    def files(self) -> Tree:
+        return {p: File(one.mode, one.sha256, one.size) for p, one in self.wait().found.items()}
+
+    @property
+    def passed_over(self) -> list[str]:
+        return sorted(map(printable, self.wait().untracked + self.wait().absent))
+
+    def git_id(self, path: str, object_format: str) -> str:
+        return self._hashed(path, object_format).id
+
+    def git_trees(
+        self, object_format: str, wanted: Mapping[str, str]
+    ) -> Iterator[Mapping[str, Entry]]:
+        reading = self.wait()
+        found = {path: self._hashed(path, object_format) for path in reading.found}
+        absent = {path: Entry(*reading.staged[path][:2]) for path in reading.absent}
+        yield absent | {path: Entry(file.mode, file.id) for path, file in found.items()}
+        if reading.settings:
+            stored = self._stored[object_format] = StoredFiles(
+                self.root, found, reading.staged, object_format, reading.settings, exact=True
+            )
+            yield absent | {path: stored.entry(path, wanted.get(path)) for path in found}
+
+    def stored_file(self, path: str, entry: Entry, object_format: str) -> File | None:
+        if path not in self.wait().found:
+            return None
+        if (file := self._hashed(path, object_format)).id != entry.id:
+            size, chunks = self._stored[object_format].content(path)
+            file = walker.hash_content(entry.mode, size, chunks, object_format)
+            if file.id != entry.id:
+                raise walker.changed_meanwhile(path)
+        return File(entry.mode, file.sha256, file.size)
+
+    def unstaged(self, entries: Mapping[str, Entry]) -> Mapping[str, Entry | None]:
+        staged = {path: Entry(one.mode, one.id) for path, one in self.wait().staged.items()}
+        return {path: entry for path, entry in staged.items() if entries.get(path) != entry}
+
+    def differs_in_line_endings_only(self, path: str, other: File) -> bool:
+        file = self.wait().found.get(path)
+        if not file or file.mode not in REGULAR_MODES or max(file.size, other.size) > _LONGEST_TEXT:
             return False
-        try:
-            with open(os.path.join(self.root, path), "rb") as file:
-                unix = file.read(2 * _LONGEST_TEXT).replace(b"\r\n", b"\n")
-        except OSError:
-            return False
+        content = b"".join(walker.read_chunks(self.root, path, file.mode, file.size))
+        unix = content.replace(b"\r\n", b"\n")
         forms = (unix, unix.replace(b"\n", b"\r\n"))
         return any(sha256(form).hexdigest() == other.sha256 for form in forms)
 
+    def _hashed(self, path: str, object_format: str) -> Found:
+        """A file with its id in the bundle's object format, which was unknown while it was read."""
+        reading = self.wait()
+        file = reading.found[path]
+        if object_format == reading.object_format or file.mode in _WITHOUT_CONTENT:
+            return file
+        chunks = walker.read_chunks(self.root, path, file.mode, file.size)
+        again = walker.hash_content(file.mode, file.size, chunks, object_format)
+        if again.sha256 != file.sha256:
+            raise walker.changed_meanwhile(path)
+        return again
+
 
 def read_checkout(root: str, may_fork: bool = False) -> Checkout:
-    """With `may_fork`, a large checkout is read beside the verification of the bundle."""
+    """Read a folder. With `may_fork`, a large checkout is read while the bundle is verified."""
     if not os.path.isdir(root):
         raise UsageError(f"--candidate needs a folder, and {root!r} is none")
     index = os.path.join(root, ".git", "index")
     is_large = os.path.isfile(index) and os.path.getsize(index) > _LARGE_INDEX
     if not (may_fork and is_large and can_fork()):
-        return Checkout(root, _files_in(root))
+        return Checkout(root, _read(root))
     stack = ExitStack()
-    worker = Workers.start(_packed_files_in, 1, stack, may_fork=True)
+    worker = Workers.start(_read_packed, 1, stack, may_fork=True)
     pending = worker.submit(root)
 
-    def files() -> Tree:
+    def reading() -> _Reading:
         with stack:
-            return msgpack.decode(worker.result(root, pending), type=dict[str, File])
+            packed = worker.result(root, pending)
+        return msgpack.decode(packed, type=_Reading) if packed else _read(root)
 
-    return Checkout(root, files)
-
-
-def _packed_files_in(root: str) -> bytes:
-    return msgpack.encode(_files_in(root))
+    return Checkout(root, reading)
 
 
-def _files_in(root: str) -> Tree:
+def _read_packed(root: str) -> bytes:
+    try:
+        return msgpack.encode(_read(root))
+    except UnicodeEncodeError:  # MessagePack cannot carry a name that is not UTF-8
+        return b""
+
+
+def _read(root: str) -> _Reading:
     try:
         if os.path.lexists(os.path.join(root, ".git")):
-            return dict(_tracked_files(root))
-        return dict(_all_files(root))
+            return _read_tracked(root)
+        paths = walker.every_path(root)
+        found = walker.hash_files(root, paths, {}, "sha256", lambda path: None, with_sha256=True)
+        return _Reading("sha256", found)
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def submodule(commit: str) -> File:
-    return _of_content(SUBMODULE_MODE, commit.encode())
+def _read_tracked(root: str) -> _Reading:
+    staged, object_format = tracked_entries(root)
 
+    def commit_in(path: str) -> str | None:
+        is_submodule = staged[path].mode == SUBMODULE_MODE
+        return checked_out_commit(f"{root}/{path}") if is_submodule else None
 
-def _all_files(root: str) -> Iterator[tuple[str, File]]:
-    folders = [(root, "")]
-    for folder, prefix in folders:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append((entry.path, f"{prefix}{entry.name}/"))
-                else:
-                    yield prefix + entry.name, _file(entry.path, entry.stat(follow_symlinks=False))
-
-
-def _tracked_files(root: str) -> Iterator[tuple[str, File]]:
-
-    real_root, is_real = os.path.realpath(root), {"": True}
-    for path, mode, staged_id in tracked_entries(root):
-        folder, full_path = path.rpartition("/")[0], f"{real_root}/{path}"
-        if folder not in is_real:
-            # A link in a folder's place would lend the tree files from elsewhere.
-            parent = os.path.normpath(f"{real_root}/{folder}")
-            is_real[folder] = os.path.realpath(parent) == parent
-        try:
-            status = os.lstat(full_path)
-        except FileNotFoundError, NotADirectoryError:
-            continue
-        if not is_real[folder]:
-            continue
-        if not stat.S_ISDIR(status.st_mode):
-            file = _file(full_path, status)
-            # Windows keeps no executable bit, so there the index is all that says so.
-            yield path, File(f"{mode:o}", file.sha256, file.size) if os.name == "nt" else file
-        elif f"{mode:o}" == SUBMODULE_MODE:
-            commit = checked_out_commit(full_path)
-            # Files in a submodule's place that are not its checkout are not the pinned commit.
-            is_pinned = commit or not os.listdir(full_path)
-            yield path, submodule(commit or staged_id.hex()) if is_pinned else _SPECIAL
-
-
-def _file(path: str, status: os.stat_result) -> File:
-    if stat.S_ISLNK(status.st_mode):
-        return _of_content(SYMLINK_MODE, os.fsencode(os.readlink(path)))
-    if not stat.S_ISREG(status.st_mode):
-        return _SPECIAL
-    hasher = sha256()
-    # A file object would cost more than hashing a small file does.
-    descriptor = os.open(path, _READ_FLAGS)
-    try:
-        while chunk := os.read(descriptor, min(status.st_size + 1, CHUNK_BYTES)):
-            hasher.update(chunk)
-    finally:
-        os.close(descriptor)
-    mode = EXECUTABLE_MODE if status.st_mode & stat.S_IXUSR else FILE_MODE
-    return File(mode, hasher.hexdigest(), status.st_size)
-
-
-def _of_content(mode: str, content: bytes) -> File:
-    return File(mode, sha256(content).hexdigest(), len(content))
+    found = walker.hash_files(root, staged, staged, object_format, commit_in, with_sha256=True)
+    folder = read_git_folder(root, staged)
+    absent = walker.sparse_absences(root, staged) if folder.is_sparse else []
+    return _Reading(object_format, found, staged, folder.settings, absent, folder.untracked)

@@ -1,9 +1,7 @@
-"""Git's objects, each held to its id. Git hands out whatever is stored there, unhashed."""
+"""Reading git's objects, and checking each against its id. Git itself does not check that."""
 
-import hashlib
 import os
 import re
-import stat
 import subprocess
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,33 +9,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE, SYMLINK_MODE
+from bundle_format.git_objects import object_hasher
+from bundle_format.git_trees import FOLDER_MODE, Entry, InvalidTree, Trees
 from bundle_format.limits import CHUNK_BYTES, DEFAULT_LIMITS, Limits
 
-Listing = dict[str, tuple[str, str]]  # a mode and an object id, by path
-_Row = tuple[str, int, str]  # of a tree: a name, a mode and an object id
+Listing = dict[str, Entry]  # by path
 
 NO_NAMES = frozenset(("", ".", "..", ".git"))
 _IDS_AT_ONCE = 60  # they fit into any pipe, so asking never waits for an answer to be read
-_MANIFEST_ROW_BYTES = 128  # less than any file takes in a manifest, besides its path
+_ROW_BYTES = 128  # about what a listed file takes in memory, besides its path
 
 
 class Object(NamedTuple):
+    """An object's size and content."""
+
     size: int
-    chunks: Iterator[bytes]  # raises at its end if it is not what its id says
+    chunks: Iterator[bytes]  # raises UsageError at its end if it is not what its id says
 
 
 class ObjectReader:
-    """Talks to `git cat-file --batch`. Read each object to its end before taking another."""
+    """Talks to `git cat-file --batch`. Taking an object ends the reading of the one before."""
 
     def __init__(self, batch: subprocess.Popen[bytes], object_format: str, root: Path) -> None:
         assert batch.stdin and batch.stdout
         self._questions, self._answers = batch.stdin.fileno(), batch.stdout
         self._object_format = object_format
         self._root = root
-        self._trees: dict[str, list[_Row]] = {}  # two commits share most of theirs
-        id_bytes = hashlib.new(object_format).digest_size
-        self._row = re.compile(rb"(?s)([0-7]{1,7}) ([^/\0]+)\0(.{%d})" % id_bytes)
+        self._unread: Iterator[bytes] = iter(())
+        self._bodies: dict[str, bytes] = {}  # two commits share most of their trees
+        self.trees = Trees(self.tree_body)
 
     def find(self, object_id: str, kind: str = "blob", *, any_kind: bool = False) -> Object | None:
         """An object, or None if it is absent. With `any_kind`, so is one of another kind."""
@@ -45,6 +45,10 @@ class ObjectReader:
         return self._answer(object_id, kind, any_kind=any_kind)
 
     def each(self, ids: Sequence[str], kind: str = "blob") -> Iterator[Object]:
+        """Yield many objects, faster than `find` would. Use the reader for nothing else meanwhile.
+
+        Raises UsageError for one that the repository lacks.
+        """
         for start in range(0, len(ids), _IDS_AT_ONCE):
             self._ask(asked := ids[start : start + _IDS_AT_ONCE])
             for object_id in asked:
@@ -54,61 +58,72 @@ class ObjectReader:
                 yield found
 
     def whole(self, object_id: str, kind: str = "blob") -> bytes:
+        """An object's content, in memory."""
         return b"".join(next(self.each([object_id], kind)).chunks)
 
-    def files_of(self, commit: str, limits: Limits = DEFAULT_LIMITS) -> Listing:
+    def tree_body(self, tree: str) -> bytes | None:
+        """A tree object's content, or None if the repository lacks it."""
+        if tree not in self._bodies and (found := self.find(tree, "tree")):
+            self._bodies[tree] = b"".join(found.chunks)
+        return self._bodies.get(tree)
+
+    def tree_of(self, commit: str) -> str:
+        """The id of a commit's tree."""
         if (tree := re.match(rb"tree ([0-9a-f]+)\n", self.whole(commit, "commit"))) is None:
             raise self._damaged(commit)
-        return self.files_in(tree[1].decode(), limits)
+        return tree[1].decode()
+
+    def files_of(self, commit: str, limits: Limits = DEFAULT_LIMITS) -> Listing:
+        """Every file of a commit."""
+        return self.files_in(self.tree_of(commit), limits)
 
     def files_in(self, tree: str, limits: Limits = DEFAULT_LIMITS) -> Listing:
-        """A few small trees can stand for billions of paths, so no more than a manifest holds."""
+        """Every file of a tree. A few small trees can stand for billions, so there is a limit."""
         files, folders, listed_bytes = {}, [("", tree)], 0
         while folders:
             level, folders = folders, []
-            self._read_trees(list({tree_id for _, tree_id in level} - self._trees.keys()))
+            unread = list({tree_id for _, tree_id in level} - self._bodies.keys())
+            for tree_id, (_, chunks) in zip(unread, self.each(unread, "tree"), strict=True):
+                self._bodies[tree_id] = b"".join(chunks)
             for prefix, tree_id in level:
-                for name, mode, object_id in self._trees[tree_id]:
-                    listed_bytes += len(path := prefix + name) + _MANIFEST_ROW_BYTES
-                    if stat.S_ISDIR(mode):
-                        folders.append((f"{path}/", object_id))
+                for name, entry in self._listing(tree_id).items():
+                    listed_bytes += len(path := prefix + name) + _ROW_BYTES
+                    if entry.mode == FOLDER_MODE:
+                        folders.append((f"{path}/", entry.id))
                     else:
-                        files[path] = (_usual_mode(mode), object_id)
+                        files[path] = entry
                 limits.enforce("part_bytes", listed_bytes, f"the files of the git tree {tree}")
         return files
 
-    def _read_trees(self, ids: list[str]) -> None:
-        for tree, (_, chunks) in zip(ids, self.each(ids, "tree"), strict=True):
-            self._trees[tree] = list(self._rows(tree, b"".join(chunks)))
-
-    def _rows(self, tree: str, content: bytes) -> Iterator[_Row]:
-        position, names = 0, set()
-        while position < len(content):
-            if (found := self._row.match(content, position)) is None:
-                raise self._damaged(tree)
-            name, position = os.fsdecode(found[2]), found.end()
-            if name in NO_NAMES or name in names:
-                problem = "twice" if name in names else "although that is an invalid path"
-                raise UsageError(f"the git tree {tree} in {self._root} lists {name} {problem}")
-            names.add(name)
-            yield name, int(found[1], 8), found[3].hex()
+    def _listing(self, tree: str) -> dict[str, Entry]:
+        try:
+            listing = self.trees.listing(tree)
+        except InvalidTree as error:
+            raise UsageError(f"in {self._root}, {error}; see `git fsck`") from None
+        if ".git" in listing:
+            raise UsageError(f"the git tree {tree} in {self._root} has the invalid name .git")
+        return listing
 
     def _ask(self, ids: Sequence[str]) -> None:
         os.write(self._questions, "".join(f"{object_id}\n" for object_id in ids).encode())
 
     def _answer(self, object_id: str, kind: str, *, any_kind: bool = False) -> Object | None:
+        deque(self._unread, maxlen=0)
         header = self._answers.readline().split()
         if header[1:] == [b"missing"]:
             return None
-        if any_kind and len(header) == 3 and header[1] != kind.encode():
-            deque(self._chunks(object_id, header[1], int(header[2])), maxlen=0)
-            return None
-        if len(header) != 3 or header[1] != kind.encode():
+        if len(header) != 3:
             raise self._damaged(object_id)
-        return Object(int(header[2]), self._chunks(object_id, header[1], int(header[2])))
+        self._unread = self._chunks(object_id, header[1].decode(), int(header[2]))
+        if header[1] != kind.encode():
+            if any_kind:
+                return None
+            raise self._damaged(object_id)
+        # A caller that stops early must not close the generator, which `yield from` would do.
+        return Object(int(header[2]), iter(self._unread.__next__, None))
 
-    def _chunks(self, object_id: str, kind: bytes, size: int) -> Iterator[bytes]:
-        hasher = hashlib.new(self._object_format, b"%b %d\0" % (kind, size))
+    def _chunks(self, object_id: str, kind: str, size: int) -> Iterator[bytes]:
+        hasher = object_hasher(kind, size, self._object_format)
         while size and (chunk := self._answers.read(min(size, CHUNK_BYTES))):
             size -= len(chunk)
             hasher.update(chunk)
@@ -119,10 +134,3 @@ class ObjectReader:
 
     def _damaged(self, object_id: str) -> UsageError:
         return UsageError(f"the git object {object_id} in {self._root} is damaged; see `git fsck`")
-
-
-def _usual_mode(mode: int) -> str:
-    """As git reads the modes that old versions of it wrote, such as 100664."""
-    if stat.S_ISREG(mode):
-        return EXECUTABLE_MODE if mode & stat.S_IXUSR else FILE_MODE
-    return SYMLINK_MODE if stat.S_ISLNK(mode) else SUBMODULE_MODE

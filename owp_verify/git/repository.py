@@ -7,18 +7,18 @@ and the CI gate both read git this way.
 
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bundle_format.errors import UsageError
-from owp_verify.git.object_reader import NO_NAMES, Listing, ObjectReader
+from owp_verify.checkout.settings import LITTER, users_file
+from owp_verify.checkout.walker import Staged
+from owp_verify.git.object_reader import NO_NAMES, ObjectReader
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
-# Python, the Finder and Claude Code leave these unasked, and few repositories ignore them all.
-_LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 # Git only warns of these, and would leave the folder's files out, or take a tag for the branch.
@@ -29,6 +29,7 @@ _GRAVE_WARNINGS = {
 
 
 def is_repository(folder: Path) -> bool:
+    """Whether a folder is the top of a git working tree."""
     return os.path.lexists(folder / ".git")
 
 
@@ -40,21 +41,25 @@ def enclosing_repository() -> Path:
 
 @contextmanager
 def open_repository(root: Path) -> Iterator[Repository]:
+    """Open the repository whose working tree has this top."""
     with ExitStack() as stack:
         yield Repository(root, stack)
 
 
 class Repository:
+    """A git repository, read without running anything that it names."""
+
     def __init__(self, root: Path, stack: ExitStack) -> None:
         self.root = root
         self._stack = stack
-        asked = ("--show-object-format", "--git-path", "objects", "--git-path", "info/exclude")
+        asked = ("--show-object-format", "--git-path", "objects", "--git-path", "info")
         lines = os.fsdecode(self._theirs("rev-parse", *asked)).splitlines()
         self.object_format = lines[0]
-        self._object_folder, self._exclude_file = root / lines[1], root / lines[2]
+        self._object_folder, self.info_folder = root / lines[1], root / lines[2]
 
     @cached_property
     def objects(self) -> ObjectReader:
+        """The reader of its objects."""
         batch = subprocess.Popen(
             self._command(self._git_dir, "cat-file", "--batch"),
             env=_environment() | _ISOLATED,
@@ -74,21 +79,25 @@ class Repository:
         return _line(self._theirs("-c", "core.warnAmbiguousRefs=true", *asked, no=128))
 
     def commit(self, revision: str) -> str:
+        """As `resolve`, but raises UsageError if there is no such commit."""
         if (found := self.resolve(revision)) is None:
             raise UsageError(f"the repository has no commit {revision!r}; fetch it first")
         return found
 
     def is_shallow(self) -> bool:
+        """Whether the clone lacks some of its history."""
         return _line(self._theirs("rev-parse", "--is-shallow-repository")) == "true"
 
     def merge_bases(self, one: str, other: str) -> list[str]:
+        """The best common ancestors of two commits."""
         return self._ours("merge-base", "--all", one, other, no=1).decode().split()
 
     def descends(self, commit: str, ancestor: str) -> bool:
+        """Whether `commit` is `ancestor`, or has it in its history."""
         return self.merge_bases(commit, ancestor) == [ancestor]
 
     def merged_tree(self, target: str, head: str) -> str | None:
-        """None if the two conflict. No checkout's .gitattributes has a say in it."""
+        """The tree that merging gives, or None for a conflict. No .gitattributes applies."""
         (nowhere := self._git_dir / "empty").mkdir(exist_ok=True)
         return _line(self._ours("merge-tree", "--write-tree", target, head, tree=nowhere, no=1))
 
@@ -105,39 +114,57 @@ class Repository:
 
     # The working tree
 
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """The settings that git would use here, by their names in lower case. They are only read."""
+        chosen = {
+            name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")
+        }
+        command = self._command(self.root / ".git", "config", "--list", "-z")
+        rows = (
+            row.partition("\n")
+            for row in _fields(run_git(command, _environment() | chosen, self.root))
+        )
+        return {name.lower(): value if has_value else "true" for name, has_value, value in rows}
+
     def local_excludes(self) -> bytes:
         """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
-        named = self._theirs("config", "--path", "core.excludesFile", no=1).rstrip(b"\n")
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
-        files = (self.root / os.fsdecode(named) if named else usual, self._exclude_file)
-        return _LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
+        users = users_file(str(self.root), self.config.get("core.excludesfile"), "ignore")
+        files = (users, self.info_folder / "exclude")
+        return LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
 
-    def tracked_and_untracked(self, excludes: bytes) -> tuple[Listing, list[str]]:
+    def tracked_and_untracked(self, excludes: bytes) -> tuple[dict[str, Staged], list[str]]:
         """The paths that `git add -A` would look at. A nested repository ends in a slash."""
-        staged = self._theirs("ls-files", "--stage", "-z")
-        tracked = {}
-        for row in _fields(staged):
+        rows, tracked = _fields(self._theirs("ls-files", "--stage", "-t", "-z")), {}
+        for row in rows:
             columns, _, path = row.partition("\t")
-            mode, entry_id, stage = columns.split()
+            tag, mode, entry_id, stage = columns.split()
             if stage != "0":
                 raise UsageError(f"{self.root} has a merge conflict in {path}; resolve it first")
             if not NO_NAMES.isdisjoint(path.split("/")):
                 raise UsageError(f"git lists the invalid path {path} in {self.root}")
-            tracked[path] = (mode, entry_id)
-        self._ours("read-tree", "--empty")
-        self._ours("update-index", "-z", "--index-info", given=staged)
-        (rules := self._git_dir / "excludes").write_bytes(excludes)
-        ignoring = ("--exclude-per-directory=.gitignore", f"--exclude-from={rules}")
-        return tracked, _fields(self._ours("ls-files", "--others", "-z", *ignoring))
+            tracked[path] = Staged(mode, entry_id, tag == "S")
+        (self._git_dir / "index").unlink(missing_ok=True)
+        untagged = os.fsencode("".join(f"{row[2:]}\0" for row in rows))
+        self._ours("update-index", "-z", "--index-info", given=untagged)
+        (self._git_dir / "excludes").write_bytes(excludes)
+        return tracked, self._others()
 
-    def conversions(self, commit: str, paths: Iterable[str]) -> dict[str, str]:
-        """What the commit's own attributes do to a file at checkout: "crlf" or "lfs"."""
-        self._ours("read-tree", commit)
-        given = b"".join(os.fsencode(path) + b"\0" for path in paths)
-        asked = ("check-attr", "--cached", "-z", "--stdin", "eol", "filter")
-        fields = _fields(self._ours(*asked, given=given))
-        found = zip(fields[::3], fields[2::3], strict=True)
-        return {path: value for path, value in found if value in ("crlf", "lfs")}
+    def ignored(self) -> list[str]:
+        """The top-most ignored paths, under the rules last given to `tracked_and_untracked`."""
+        paths: list[str] = []
+        for path in sorted(self._others("--ignored", "--directory")):
+            if not (paths and paths[-1].endswith("/") and path.startswith(paths[-1])):
+                paths.append(path)
+        return [path.removesuffix("/") for path in paths]
+
+    def lfs_object(self, sha256: str) -> Path:
+        """Where Git LFS keeps the content with this digest, if it has fetched it."""
+        return self._object_folder.with_name("lfs") / "objects" / sha256[:2] / sha256[2:4] / sha256
+
+    def _others(self, *options: str) -> list[str]:
+        rules = ("--exclude-per-directory=.gitignore", f"--exclude-from={self._git_dir}/excludes")
+        return _fields(self._ours("ls-files", "--others", "-z", *rules, *options))
 
     # Running git
 

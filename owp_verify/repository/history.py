@@ -1,28 +1,36 @@
 """What git knows of the change under review, as further demands on its bundle. SPEC 14."""
 
-import os
-from collections.abc import Iterable, Mapping
-from hashlib import sha256
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
 from bundle_format.git_objects import SUBMODULE_MODE
+from bundle_format.git_trees import Entry
 from bundle_format.limits import Limits
 from bundle_format.wire.open_order import TreeEntry
 from owp_verify.checkout.comparison import NO_CANDIDATE, check_candidate
-from owp_verify.checkout.working_tree import Checkout, submodule
-from owp_verify.git.object_reader import Listing
+from owp_verify.checkout.walker import hash_content, submodule_at
+from owp_verify.git.object_reader import Listing, Object
 from owp_verify.git.repository import Repository
-from owp_verify.replay.candidate import Delivery, File, Listed, Tree, differing_paths, some_of
-from owp_verify.replay.context import Context
+from owp_verify.replay.candidate import (
+    Delivery,
+    File,
+    GitChange,
+    Listed,
+    Tree,
+    differing_paths,
+    some_of,
+)
+from owp_verify.replay.context import Context, report_wrong_ids
 
 _ORDER_AGAIN = "record a new job from the target branch as it stands"
 
 
 class Change(Struct, kw_only=True):
-    """Commits, by id."""
+    """The commits that the gate is given, by id."""
 
     head: str  # under review
     target: str  # what it is to be merged into
@@ -31,6 +39,8 @@ class Change(Struct, kw_only=True):
 
 
 class History:
+    """The commits of a change. `entries` are the files that it would deliver."""
+
     def __init__(self, repository: Repository, change: Change, limits: Limits) -> None:
         self._repository, self._change, self._limits = repository, change, limits
         self._forks = repository.merge_bases(change.target, change.head)
@@ -54,7 +64,8 @@ class History:
             return
         change, delivery = self._change, context.delivery
         assert context.order
-        base = context.order.base_commit and self._repository.resolve(context.order.base_commit)
+        named = delivery.change.fork.commit if delivery.change else context.order.base_commit
+        base = named and self._repository.resolve(named)
         # Equal files are not enough then: a change could undo all that came after the job.
         is_older = any(base and not self._repository.descends(base, fork) for fork in self._forks)
         objections = {}
@@ -65,6 +76,8 @@ class History:
             )
         if self._is_merged_already:
             context.findings.note("What the commit changed: the target branch holds it already.")
+        elif delivery.tree and not delivery.change:
+            pass  # its change proof is missing, which is a finding already
         elif delivery.base_files is None and not base:
             context.findings.note(
                 "That the work began where the change does: its base commit is not here."
@@ -81,56 +94,91 @@ class History:
                 "That the merge passes the checks: the target branch has moved on."
             )
         what = "the merge of" if change.merged else "commit"
-        git_ids = {_as_in_manifest(path): git_id for path, (_, git_id) in entries.items()}
-        files = self._tree(entries, delivery.base_files)
-        checkout = Checkout(f"{what} {change.head}", files, git_ids)
-        context.candidate = check_candidate(context, commit=None, checkout=checkout)
+        own = _CommitFiles(f"{what} {change.head}", self._repository, entries, delivery.base_files)
+        context.candidate = check_candidate(context, commit=None, checkout=own)
         if context.candidate and "candidate" in context.candidate.compared:
             for code, problem in objections.items():
                 context.findings.add(code, "candidate", printable(problem))
+            if delivery.change and not objections and not self._is_merged_already:
+                report_wrong_ids(context, self._with_wrong_old_content(delivery.change))
 
     def _touched_from_elsewhere(self, entries: Listing, delivery: Delivery, base: str) -> set[str]:
-        """The paths that the change touches, and that the work found otherwise."""
+        """The paths that the change touches, and in which the work began with other content."""
         listed, found = delivery.base_files, set[str]()
-        ordered = self._listing(base) if listed is None else {}
         for start in self.starts:
             touched = differing_paths(start, entries)
-            if listed is None:
-                found.update(_as_in_manifest(p) for p in touched if ordered.get(p) != start.get(p))
-                continue
-            files = self._tree({path: start[path] for path in touched if path in start}, listed)
-            for path in map(_as_in_manifest, touched):
-                if files.get(path) != (File.of(listed[path]) if path in listed else None):
-                    found.add(path)
+            if delivery.change:
+                # A path that the job did not change began as it is delivered, so not as in `start`.
+                began = {one.path: one.old for one in delivery.change.differences}
+                found.update(p for p in touched if p not in began or began[p] != start.get(p))
+            elif listed is None:
+                ordered = self._listing(base)
+                found.update(path for path in touched if ordered.get(path) != start.get(path))
+            else:
+                before = {path: start[path] for path in touched if path in start}
+                files = _CommitFiles("", self._repository, before, listed).files
+                signed = {path: File.of(listed[path]) for path in touched if path in listed}
+                found.update(differing_paths(files, signed))
         return found
 
-    def _tree(self, entries: Listing, base: Mapping[str, Listed] | None) -> Tree:
-        """A blob that the base lists counts as the Maintainer signed it: as git checks it out."""
-        files, unread = {}, {}
-        for name, (mode, object_id) in entries.items():
-            listed = (base or {}).get(path := _as_in_manifest(name))
-            if mode == SUBMODULE_MODE:
-                files[path] = submodule(object_id)
-            elif isinstance(listed, TreeEntry) and listed.object_id == object_id:
-                files[path] = File(mode, listed.sha256, listed.size)
-            else:
-                unread[path] = mode, object_id
-        contents = self._contents({object_id for _, object_id in unread.values()})
-        return files | {path: File(mode, *contents[one]) for path, (mode, one) in unread.items()}
-
-    def _contents(self, object_ids: Iterable[str]) -> dict[str, tuple[str, int]]:
-        ids, contents = list(object_ids), {}
-        for object_id, (size, chunks) in zip(ids, self._repository.objects.each(ids), strict=True):
-            hasher = sha256()
-            for chunk in chunks:
-                hasher.update(chunk)
-            contents[object_id] = hasher.hexdigest(), size
-        return contents
+    def _with_wrong_old_content(self, change: GitChange) -> list[str]:
+        """The changed paths whose old side, which a reviewer was shown, is not the one in git."""
+        old = {
+            path: entry
+            for path, entry, _ in change.differences
+            if entry and entry.mode != SUBMODULE_MODE and entry == self.starts[0].get(path)
+        }
+        files = _CommitFiles("", self._repository, old, None).files
+        return [
+            path
+            for path, file in files.items()
+            if (file.sha256, file.size) != structs.astuple(change.contents[old[path].id])
+        ]
 
     def _listing(self, commit: str) -> Listing:
         return self._repository.objects.files_of(commit, self._limits)
 
 
-def _as_in_manifest(path: str) -> str:
-    """A manifest's names are UTF-8, whatever the locale."""
-    return os.fsencode(path).decode(errors="surrogateescape")
+class _CommitFiles:
+    """A tree in git's objects, as `OwnFiles`. `base` is the manifest that the Maintainer signed."""
+
+    def __init__(
+        self, root: str, repository: Repository, entries: Listing, base: Mapping[str, Listed] | None
+    ) -> None:
+        self.root, self.passed_over = root, list[str]()
+        self._repository, self._entries, self._base = repository, entries, base or {}
+
+    @cached_property
+    def files(self) -> Tree:
+        # A blob that the base lists counts as the Maintainer signed it: as git checks it out.
+        files, unread = {}, {}
+        for path, entry in self._entries.items():
+            listed = self._base.get(path)
+            if entry.mode == SUBMODULE_MODE:
+                files[path] = File.of(submodule_at(entry.id))
+            elif isinstance(listed, TreeEntry) and listed.object_id == entry.id:
+                files[path] = File(entry.mode, listed.sha256, listed.size)
+            else:
+                unread[path] = entry
+        blobs = self._repository.objects.each([entry.id for entry in unread.values()])
+        for (path, entry), blob in zip(unread.items(), blobs, strict=True):
+            files[path] = self._file(entry, blob)
+        return files
+
+    def git_id(self, path: str, object_format: str) -> str:
+        return self._entries[path].id
+
+    def git_trees(self, object_format: str, wanted: Mapping[str, str]) -> Iterator[Listing]:
+        yield self._entries
+
+    def stored_file(self, path: str, entry: Entry, object_format: str) -> File:
+        return self._file(entry, next(self._repository.objects.each([entry.id])))
+
+    def unstaged(self, entries: Mapping[str, Entry]) -> Listing:
+        return {}
+
+    def differs_in_line_endings_only(self, path: str, other: File) -> bool:
+        return False
+
+    def _file(self, entry: Entry, blob: Object) -> File:
+        return File.of(hash_content(entry.mode, *blob, self._repository.object_format))

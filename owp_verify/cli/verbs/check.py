@@ -28,6 +28,7 @@ from owp_verify.producer.job.private_keys import key_path, party_signer
 from owp_verify.producer.steps import remote_checks
 from owp_verify.producer.steps.checks import DEFAULT_TIMEOUT, CheckOptions, CheckRun, each_check
 from owp_verify.profiles.open.order import Terms
+from owp_verify.replay.candidate import some_of
 from owp_verify.reports.escaping import escape
 
 _LINES_SHOWN = 30
@@ -45,7 +46,11 @@ def check_command(
         Option("--as", metavar="VERIFIER", description="Default: those whose keys are in KEYS."),
     ] = None,
     in_place: Annotated[
-        bool, Option("--in-place", description="Run in the workspace, with its ignored files.")
+        bool, Option("--in-place", description="Give it all ignored files, not just dependencies.")
+    ] = False,
+    unconfined: Annotated[
+        bool,
+        Option("--unconfined", description="Run it with all your rights. The result says so."),
     ] = False,
     timeout: Annotated[
         float, Option(metavar="SECONDS", min=0.001, description="For each run.")
@@ -69,6 +74,7 @@ def check_command(
 ) -> None:
     """Run the required checks and their controls on a fresh copy of the candidate, as a Verifier.
 
+    Each runs confined, so it can read no key and cannot change the workspace.
     Exits with 4 unless every check passed and every control failed.
 
     \b
@@ -76,10 +82,10 @@ def check_command(
       owp-bundle check --job job --keys keys
       owp-bundle check --draft draft.owp.tar --checkout repo --key maintainer.pub --keys keys
     """
-    # Exit normally on a signal, so that the check's own process group is stopped too.
+    # Exit normally on a signal, so that the check's processes are stopped too.
     for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    options = CheckOptions(only or (), in_place, timeout, keys)
+    options = CheckOptions(only or (), in_place, timeout, keys, unconfined=unconfined)
     if draft:
         order, base = remote_checks.read_draft(draft, keys=key or (), trust=trust)
         terms = Terms(order)
@@ -124,6 +130,8 @@ def _print_runs(runs: Iterable[CheckRun]) -> list[CheckRun]:
                 print(f"  | {escape(line.expandtabs())}")
         what = f"{run.check}, control" if run.control else run.check
         print(escape(f"{what} ({run.verifier}): {_describe_result(run)}"), flush=True)
+    if ignored := sorted({path for run in seen for path in run.ignored}):
+        print(escape(f"Ignored files took part, and are not delivered: {some_of(ignored)}"))
     return seen
 
 

@@ -15,7 +15,7 @@ from owp_verify.cli.job_options import (
     JobFolder,
     KeyFolder,
 )
-from owp_verify.cli.printing import print_lines
+from owp_verify.cli.printing import print_lines, print_rows
 from owp_verify.credentials.masking import clipped
 from owp_verify.producer.job import Job
 from owp_verify.producer.packing.changed_files import describe_left_out
@@ -93,8 +93,7 @@ def status_command(
     if as_json:
         print(encode(found).decode())
         return
-    for label, text in _status_rows(found, opened.terms):
-        print(escape(f"{label:<12}{text}"))
+    print_rows(_status_rows(found, opened.terms), 12)
 
 
 def _candidate(candidate: TreeRef) -> str:

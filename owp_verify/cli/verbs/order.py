@@ -6,19 +6,24 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bundle_format.errors import UsageError
+from bundle_format.wire import open_v2
+from bundle_format.wire.open_order import WorkOrder
 from owp_verify.cli.file_options import (
     Force,
+    check_output,
 )
 from owp_verify.cli.job_options import (
-    JobFolder,
     KeyFolder,
+    OptionalJobFolder,
     amounts,
 )
 from owp_verify.git.repository import is_repository, open_repository
 from owp_verify.producer.job import Job
+from owp_verify.producer.job.files import new_file
 from owp_verify.producer.orders import ControlDraft, QuotaDraft, draft_order, write_order_file
+from owp_verify.producer.orders.signed import SignedOrder, is_signed_order
 from owp_verify.producer.orders.terms import absent_roots
-from owp_verify.producer.steps.start import relocate_job, start_job
+from owp_verify.producer.steps.start import relocate_job, sign_order, start_job, start_signed
 from owp_verify.reports.escaping import escape
 
 
@@ -52,6 +57,10 @@ def order_command(
         list[str] | None,
         Option(metavar="ROOT", description="The first check must fail with this reverted."),
     ] = None,
+    acceptances: Annotated[
+        int,
+        Option(metavar="N", min=1, description="How many of the Acceptors in KEYS must accept."),
+    ] = 1,
     level: Annotated[
         str,
         Option(
@@ -95,6 +104,7 @@ def order_command(
         "tools": tool,
         "approval_tools": approve,
         "quotas": [QuotaDraft(*named) for named in amounts(quota).items()],
+        "acceptances": acceptances,
         "level": level,
         "base": base,
         "deadline": deadline,
@@ -130,14 +140,32 @@ def _has_commit(root: Path, revision: str) -> bool:
 def start_command(
     *,
     work_order: Annotated[
-        str | None, Argument(metavar="WORK_ORDER", description="The TOML file that `order` wrote.")
+        str | None,
+        Argument(
+            metavar="WORK_ORDER",
+            description="The TOML file that `order` wrote, or the file that --sign-only wrote.",
+        ),
     ] = None,
-    job: JobFolder,
+    job: OptionalJobFolder = None,
     keys: KeyFolder,
     grants: Annotated[
         bool,
         Option("--grants/--no-grants", description="Give each developer a grant named after it."),
     ] = True,
+    after: Annotated[
+        str | None,
+        Option(metavar="BUNDLE", description="Start the next round of the job in this bundle."),
+    ] = None,
+    sign_only: Annotated[
+        bool, Option("--sign-only", description="Write the signed order, to start it elsewhere.")
+    ] = False,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", description="With --sign-only.")
+    ] = "work-order.json",
+    force: Force = False,
+    workspace: Annotated[
+        str | None, Option(metavar="FOLDER", description="For a signed order: where to work.")
+    ] = None,
     relocate: Annotated[
         str | None,
         Option(metavar="FOLDER", description="Start nothing; say where JOB's workspace is now."),
@@ -148,18 +176,47 @@ def start_command(
     \b
     Examples:
       owp-bundle start work-order.toml --job job --keys keys
+      owp-bundle start work-order.toml --after job.owp.tar --job job-2 --keys keys
+      owp-bundle start work-order.toml --sign-only -o work-order.json --keys keys
+      owp-bundle start work-order.json --workspace repo --job job --keys keys
       owp-bundle start --relocate renamed-repo --job job --keys keys
     """
-    if relocate is not None and work_order is None:
-        with Job(job) as moved:
-            relocate_job(moved, relocate, keys)
-            print(escape(f"{job} now works in {moved.workspace}"))
-        return
-    if work_order is None or relocate is not None:
+    if (work_order is None) == (relocate is None):
         raise UsageError("name either a WORK_ORDER to start, or a folder with --relocate")
-    with start_job(work_order, job, keys, grants=grants) as started:
-        base = started.order.base.commit or "the files as they stand, which are no commit"
-        print(escape(f"Started {job} in {started.workspace}"))
-        print(f"Work order {started.order.digest}")
-        print(f"Base {base}")
-        print(f"Grants {', '.join(started.state.grants)}")
+    is_signed = work_order is not None and is_signed_order(work_order)
+    if is_signed and (sign_only or workspace is None):
+        raise UsageError(f"{work_order} is signed already; to start it, name a --workspace")
+    if workspace is not None and not is_signed:
+        raise UsageError("--workspace is for a signed order; a TOML file names its own")
+    if sign_only and work_order:
+        check_output(output, force)
+        signed = sign_order(work_order, keys, after=after)
+        with new_file(Path(output), overwrite=force) as file:
+            file.write(signed)
+        print(escape(f"Wrote {output}; `owp-bundle start {output} --workspace FOLDER` starts it."))
+        _print_overrides(SignedOrder.read(output).work_order)
+    elif job is None:
+        raise UsageError("name the job's folder with --job, or in OWP_JOB")
+    elif work_order is None:
+        with Job(job) as moved:
+            relocate_job(moved, relocate or ".", keys)
+            print(escape(f"{job} now works in {moved.workspace}"))
+    elif workspace is None:
+        _print_start(start_job(work_order, job, keys, grants=grants, after=after))
+    else:
+        _print_start(start_signed(work_order, workspace, job, keys, grants=grants, after=after))
+
+
+def _print_start(job: Job) -> None:
+    with job:
+        print(escape(f"Started {job.folder} in {job.workspace}"))
+        print(f"Work order {job.order.digest}")
+        print(f"Base {job.order.base.commit or 'the files as they stand, which are no commit'}")
+        print(f"Grants {', '.join(job.state.grants)}")
+        _print_overrides(job.order)
+
+
+def _print_overrides(order: WorkOrder) -> None:
+    if isinstance(order, open_v2.WorkOrder) and order.previous and order.previous.overrides:
+        codes = ", ".join(order.previous.overrides)
+        print(f"The order goes on in spite of these findings of the round before: {codes}")

@@ -103,6 +103,7 @@ class OrderDraft(_Table, kw_only=True):
     approval_tools: Items[Pattern] = []
     read_roots: Items[_Root] = field(default_factory=lambda: ["."])
     write_roots: Items[_Root]
+    acceptances: Positive = 1
     allow_secrets: list[str] = []  # keys such as checks[1].command, after a false alarm
     parties: Items[PartyDraft]
     quotas: Items[QuotaDraft] = []

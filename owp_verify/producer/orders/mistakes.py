@@ -33,7 +33,7 @@ _FIXES = {
     **dict.fromkeys(("--read", "--write", "--withhold"), "name a folder or file, as in src"),
     **dict.fromkeys(("tools", "approval_tools"), _TOOLS),
     **dict.fromkeys(("limit", "max_bytes", "max_age_seconds"), _NUMBER),
-    **dict.fromkeys(("verifiers", "max_items"), f"{_NUMBER}, from 1 up"),
+    **dict.fromkeys(("verifiers", "max_items", "acceptances"), f"{_NUMBER}, from 1 up"),
     **dict.fromkeys(("record_content", "fresh", "text"), _SWITCH),
 }
 # In the order in which `order` writes the keys, each under its comment.
@@ -50,8 +50,9 @@ _MEANINGS = {
     "approval_tools": "Each call of these waits for the Maintainer's `owp-bundle approve`.",
     "read_roots": 'What may be read: folders or files, "." for the whole tree, or absolute paths.',
     "write_roots": "What may be written. A candidate that differs anywhere else is refuted.",
+    "acceptances": "How many different Acceptors must accept.",
     "allow_secrets": 'Where a false alarm of the secret scan may stay, as in "checks[1].command".',
-    "parties": "Who holds which role. Developers and verifiers may be several.",
+    "parties": "Who holds which role. Developers, verifiers and acceptors may be several.",
     "quotas": "Each allowed call of a matching tool costs one. The developers get equal shares.",
     "checks": "What must pass, before how many distinct Verifiers. Under its control,\n"
     "which takes roots back to the base or replaces files, the check must fail.",

@@ -14,8 +14,10 @@ from bundle_format.signatures.signing import key_id
 from bundle_format.strict_json import encode
 from bundle_format.toml_files import BadValue, Checks, Mistake, Mistakes, key_of
 from bundle_format.values import current_time, from_base64url, shape_problem
-from bundle_format.wire.open_order import TreePath, WorkOrder
+from bundle_format.wire.open_order import TreePath
+from bundle_format.wire.open_v2 import WorkOrder
 from owp_verify.producer import secrets
+from owp_verify.producer.job.home_paths import recorded_roots
 from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.producer.orders.mistakes import ORDER_FORMAT, mistake
 from owp_verify.profiles.open.order import order_faults
@@ -26,7 +28,7 @@ _NOT_SIGNED = ("workspace", "base", "allow_secrets")  # so no bundle carries the
 
 
 def unsigned_order(draft: OrderDraft, source: str = "the work order") -> WorkOrder:
-    """Return the valid work order that a draft stands for, still without its base and signature.
+    """Return the valid work order that a draft stands for, still without its trees and signature.
 
     Raises UsageError with all of the draft's mistakes. `source` names the draft in them.
     """
@@ -124,7 +126,7 @@ def _signed_members(members: dict[str, Any]) -> dict[str, Any]:
     del members["allow_secrets"]
 
     def tidy(table: dict[str, Any], name: str) -> None:
-        table[name] = [_resolved_root(root, workspace) for root in table[name]]
+        table[name] = recorded_roots(_resolved_root(root, workspace) for root in table[name])
 
     tidy(members, "read_roots")
     tidy(members, "write_roots")
@@ -146,10 +148,12 @@ def _signed_members(members: dict[str, Any]) -> dict[str, Any]:
     return members | {
         "level": members["level"].strip().lower(),
         "deadline": _deadline(members["deadline"]),
-        "protocol_version": "1",
+        "protocol_version": "2",
         "nonce": os.urandom(16).hex(),
         "issued_at": current_time(),
         "base": {"tree": _NO_DIGEST, "commit": None},
+        "fork": {"tree": _NO_DIGEST, "commit": None},
+        **dict.fromkeys(("previous", "target", "branch")),
         "digest": _NO_DIGEST,
         "signature": "A" * 86,
         "signature_alg": "Ed25519",

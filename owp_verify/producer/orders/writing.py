@@ -12,6 +12,7 @@ lazy import tomlkit
 import bundle_format
 from bundle_format.files import PathName
 from owp_verify.producer.job.files import new_file
+from owp_verify.producer.job.home_paths import HOME_ROOT
 from owp_verify.producer.orders.draft import OrderDraft
 from owp_verify.producer.orders.mistakes import ORDER_FORMAT, TABLES
 from owp_verify.producer.orders.terms import unsigned_order
@@ -46,12 +47,17 @@ def write_order_file(draft: OrderDraft, path: PathName, *, overwrite: bool = Fal
     members = msgspec.to_builtins(draft) | {
         "workspace": os.path.relpath(Path(draft.workspace).resolve(), Path(path).resolve().parent),
         "deadline": datetime.fromisoformat(order.deadline),
-        "read_roots": order.read_roots,
-        "write_roots": order.write_roots,
+        "read_roots": _as_typed(order.read_roots),
+        "write_roots": _as_typed(order.write_roots),
     }
     sections = ["\n".join(_section(name, members[name])) + "\n" for name in ORDER_FORMAT.meanings]
     with new_file(Path(path), overwrite=overwrite) as file:
         file.write("\n".join([_HEADER, *sections]).encode(errors="backslashreplace"))
+
+
+def _as_typed(roots: list[str]) -> list[str]:
+    """Roots with `~` for the home folder, so that the file means the same on any machine."""
+    return [root[1:] if f"{root}/".startswith(f"{HOME_ROOT}/") else root for root in roots]
 
 
 def _section(name: str, value: Any) -> Iterator[str]:

@@ -1,23 +1,19 @@
-"""Running one command of a check: in its own process group, with a time limit and masked output."""
+"""Running one command of a check in a sandbox, with a time limit and masked output."""
 
-import os
-import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from bundle_format.limits import CHUNK_BYTES, MIB
 from owp_verify.producer import secrets
+from owp_verify.producer.job.home_paths import hide_home
+lazy from owp_verify.producer.confinement import Sandbox
 
 OUTPUT_BYTES = 16 * MIB
 _TIMED_OUT = 124  # the exit code of timeout(1)
 _NOT_STARTED = (126, 127)  # a shell's exit codes for a command that cannot start
-# Reads the id of a process group, waits for the end of its input, and then kills that group.
-_WATCHDOG = 'read group && { read _; kill -s KILL -- "-$group"; }'
+_SIGNALLED = range(129, 193)  # 128 plus a signal's number
 
 
 class Ending(NamedTuple):
@@ -29,54 +25,14 @@ class Ending(NamedTuple):
 
 
 def execute(
-    command: list[str],
-    folder: Path,
-    env: Mapping[str, str],
-    timeout: float,
-    output_bytes: int = OUTPUT_BYTES,
+    command: list[str], sandbox: Sandbox, timeout: float, output_bytes: int = OUTPUT_BYTES
 ) -> Ending:
-    """Run a command in `folder`, and keep about the last `output_bytes` of its output."""
-    with TemporaryFile() as log, _watchdog() as watch:
-        try:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env={**env, "PWD": str(folder)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Ending(None, f"{command[0]} could not start: {error.strerror}", b"")
-        watch(process.pid)
-        return Ending(*_wait(process, timeout), _masked_tail(log, output_bytes))
-
-
-@contextmanager
-def _watchdog() -> Iterator[Callable[[int], object]]:
-    """Give a function that names a process group, to be killed if this process dies first.
-
-    No handler of ours runs after `kill -9`. But the watchdog's input ends, however we end.
-    """
-    if os.name != "posix":
-        yield lambda group: None
-        return
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG],
-        bufsize=0,
-        env={},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as watchdog:
-        assert watchdog.stdin
-        write = watchdog.stdin.write
-        try:
-            yield lambda group: write(b"%d\n" % group)
-        finally:
-            watchdog.kill()
+    """Run a command, and keep about the last `output_bytes` of its output."""
+    with TemporaryFile() as log:
+        process = sandbox.start(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        exit_code, problem = _wait(process, timeout)
+        text = _masked_tail(log, output_bytes).decode(errors="surrogateescape")
+    return Ending(exit_code, problem, hide_home(text).encode(errors="surrogateescape"))
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float) -> tuple[int | None, str | None]:
@@ -85,13 +41,12 @@ def _wait(process: subprocess.Popen[bytes], timeout: float) -> tuple[int | None,
     except subprocess.TimeoutExpired:
         return _TIMED_OUT, f"it was stopped after {timeout:g} s (see --timeout)"
     finally:
-        if os.name == "posix":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.wait()
-    if code < 0:
-        return 128 - code, f"signal {-code} ended it"
+    if code < 0:  # the signal hit the sandbox's own process
+        code = 128 - code
+    if code in _SIGNALLED:
+        return code, f"signal {code - 128} ended it"
     if code in _NOT_STARTED:
         return None, f"its command could not start (exit code {code})"
     return code, None

@@ -1,185 +1,200 @@
-"""A workspace's base and candidate: its files as `git add -A` sees them, with their own bytes."""
+"""A workspace's trees: its commits, and its files as `git add -A` would store them."""
 
-import os
-import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from bundle_format.archive.members import printable
 from bundle_format.errors import UsageError
-from bundle_format.git_objects import SUBMODULE_MODE, commit_names_tree, tree_id
-from bundle_format.strict_json import encode
-from bundle_format.wire.open_order import TreeEntry, TreeManifest, TreeRef
-from owp_verify.git.object_reader import Listing
-from owp_verify.git.repository import Repository, is_repository, open_repository
-from owp_verify.producer.workspace.entries import (
-    entry_of,
-    entry_on_disk,
-    id_when_committed,
-    submodule_entry,
+from bundle_format.git_objects import (
+    SUBMODULE_MODE,
+    commit_names_tree,
+    format_of,
+    object_hasher,
+    tree_id,
 )
-from owp_verify.profiles.open.trees import Entries
+from bundle_format.git_trees import Entry, Trees
+from bundle_format.wire.open_order import TreeRef
+from bundle_format.wire.open_v2 import Content
+from owp_verify.checkout import walker
+from owp_verify.checkout.settings import Settings, is_on
+from owp_verify.checkout.stored_files import StoredFiles
+from owp_verify.checkout.walker import Found, Staged
+from owp_verify.git.repository import Repository, is_repository, open_repository
+from owp_verify.producer.workspace.kept import Kept
+
+_PLAIN_FORMAT = "sha256"
 
 
 class Snapshot(NamedTuple):
-    entries: Entries
-    manifest: bytes
+    """A tree with all its files. It names a commit only if that has exactly this tree."""
+
+    files: Mapping[str, Entry]
     ref: TreeRef
     commit_object: bytes | None
 
 
 @contextmanager
 def open_workspace(
-    root: Path, excludes: bytes | None = None, without: Path | None = None
+    root: Path, kept: Kept | None = None, without: Path | None = None
 ) -> Iterator[Workspace]:
-    """`excludes` stands in for git's ignore rules outside the tree; `without` is a job folder."""
+    """Open a git repository or plain folder.
+
+    `kept` is what a job remembers of it from the start. `without` is a job folder to leave out.
+    """
     if not root.is_dir():
         raise UsageError(f"the workspace {root} is no folder")
     root = root.resolve()
     with open_repository(root) if is_repository(root) else nullcontext() as repository:
-        yield Workspace(root, repository, excludes, without)
+        yield Workspace(root, repository, kept or Kept(), without)
 
 
 class Workspace:
+    """An open workspace. It finds content on the disk, in the job or in git, and writes nothing."""
+
     def __init__(
-        self, root: Path, git: Repository | None, excludes: bytes | None, without: Path | None
+        self, root: Path, git: Repository | None, kept: Kept, without: Path | None
     ) -> None:
-        self.root = str(root)
-        self.git = git
-        self.object_format = git.object_format if git else "sha1"
-        self.excludes = (git.local_excludes() if git else b"") if excludes is None else excludes
-        self.untracked: list[str] = []  # as of the latest snapshot
+        self.root, self.git, self.kept = str(root), git, kept
+        self.object_format = git.object_format if git else _PLAIN_FORMAT
+        if git and kept.excludes is None:
+            kept.excludes = git.local_excludes()
+        if git and kept.settings is None:
+            kept.settings = Settings.read(self.root, git.info_folder, git.config.get)
+        self.trees = Trees(self.tree_body)
+        self.untracked: list[str] = []  # as of the latest reading of the files
         self.job_prefix: str | None = None
         if without and without.resolve().is_relative_to(root):
             self.job_prefix = f"{without.resolve().relative_to(root).as_posix()}/"
+        self._bodies: dict[str, bytes] = {}  # of the trees that were worked out here
+        self._staged: dict[str, Staged] = {}
+        self._on_disk: dict[str, Entry] = {}
+        self._stored: StoredFiles | None = None
 
-    def base(self, revision: str | None = None) -> tuple[Snapshot, list[str]]:
-        """The tree of a revision, or else the files as they stand; and those that git lacks."""
-        entries = self._entries()
-        commit = self.git.resolve(revision or "HEAD") if self.git else None
-        if revision and not commit:
+    # Trees
+
+    def snapshot(self) -> Snapshot:
+        """Read the files as they stand."""
+        found, git = self.read_files(self.object_format), self.git
+        self._stored = stored = StoredFiles(
+            self.root,
+            found,
+            self._staged,
+            self.object_format,
+            self.kept.settings,
+            staged_content=self._staged_content,
+        )
+        self._on_disk = {path: stored.entry(path) for path in found}
+        files, absent = dict(self._on_disk), walker.sparse_absences(self.root, self._staged)
+        if absent and git and is_on(git.config.get("core.sparsecheckout")):
+            files |= {path: Entry(*self._staged[path][:2]) for path in absent}
+        tree = self.tree_with(files)
+        commit, commit_object = self.head_with(tree) or (None, None)
+        return Snapshot(files, TreeRef(tree, commit), commit_object)
+
+    def committed(self, revision: str) -> TreeRef:
+        """The commit that a revision names, and its tree."""
+        if self.git is None or (commit := self.git.resolve(revision)) is None:
             raise UsageError(f"{self.root} has no commit {revision}")
-        committed = self.git.objects.files_of(commit) if self.git and commit else {}
-        differing = [
-            path
-            for path, entry in entries.items()
-            if committed.get(path) != (entry.mode, entry.object_id)
-        ]
-        if commit and differing:
-            self._recognise_conversions(commit, committed, entries, differing)
-        if revision:
-            entries = {
-                path: self._committed_entry(path, *listed, entries.get(path))
-                for path, listed in committed.items()
-            }
-            differing = []
-        return self._snapshot(entries, commit), differing
+        return TreeRef(self.git.objects.tree_of(commit), commit)
 
-    def candidate(self, base: Entries) -> Snapshot:
-        entries = self._entries()
-        for path, entry in entries.items():
-            # An unchanged file keeps the id that the base gives it, converted at checkout or not.
-            if (old := base.get(path)) and (old.sha256, old.mode) == (entry.sha256, entry.mode):
-                entries[path] = old
-        return self._snapshot(entries, self.git.resolve("HEAD") if self.git else None)
+    def tree_with(self, files: Mapping[str, Entry], object_format: str | None = None) -> str:
+        """The id of the tree that has these files."""
+        rows = ((path, *entry) for path, entry in files.items())
+        return tree_id(rows, object_format or self.object_format, self._bodies)
 
-    def untracked_in(self, snapshot: Snapshot) -> list[str]:
-        paths = (path.removesuffix("/") for path in self.untracked)
-        return [path for path in paths if path in snapshot.entries]
-
-    def is_head(self, entries: Entries) -> bool:
-        head = self.git.resolve("HEAD") if self.git else None
-        return self._snapshot(entries, head).ref.commit is not None
-
-    def _snapshot(self, entries: Entries, commit: str | None) -> Snapshot:
-        files = [entries[path] for path in sorted(entries)]
-        try:
-            manifest = encode(TreeManifest(self.object_format, files))  # type: ignore[arg-type]
-        except UnicodeEncodeError as error:
-            name = printable(error.object)
-            raise UsageError(f"the name {name} is not UTF-8; rename or ignore it") from None
-        raw = self.git.objects.whole(commit, "commit") if self.git and commit else None
-        listed = ((entry.path, entry.mode, entry.object_id) for entry in files)
-        if not (raw and commit_names_tree(raw, tree_id(listed, self.object_format))):
-            commit = raw = None
-        return Snapshot(entries, manifest, TreeRef(sha256(manifest).hexdigest(), commit), raw)
-
-    def _entries(self) -> dict[str, TreeEntry]:
-        tracked: Listing = {}
-        if self.git:
-            tracked, self.untracked = self.git.tracked_and_untracked(self.excludes)
-        paths = [*tracked, *self.untracked] if self.git else _every_file(self.root)
-        entries, real_folders = {}, {"": True}
-        for path in paths:
-            if self.job_prefix and path.startswith(self.job_prefix):
-                continue
-            path = path.removesuffix("/")
-            if self._is_real(path.rpartition("/")[0], real_folders) and (
-                entry := self._entry(path, tracked.get(path))
-            ):
-                entries[path] = entry
-        return entries
-
-    def _is_real(self, folder: str, known: dict[str, bool]) -> bool:
-        """A link in a folder's place would lend the tree files from elsewhere."""
-        if folder not in known:
-            above = self._is_real(folder.rpartition("/")[0], known)
-            known[folder] = above and not os.path.islink(f"{self.root}/{folder}")
-        return known[folder]
-
-    def _entry(self, path: str, staged: tuple[str, str] | None) -> TreeEntry | None:
-        try:
-            status = os.lstat(f"{self.root}/{path}")
-        except FileNotFoundError, NotADirectoryError:
+    def head_with(self, tree: str) -> tuple[str, bytes] | None:
+        """The id and content of the commit at HEAD, if it has this tree."""
+        if self.git is None or (head := self.git.resolve("HEAD")) is None:
             return None
-        if not stat.S_ISDIR(status.st_mode):
-            entry = entry_on_disk(self.root, path, status, self.object_format)
-            if entry and staged and os.name == "nt":  # only the index has the executable bit there
-                entry.mode = staged[0]  # type: ignore[assignment]
-            return entry
-        if is_repository(folder := Path(self.root, path)):
-            with open_repository(folder) as nested:
-                commit = nested.resolve("HEAD")
-            if commit is None or nested.object_format != self.object_format:
-                problem = f"is a repository without a {self.object_format} commit"
-                raise UsageError(f"{path} {problem}; commit there, or ignore it")
-            return submodule_entry(path, commit)
-        return submodule_entry(path, staged[1]) if staged and staged[0] == SUBMODULE_MODE else None
+        raw = self.git.objects.whole(head, "commit")
+        return (head, raw) if commit_names_tree(raw, tree) else None
 
-    def _recognise_conversions(
-        self, commit: str, committed: Listing, entries: Entries, differing: list[str]
-    ) -> None:
-        """A file that is just what checking out the commit gives has the id of its blob."""
-        assert self.git
-        suspects = [p for p in differing if p in committed and entries[p].mode != SUBMODULE_MODE]
-        if not suspects:
-            return
-        for path, conversion in self.git.conversions(commit, suspects).items():
-            stored = id_when_committed(self.root, entries[path], conversion, self.object_format)
-            if (entries[path].mode, stored) == committed[path]:
-                entries[path].object_id = stored
+    def tree_body(self, tree: str) -> bytes:
+        """A tree object's content. Raises UsageError if neither the job nor git has it."""
+        body = self._bodies.get(tree, self.kept.trees.get(tree))
+        if body is None and self.git:
+            body = self.git.objects.tree_body(tree)
+        if body is None:
+            advice = "fetch the commit that has it" if self.git else "it changed between two rounds"
+            raise UsageError(f"{self.root} lacks the git tree {tree}; {advice}")
+        return body
 
-    def _committed_entry(
-        self, path: str, mode: str, entry_id: str, on_disk: TreeEntry | None
-    ) -> TreeEntry:
-        assert self.git
-        if on_disk and (on_disk.mode, on_disk.object_id) == (mode, entry_id):
-            return on_disk
-        if mode == SUBMODULE_MODE:
-            return submodule_entry(path, entry_id)
-        content = self.git.objects.whole(entry_id)
-        return entry_of(path, mode, len(content), [content], self.object_format)
+    def keep_trees(self) -> None:
+        """Have the job keep the trees of the snapshots so far, which git may not hold."""
+        self.kept.trees |= self._bodies
 
+    def require_format_of(self, tree: str) -> None:
+        """Raise UsageError if a job's tree cannot be compared with this workspace's."""
+        if format_of(tree) != self.object_format:
+            here = f"a {self.object_format} repository" if self.git else "a plain folder"
+            raise UsageError(f"{self.root} is {here}, and the job's trees are {format_of(tree)}")
 
-def _every_file(root: str) -> Iterator[str]:
-    prefixes = [""]
-    for prefix in prefixes:
-        with os.scandir(f"{root}/{prefix}") as found:
-            for item in found:
-                if item.is_dir(follow_symlinks=False):
-                    prefixes.append(f"{prefix}{item.name}/")
-                else:
-                    yield prefix + item.name
+    # Content
+
+    def read_files(self, object_format: str, *, with_sha256: bool = False) -> dict[str, Found]:
+        """Hash the own bytes of the tracked files, and of the untracked ones that git would add."""
+        if self.git:
+            self._staged, untracked = self.git.tracked_and_untracked(self.kept.excludes or b"")
+            self.untracked = [path.removesuffix("/") for path in untracked]
+        paths = [*self._staged, *self.untracked] if self.git else walker.every_path(self.root)
+        if prefix := self.job_prefix:
+            paths = (path for path in paths if not f"{path}/".startswith(prefix))
+        found = walker.hash_files(
+            self.root, paths, self._staged, object_format, self._commit_in, with_sha256=with_sha256
+        )
+        for path in [path for path, file in found.items() if file.mode == walker.SPECIAL_MODE]:
+            del found[path]
+            if (staged := self._staged.get(path)) and staged.mode == SUBMODULE_MODE:
+                found[path] = walker.submodule_at(staged.id)
+        return found
+
+    def ignored(self) -> list[str]:
+        """The top-most ignored paths. A plain folder has none."""
+        if self.git is None:
+            return []
+        if not self._staged:
+            self._staged = self.git.tracked_and_untracked(self.kept.excludes or b"")[0]
+        return [path for path in self.git.ignored() if f"{path}/" != self.job_prefix]
+
+    def _is_on_disk(self, path: str, entry: Entry) -> bool:
+        """Whether the latest snapshot found this content at `path`."""
+        return (found := self._on_disk.get(path)) is not None and found.id == entry.id
+
+    def chunks(self, path: str, entry: Entry) -> Iterator[bytes] | None:
+        """Read the content that an entry names, or return None if it is not at hand."""
+        if self._stored and self._is_on_disk(path, entry):
+            size, chunks = self._stored.content(path)
+            hasher = object_hasher("blob", size, self.object_format)
+            return walker.checked_chunks(path, chunks, hasher, entry.id)
+        if kept := self.kept.blobs.get(entry.id):
+            return kept.chunks()
+        found = self.git.objects.find(entry.id) if self.git else None
+        return found.chunks if found else None
+
+    def content_of(self, path: str, entry: Entry) -> Content:
+        """The SHA-256 and size of an entry's content. Raises UsageError if it is not at hand."""
+        if known := self.kept.contents.get(entry.id):
+            return known
+        if (chunks := self.chunks(path, entry)) is None:
+            raise UsageError(f"{self.root} lacks an earlier version of {path} (git id {entry.id})")
+        hasher, size = sha256(), 0
+        for chunk in chunks:
+            hasher.update(chunk)
+            size += len(chunk)
+        return Content(hasher.hexdigest(), size)
+
+    def _staged_content(self, blob_id: str) -> bytes:
+        found = self.git.objects.find(blob_id) if self.git else None
+        return b"".join(found.chunks) if found else b""
+
+    def _commit_in(self, path: str) -> str | None:
+        if not is_repository(folder := Path(self.root, path)):
+            return None
+        with open_repository(folder) as nested:
+            commit = nested.resolve("HEAD")
+        if commit is None or nested.object_format != self.object_format:
+            problem = f"is a repository without a {self.object_format} commit"
+            raise UsageError(f"{path} {problem}; commit there, or ignore it")
+        return commit
