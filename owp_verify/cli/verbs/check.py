@@ -24,7 +24,7 @@ from owp_verify.cli.verdict_options import (
     TrustFile,
 )
 from owp_verify.producer.job.files import new_file
-from owp_verify.producer.job.private_keys import key_path, party_signer
+from owp_verify.producer.job.private_keys import has_key, party_signer
 from owp_verify.producer.steps import remote_checks
 from owp_verify.producer.steps.checks import DEFAULT_TIMEOUT, CheckOptions, CheckRun, each_check
 from owp_verify.profiles.open.order import Terms
@@ -111,7 +111,7 @@ def _verifiers(terms: Terms, keys: str, named: list[str] | None) -> list[str]:
     known = terms.names_of("verifier")
     for name in set(named or ()).difference(known):
         raise UsageError(f"{name} is no Verifier of this job; it has {', '.join(known)}")
-    names = named or [name for name in known if key_path(keys, name).exists()]
+    names = named or [name for name in known if has_key(keys, name)]
     if not names:
         raise UsageError(
             f"{keys} holds the key of no Verifier of this job ({', '.join(known)}); "

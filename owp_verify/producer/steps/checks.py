@@ -259,3 +259,6 @@ class _Runner:
                 environment=environment,
             ) as sandbox:
                 yield sandbox
+
+
+signed_runs = check_tree  # until remote_checks calls that
