@@ -103,17 +103,22 @@ def trust_files(
     }
 
 
-def _trusted(repository: Repository, commit: str, options: Options, scratch: Path) -> Options:
-    """The options, with a trust file that the change cannot have written."""
-    trust = options.get("trust")
-    in_commit = os.fspath(trust) if trust and not os.path.isabs(trust) else None
-    for path in key_files(options | {"trust": None} if in_commit else options):
+def refuse_keys_in_checkout(repository: Repository, options: Options) -> None:
+    """Raise UsageError if the options name a key or trust file that the change could rewrite."""
+    for path in key_files(options):
         places = os.path.abspath(path), os.path.realpath(path)
         if os.path.lexists(path) and any(Path(p).is_relative_to(repository.root) for p in places):
             raise UsageError(
                 f"the change under review can rewrite {path}; give the key itself, "
                 "or a trust file by its path from the repository's root"
             )
+
+
+def _trusted(repository: Repository, commit: str, options: Options, scratch: Path) -> Options:
+    """The options, with a trust file that the change cannot have written."""
+    trust = options.get("trust")
+    in_commit = os.fspath(trust) if trust and not os.path.isabs(trust) else None
+    refuse_keys_in_checkout(repository, options | {"trust": None} if in_commit else options)
     if in_commit is None:
         return options
     in_commit = posixpath.normpath(in_commit)

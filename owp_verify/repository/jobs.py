@@ -117,7 +117,7 @@ class Jobs:
 
     def for_branch(self, target: str, head: str) -> FoundJob | None:
         """The latest trusted job that covers what a branch adds to its target."""
-        return self._latest_covering(*self._branch_step(target, head), self.clone.tree_of(head))
+        return self._latest_covering(*self.branch_step(target, head), self.clone.tree_of(head))
 
     def for_commit(self, commit: str) -> FoundJob | None:
         """The latest trusted job that covers a commit's change, or has it as one of its steps."""
@@ -134,10 +134,10 @@ class Jobs:
 
     def objections(self, target: str, head: str) -> list[Objection]:
         """The standing rejections and withdrawals that stop what a branch adds to its target."""
-        return self.objections_to(*self._branch_step(target, head))
+        return self.objections_to(*self.branch_step(target, head))
 
-    def latest_on_branch(self, name: str, target: str) -> FoundJob | None:
-        """The latest trusted job whose last order names this branch, unless it has landed."""
+    def latest_on_branch(self, name: str, target: str | None) -> FoundJob | None:
+        """The latest trusted job whose last order names this branch, unless `target` has it."""
         stored = [
             (bundle, folder_id)
             for folder_id, folder in self.evidence.folders.items()
@@ -148,8 +148,13 @@ class Jobs:
             content = self.clone.blob(bundle.blob, self._limits.buffer_bytes) or b""
             job = self.load(content, bundle.blob, folder_id) if marker in content else None
             if job and job.is_trusted and job.change.branch == name:
-                return None if self.has_landed(job, target) else self._last_round_of(job)
+                return None if target and self.has_landed(job, target) else self._last_round_of(job)
         return None
+
+    def starts_in(self, job: FoundJob, target: str) -> bool:
+        """Whether the job's change starts from a tree of the target's history."""
+        history = self.clone.trees_since(job.change.fork.commit or "", target)
+        return history is not None and history[:1] == [job.change.fork.tree]
 
     def has_landed(self, job: FoundJob, target: str) -> bool:
         """Whether some commit of the target since the job's fork contains the job's change."""
@@ -232,7 +237,8 @@ class Jobs:
                         return self._last_round_of(later)
         return job
 
-    def _branch_step(self, target: str, head: str) -> tuple[str, str]:
+    def branch_step(self, target: str, head: str) -> tuple[str, str]:
+        """The tree at which a branch leaves its target, and the branch's own."""
         forks = self.clone.merge_bases(target, head) or [target]
         return self.clone.describe(forks[0]).tree, self.clone.describe(head).tree
 

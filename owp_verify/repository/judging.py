@@ -168,9 +168,8 @@ class Judge:
         exempt: list[str],
     ) -> None:
         """Add what only the repository can show: the base, the target, and spent acceptances."""
-        context, fork, findings = job.context, job.change.fork, job.context.findings
-        history = self._clone.trees_since(fork.commit or "", step.parent)
-        if not history or history[0] != fork.tree:
+        context, findings = job.context, job.context.findings
+        if not self._jobs.starts_in(job, step.parent):
             problem = "its change starts from a tree that is not in the target's history"
             findings.add(
                 "change-uncovered", "candidate", f"{problem}; rebase, then `owp-bundle run`"

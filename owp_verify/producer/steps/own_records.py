@@ -4,7 +4,7 @@ None of these needs the job's folder. Each takes any `Signer`.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any
@@ -39,6 +39,7 @@ def sign_decision(
     reason: str = "",
     anyway: bool = False,
     target: open_v2.Target | None = None,
+    supersedes: Iterable[str] = (),
     confirm: Callable[[], object] = lambda: None,
 ) -> bytes:
     """Sign the acceptance or rejection of a reviewed job, and return the record.
@@ -46,6 +47,7 @@ def sign_decision(
     Accepting despite an obstacle needs `anyway`. An acceptance supersedes the signer's own
     objections, so first show what `superseding_notices` returns. `target` is the branch that the
     change is for and its present tip; by default, the commit where the change leaves that branch.
+    `supersedes` has the digests of the signer's objections to the same change in other jobs.
     `confirm` is called after every reason to refuse and before signing, and raises to stop.
     """
     if acceptor.key_id not in acceptors_of(seen):
@@ -71,7 +73,7 @@ def sign_decision(
         target = open_v2.Target(change.target, change.fork.commit)
     if not accept:
         members["decided_at"] = max(members["decided_at"], _after_rejections(seen, acceptor))
-    objections = seen.objections(acceptor.key_id) if accept else []
+    objections = {*supersedes, *(record.digest for record in seen.objections(acceptor.key_id))}
     return acceptor.sign(
         open_v2.Decision(
             **acceptor.unsigned,
@@ -79,7 +81,7 @@ def sign_decision(
             public_key=to_base64url(acceptor.public_key),
             change=change.id,
             target=target,
-            supersedes=sorted(record.digest for record in objections),
+            supersedes=sorted(objections) if accept else [],
         )
     )
 
