@@ -15,6 +15,7 @@ from owp_verify.cli.commands import App, Group, ShowCompletion, Version
 lazy from owp_verify.cli.verbs import (
     attach,
     attest,
+    audit,
     check,
     decide,
     diff,
@@ -45,7 +46,9 @@ class Verb(NamedTuple):
 
 # The everyday verbs come first.
 PANELS = {
-    "Work as a team": [],
+    "Work as a team": [
+        Verb("audit", lambda: audit.audit_command, "Account for every commit in a range."),
+    ],
     "Run a job": [
         Verb("keygen", lambda: keys.keygen_command, "Make the parties' keys and a trust file."),
         Verb("order", lambda: order.order_command, "Write a work order to read and edit."),

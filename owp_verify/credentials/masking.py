@@ -46,7 +46,7 @@ def masked_report(report: Report) -> Report:
     return replace(
         report,
         profile=report.profile and mask_text(report.profile),
-        findings=list(map(_masked_finding, report.findings)),
+        findings=list(map(masked_finding, report.findings)),
         not_established=list(map(_masked_note, report.not_established)),
         work_order=order
         and replace(
@@ -76,7 +76,8 @@ def masked_report(report: Report) -> Report:
     )
 
 
-def _masked_finding(finding: Finding) -> Finding:
+def masked_finding(finding: Finding) -> Finding:
+    """A finding whose place and message show no credential."""
     where, message = masked_label(finding.where), masked_label(finding.message)
     return replace(finding, where=where, message=message)
 
@@ -92,7 +93,7 @@ def _masked_round(one: Round) -> Round:
         session=one.session and mask_text(one.session),
         changed_paths=_each(one.changed_paths),
         unrecorded_paths=_each(one.unrecorded_paths),
-        overridden=list(map(_masked_finding, one.overridden)),
+        overridden=list(map(masked_finding, one.overridden)),
     )
 
 

@@ -3,6 +3,7 @@
 Counts are written as strings, since protobuf stores every number of a predicate as a float.
 """
 
+from collections.abc import Mapping
 from hashlib import sha256
 
 import msgspec
@@ -114,20 +115,27 @@ def simple_result(report: Report, requirements: Requirements, now: str) -> str |
 
 
 def _statement(report: Report, predicate_type: str, predicate: object) -> str:
-    subjects = [subject.pb for subject in _subjects(report)]
-    statement = Statement(subjects, predicate_type, msgspec.to_builtins(predicate))
+    return statement_line(_subjects(report), predicate_type, predicate)
+
+
+def statement_line(
+    subjects: Mapping[str, Mapping[str, str]], predicate_type: str, predicate: object
+) -> str:
+    """A validated Statement as one line of JSON. `subjects` has each one's digests by its name."""
+    described = [ResourceDescriptor(name, digest=digest).pb for name, digest in subjects.items()]
+    statement = Statement(described, predicate_type, msgspec.to_builtins(predicate))
     statement.validate()
     # protobuf orders keys differently on each run. Sorting gives one verdict the same bytes.
     return line_of(msgspec.to_builtins(MessageToDict(statement.pb), order="sorted"))
 
 
-def _subjects(report: Report) -> list[ResourceDescriptor]:
+def _subjects(report: Report) -> dict[str, dict[str, str]]:
     if report.bundle_id is None:
         # A Statement needs a subject, so give it one that no real artifact can match.
         digest = sha256(report.input.encode()).hexdigest()
-        return [ResourceDescriptor("input", digest={"owpInputName": digest})]
+        return {"input": {"owpInputName": digest}}
     digest = report.bundle_id.removeprefix("sha256:")
-    subjects = [ResourceDescriptor("bundle", digest={"sha256": digest})]
+    subjects = {"bundle": {"sha256": digest}}
     if candidate := report.candidate:
         named = {
             "gitCommit": candidate.commit,
@@ -135,7 +143,7 @@ def _subjects(report: Report) -> list[ResourceDescriptor]:
             "owpTree": candidate.manifest_digest,
         }
         if digests := {name: value for name, value in named.items() if value}:
-            subjects.append(ResourceDescriptor("candidate", digest=digests))
+            subjects["candidate"] = digests
     return subjects
 
 

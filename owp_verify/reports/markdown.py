@@ -40,7 +40,7 @@ def render(reports: Sequence[Report]) -> str:
 
 
 def _index_row(report: Report) -> str:
-    cells = [cell and _cell(cell) for cell in (report.input, *index.entry_for(report))]
+    cells = [cell and table_cell(cell) for cell in (report.input, *index.entry_for(report))]
     return f"| {report.verdict} | {' | '.join(cells)} |\n"
 
 
@@ -75,8 +75,8 @@ def _report(report: Report) -> Iterator[str]:
         yield "\n| Role | Party | Key | Signed | Trust |\n|---|---|---|--:|---|\n"
     for party in report.parties:
         cells = [party.role, party.name, party.key_id[:20]]
-        source = _cell(wording.key_source(party))
-        yield f"| {' | '.join(map(_cell, cells))} | {party.signed:,} | {source} |\n"
+        source = table_cell(wording.key_source(party))
+        yield f"| {' | '.join(map(table_cell, cells))} | {party.signed:,} | {source} |\n"
     yield from _list(story.digests(report))
 
 
@@ -121,5 +121,6 @@ def _code(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def _cell(text: str) -> str:
+def table_cell(text: str) -> str:
+    """Any text as a code span that stays inside one cell of a table."""
     return _code(text.replace("|", "\\x7c"))

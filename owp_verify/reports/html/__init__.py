@@ -31,14 +31,20 @@ _FINDING_BYTES = 400_000
 
 def page(reports: Sequence[Report], articles: Sequence[Html]) -> str:
     """The whole page, from each input's report and `article`. Several inputs get an index."""
+    verdicts = [report.verdict for report in reports]
+    subject = reports[0].input if len(reports) == 1 else wording.tally(verdicts)
+    main = [_index(reports) if len(reports) > 1 else None, articles]
+    return document(f"{worst(verdicts)}: {subject}", main)
+
+
+def document(title: str, main: Content) -> str:
+    """A self-contained page around some content. It can load nothing, and run no script."""
     style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
     style_digest = b64encode(sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{style_digest}'; base-uri 'none'"
-    verdicts = [report.verdict for report in reports]
-    subject = reports[0].input if len(reports) == 1 else wording.tally(verdicts)
     body = tag(
         "body",
-        tag("main", _index(reports) if len(reports) > 1 else None, articles),
+        tag("main", main),
         tag("footer.note", f"Written by owp-verify {__version__}. This page itself is not signed."),
     )
     # The page is all ASCII, so it also prints correctly where the encoding is not UTF-8.
@@ -46,7 +52,7 @@ def page(reports: Sequence[Report], articles: Sequence[Html]) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}; form-action \'none\'">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"{tag('title', f'{worst(verdicts)}: {subject}')}\n"
+        f"{tag('title', title)}\n"
         f"<style>{style}</style></head>\n{body}</html>\n"
     )
 
