@@ -33,7 +33,7 @@ def receive_into_bundle(
     """Write a copy of a closed job's bundle that has further records: all of them, or none.
 
     Each of `contents` is a file from `sign` or from `check --draft`. `tell` gets a message for a
-    record whose signer does not count, and for a timestamp that is dropped.
+    signer who does not count, a result for another tree, and a timestamp that is dropped.
     """
     refuse_to_replace([source], output)
     with open_bundle(source) as bundle:
@@ -44,6 +44,8 @@ def receive_into_bundle(
         if is_results_file(content):
             for result, log in read_results(content, seen.terms.version):
                 check_late_result(result, seen.terms)
+                if result.tree != seen.candidate.tree:
+                    tell(f"{result.check} ran on the tree {result.tree}, not on the candidate.")
                 records.append(result)
                 logs.append(log)
         else:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import msgspec
 
@@ -14,16 +13,14 @@ from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import decode, encode, try_decode
 from bundle_format.values import Wire, shape_problem
 from bundle_format.wire import open_v2
-from bundle_format.wire.open_order import PROFILE, WorkOrder
+from bundle_format.wire.open_order import WorkOrder
 from bundle_format.wire.open_receipts import CheckResult
-from owp_verify.options import Options
-from owp_verify.pipeline import verify
+from owp_verify.options import Options, read_requirements
 from owp_verify.producer import secrets
 from owp_verify.producer.job import Contents, Job
 from owp_verify.producer.packing.added_records import authentic_record, place_of
-from owp_verify.producer.steps.checks import CheckOptions, CheckRun, record_run, signed_runs
-from owp_verify.producer.workspace.change import Change
-from owp_verify.producer.workspace.snapshots import open_workspace
+from owp_verify.producer.steps.checks import CheckOptions, CheckRun, check_tree, record_run
+from owp_verify.producer.steps.reviewing import verify_with_results
 from owp_verify.profiles.open.check_runs import is_as_ordered
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.rules import evidence_part_name
@@ -44,37 +41,53 @@ class _Results[R](Wire):
     check_results: list[_Run[R]]
 
 
-def read_draft(draft: PathName, **trust: Unpack[Options]) -> tuple[WorkOrder, bytes]:
-    """Return a draft's work order and the manifest of its base.
+class DraftFacts(NamedTuple):
+    """What a Verifier needs from a draft, besides its work order."""
+
+    base_manifest: bytes  # only in version 1
+    fork: str | None  # the tree that a control reverts to, once the job is closed
+    results: list[CheckResult]  # so far; a pass supersedes the Verifier's failures among them
+
+
+def read_draft(draft: PathName, **trust: Unpack[Options]) -> tuple[WorkOrder, DraftFacts]:
+    """Return the work order of a draft's last round, and what else its checks need.
 
     The order's commands are about to be run, so the caller must trust its key or its digest.
     """
-    report = verify(draft, **trust)
-    if report.claims[Claim.INTACT] is not Verdict.VERIFIED or report.profile != PROFILE:
+    requirements = read_requirements(**trust)
+    with open_bundle(draft) as bundle:
+        report, context, results = verify_with_results(bundle, requirements)
+    if report.claims[Claim.INTACT] is not Verdict.VERIFIED or not context.open_rounds:
         causes = [f.message for f in report.findings if Claim.INTACT in f.claims][:3]
         raise UsageError(
             f"{draft} is not a job that you trust, so nothing is run: {'; '.join(causes)}"
         )
+    last = context.open_rounds[-1]
+    order, closing = last.terms.order, last.state.closing
+    if last.terms.version is not V1:
+        return order, DraftFacts(b"", closing.fork.tree if closing else None, results)
     with open_bundle(draft) as bundle:
-        raw = bundle.read(bundle.parts("work-order")[0])
-        order = V1.work_order.try_decode(raw or b"")
-        if bundle.id != report.bundle_id or order is None:
+        if bundle.id != report.bundle_id:
             raise UsageError(f"{draft} changed while it was read")
         base = next(part for part in bundle.parts("tree") if part.sha256 == order.base.tree)
-        return order, bundle.read(base) or b""
+        return order, DraftFacts(bundle.read(base) or b"", None, results)
 
 
 def check_checkout(
-    order: WorkOrder, base: bytes, checkout: PathName, verifier: Signer, options: CheckOptions
+    order: WorkOrder, facts: DraftFacts, checkout: PathName, verifier: Signer, options: CheckOptions
 ) -> Iterator[CheckRun]:
-    """Run and sign the checks on a checkout, keeping only as much output as a results file can
-    hold.
-    """
+    """Run and sign the checks on a checkout. Keeps as much output as fits in a results file."""
     runs = sum(2 if check.control else 1 for check in order.checks)
     share = min(options.output_bytes, _ALL_OUTPUT_BYTES // max(runs, 1))
-    options = options._replace(output_bytes=share)
-    with open_workspace(Path(checkout)) as workspace:
-        yield from signed_runs(order, Change(workspace, base, {}), [verifier], options)
+    return check_tree(
+        order,
+        checkout,
+        verifier,
+        options._replace(output_bytes=share),
+        fork=facts.fork,
+        failures=facts.results,
+        base_manifest=facts.base_manifest,
+    )
 
 
 def results_file(runs: Iterable[CheckRun]) -> bytes:
@@ -139,6 +152,11 @@ def _add_late_result(job: Job, result: CheckResult, log: bytes) -> None:
     check_late_result(result, job.terms)
     if result.signer_key_id not in job.terms.verifiers:
         raise UsageError("that does not bear the signature of one of this job's Verifiers")
+    if job.state.closing and result.tree != (candidate := job.state.closing.candidate).tree:
+        where = f"the commit {candidate.commit}" if candidate.commit else "the job's files"
+        raise UsageError(
+            f"{result.check} ran on another tree than the candidate; run it on {where}"
+        )
     job.add_part(Contents(*place_of(result), encode(result)))
     job.add_part(Contents("evidence", evidence_part_name(result.evidence[0].sha256), log))
 

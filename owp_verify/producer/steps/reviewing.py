@@ -95,15 +95,9 @@ def review_under(bundle: Bundle, requirements: Requirements) -> Review:
     if bundle.manifest.profile not in VERSIONS:
         raise UsageError(f"only work recorded under {' or '.join(VERSIONS)} is decided on here")
     # Only a replay ties the files that the Acceptor is shown to the commit that is signed for.
-    requirements, results = structs.replace(requirements, replay=True), []
-
-    def watch(receipt: Receipt, *_: object) -> None:
-        if isinstance(receipt, Checked):
-            results.append(receipt.result)
-
-    context = new_context(requirements)
-    context.watcher = watch
-    report = verify_bundle(bundle, "", requirements, context)
+    report, context, results = verify_with_results(
+        bundle, structs.replace(requirements, replay=True)
+    )
     last = context.open_rounds[-1] if context.open_rounds else None
     closing = last.state.closing if last and last.is_whole else None
     order, head, delivery = report.work_order, report.history.head, context.delivery
@@ -111,7 +105,6 @@ def review_under(bundle: Bundle, requirements: Requirements) -> Review:
         faults = [f for f in report.findings if f.code not in (*_NO_OBSTACLE, FILES_MISSING)]
         causes = "; ".join(f"{finding.where}: {finding.message}" for finding in faults[:3])
         raise UsageError(f"there is no whole, closed history to decide on ({causes})")
-    results = [r for r in results + context.own_results if r.work_order_digest == order.digest]
     return Review(
         report,
         order.digest,
@@ -126,6 +119,24 @@ def review_under(bundle: Bundle, requirements: Requirements) -> Review:
         all_results=results,
         context=context,
     )
+
+
+def verify_with_results(
+    bundle: Bundle, requirements: Requirements
+) -> tuple[Report, Context, list[CheckResult]]:
+    """Verify a bundle, and also return what was learned and the last round's check results."""
+    results = []
+
+    def watch(receipt: Receipt, *_: object) -> None:
+        if isinstance(receipt, Checked):
+            results.append(receipt.result)
+
+    context = new_context(requirements)
+    context.watcher = watch
+    report = verify_bundle(bundle, "", requirements, context)
+    order = report.work_order.digest if report.work_order else None
+    every = results + context.own_results
+    return report, context, [result for result in every if result.work_order_digest == order]
 
 
 def _obstacles(report: Report, context: Context) -> list[Finding]:
