@@ -61,13 +61,12 @@ def test_refuted_work_is_accepted_only_on_demand(tmp_path, run_bundle):
     assert "REFUTED" in run_bundle("accept", *made.options, "-o", bundle, "--anyway").stdout
 
 
-def test_a_rejection_is_final(tmp_path, run_bundle):
+def test_a_rejection_on_one_machine(tmp_path, run_bundle):
     made, bundle = closed_job(tmp_path), tmp_path / "out.tar"
     write(tmp_path, {"taken": "mine"})
     assert run_bundle("accept", *made.options, "-o", tmp_path / "taken").returncode == 2
     run_bundle("reject", *made.options, "--reason", "Wrong value", "-o", bundle)
-    assert codes(made, bundle) == ["rejected"]
-    assert "decided on" in run_bundle("accept", *made.options).stderr
+    assert codes(made, bundle) == ["rejected", "not-accepted"]
     assert "no acceptance" in run_bundle("withdraw", *made.options, "--reason", "x").stderr
 
 
@@ -77,7 +76,7 @@ def test_withdrawal_on_one_machine(tmp_path, run_bundle):
     made.finish()
     run_bundle("withdraw", *made.options, "--reason", "It broke", "-o", tmp_path / "out.tar")
     assert codes(made, tmp_path / "out.tar") == ["withdrawn"]
-    assert "withdrawn" in run_bundle("accept", *made.options).stderr
+    assert "supersedes your withdrawal" in run_bundle("accept", *made.options).stderr
 
 
 def test_only_this_jobs_acceptor_is_received(tmp_path):
@@ -94,10 +93,12 @@ def test_only_this_jobs_acceptor_is_received(tmp_path):
             (job, no.replace(b"rejected", b"accepted"), "signature"),
             (job, fork, "another history"),
             (job, b"\xff{", "not a signed decision"),
-            (job, recording.sign_withdrawal(yes, acceptor, "No"), "does not hold"),
         ]:
             with pytest.raises(UsageError, match=cause):
                 recording.receive_decision(target, signed)
-        recording.receive_decision(job, no)
-        with pytest.raises(UsageError, match="rejected already"):
-            recording.receive_decision(job, yes)
+        # An acceptance that does not name a rejection leaves it standing, in any order.
+        for signed in (no, yes):
+            recording.receive_decision(job, signed)
+        assert recording.job_status(job).stage == "rejected"
+        recording.receive_decision(job, recording.sign_withdrawal(yes, acceptor, "No"))
+        assert recording.job_status(job).stage == "withdrawn"

@@ -87,7 +87,8 @@ def test_the_last_word_of_an_acceptor_stands_even_within_one_second(tmp_path, mo
     with made.open() as job:
         for stage in ["rejected", "accepted"] * 2 + ["withdrawn", "accepted"] * 2:
             steps[stage](job, acceptor, "The same reason")
-            assert job_codes(made, job) == ([] if stage == "accepted" else [stage])
+            found = set(job_codes(made, job)) - {"not-accepted"}
+            assert found == (set() if stage == "accepted" else {stage})
             assert recording.job_status(job).stage == stage
 
 
