@@ -64,6 +64,7 @@ def tree_id(
 
 
 def commit_names_tree(commit: bytes, tree: str) -> bool:
+    """Whether a commit object has this tree."""
     return commit.startswith(b"tree %b\n" % tree.encode())
 
 

@@ -37,11 +37,11 @@ Time = Annotated[
 
 
 class Wire(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
-    """A closed JSON object."""
+    """A JSON object that may have no members but those listed."""
 
 
 def shape_problem(error: Exception) -> str:
-    """A decoder's complaint, without the pattern that would crowd out the member's name."""
+    """A decoding error's message, without the long regular expression that msgspec quotes."""
     return re.sub(
         r"`str` matching regex .*?(?= - at `|$)", "text in its prescribed form", str(error)
     )
@@ -49,11 +49,13 @@ def shape_problem(error: Exception) -> str:
 
 @lru_cache(maxsize=256)
 def to_seconds(moment: str) -> int:
+    """A record's time as seconds since 1970."""
     return int(datetime.fromisoformat(moment).timestamp())
 
 
 @lru_cache(maxsize=256)
 def to_time(seconds: int) -> str:
+    """Seconds since 1970 as a time in the form that records use."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 

@@ -20,15 +20,17 @@ class Piece(NamedTuple):
 
 
 def piece(role: str, name: str, content: bytes) -> Piece:
+    """A part whose content is in memory."""
     return Piece(role, in_memory(name, content))
 
 
 def json_lines(lines: Iterable[bytes]) -> bytes:
+    """Join lines, with a line feed after each."""
     return b"\n".join([*lines, b""])
 
 
 def receipt_segments(lines: Iterable[bytes]) -> Iterator[Piece]:
-    """Receipts in order; a segment ends with the line that takes it to SEGMENT_BYTES."""
+    """Split signed receipts into segments. Each ends with the line that takes it to 1 MiB."""
     segment: list[bytes] = []
     size = number = 0
     for line in lines:
@@ -69,7 +71,7 @@ def extended(bundle: Bundle, pieces: Iterable[Piece]) -> Bundle:
 def write_tar(
     bundle: Bundle, write: Callable[[bytes], object], withhold: Collection[str] = ()
 ) -> None:
-    """Write the manifest and every part at hand, but for the digests in `withhold`."""
+    """Write the manifest and every available part, except those whose digest is in `withhold`."""
 
     def write_member(name: str, size: int, chunks: Iterable[bytes]) -> None:
         write(tar.header(name, size))

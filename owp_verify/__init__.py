@@ -6,9 +6,9 @@ report.verdict.name  # "VERIFIED", "UNKNOWN" or "REFUTED"
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import Limits
-from owp_verify.many import verify_many
-from owp_verify.pipeline import verify
 from owp_verify.verdict import Claim, Finding, Kind, Report, Verdict
+lazy from owp_verify.many import verify_many
+lazy from owp_verify.pipeline import verify
 
 __version__ = "0.1.0"
 __all__ = [

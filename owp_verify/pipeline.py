@@ -6,7 +6,6 @@ from typing import Unpack
 from bundle_format.archive.members import printable
 from bundle_format.bundle import Bundle
 from bundle_format.errors import FormatError, UsageError
-from bundle_format.strict_json import too_deep
 from owp_verify.checkout.comparison import check_candidate
 from owp_verify.options import Input, Options, Requirements, name_of, read_requirements
 from owp_verify.profiles.registry import profile_named
@@ -135,8 +134,6 @@ def examine_bundle(bundle: Bundle, requirements: Requirements, context: Context)
         _check_profile(bundle, context)
     except FormatError as fault:
         findings.add_fault(fault)
-    except RecursionError:
-        findings.add_fault(too_deep("bundle", requirements.limits))
     # Step 6: timestamps; and every listed part is there, and nothing else.
     if bundle.parts(TIMESTAMP_ROLE):
         context.timestamps = timestamps.check(bundle, context, requirements.trust.authorities)

@@ -53,7 +53,8 @@ def _exit_code(command: Callable[[], object], program: str) -> int | str | None:
     except SystemExit as ending:
         code = ending.code
     except (UsageError, FormatError) as error:
-        print_message(f"{program}: {masked(str(error))}")
+        for line in getattr(error, "lines", None) or [str(error)]:  # a TOML file's mistakes
+            print_message(f"{program}: {masked(line)}")
         return USAGE_EXIT
     sys.stdout.flush()  # a verdict's exit code is given only if its report could be written
     return code

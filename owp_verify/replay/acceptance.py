@@ -1,4 +1,4 @@
-"""The Acceptor's records, as far as every profile treats them alike. SPEC 6.7, 7.5."""
+"""Reading the records of a job that has one Acceptor, for every profile. SPEC 6.7, 7.5."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.signatures.signing import Signed
@@ -11,7 +11,7 @@ LATER_WITHDRAWAL = "That the Acceptor has not withdrawn since: a bundle shows on
 def read_each[R: Signed](
     bundle: Bundle, context: Context, role: str, kind: RecordKind[R], keys: Keys
 ) -> list[R]:
-    """The authentic records among the parts of one role, each of which holds one."""
+    """Read one record from each part of a role, and return those that `keys` signed."""
     found: dict[str, R] = {}
     for part in bundle.parts(role):
         raw = bundle.read(part)
@@ -23,7 +23,7 @@ def read_each[R: Signed](
 
 
 def report_unmatched(context: Context, receipts_decided_on: int) -> None:
-    """Anyone can put a genuine decision beside another history, so this blames nobody."""
+    """Report a genuine decision about another history. Anyone could have put it here."""
     problem = (
         f"is about a history of {receipts_decided_on} receipts "
         f"other than the {context.history.receipts} in this bundle"
@@ -32,6 +32,7 @@ def report_unmatched(context: Context, receipts_decided_on: int) -> None:
 
 
 def report_undecided(bundle: Bundle, context: Context) -> None:
+    """Add the finding for a bundle that lists no decision."""
     if not bundle.parts("decision"):
         context.findings.add(
             "not-accepted", "decision", "the bundle holds no decision by the Acceptor"

@@ -9,6 +9,10 @@ lazy from bundle_format.git_trees import Difference, Trees
 lazy from bundle_format.wire.open_order import TreeRef
 lazy from bundle_format.wire.open_v2 import Content
 
+# The exit codes of a command that timed out, is not executable, or was not found. A control that
+# ends with one does not show that its check can fail.
+DID_NOT_RUN = frozenset({124, 126, 127})
+
 
 class File(Struct, frozen=True, array_like=True, gc=False):
     """A file as it is compared: by mode and content."""

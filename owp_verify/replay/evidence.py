@@ -1,4 +1,4 @@
-"""Holding the manifest's unsigned list of parts to what signed records cite. SPEC 2."""
+"""Checking the manifest's unsigned list of parts against what signed records cite. SPEC 2."""
 
 from bundle_format.bundle import Bundle
 from bundle_format.manifest import Part
@@ -7,7 +7,7 @@ from owp_verify.replay.findings import Flag
 
 
 class Citations:
-    """The parts of one role, by name."""
+    """The parts of one role by name, and which of them a record has cited."""
 
     def __init__(self, bundle: Bundle, context: Context, role: str) -> None:
         self._listed: dict[str, Part] = {}
@@ -18,7 +18,7 @@ class Citations:
         self._uncited = dict(self._listed)
 
     def cite(self, name: str, sha256: str, size: int | None, flag: Flag) -> Part | None:
-        """The part that is what the record says. The bundle checks that its bytes are there."""
+        """Return the part with this name and content, or report why there is none."""
         part = self.optional(name)
         if part is None:
             flag("evidence-missing", f"{name} is not in the bundle")
@@ -28,15 +28,17 @@ class Citations:
         return part
 
     def optional(self, name: str) -> Part | None:
+        """Mark a part as cited, and return it if the bundle lists it."""
         self._uncited.pop(name, None)
         return self._listed.get(name)
 
     def uncited(self) -> list[str]:
+        """The names of the parts that nothing has cited, in the manifest's order."""
         return list(self._uncited)
 
 
 def report_uncited(context: Context, names: list[str], *, history_is_sealed: bool) -> None:
-    """For a history that was replayed whole. While it can still grow, its rest may cite them."""
+    """Report uncited parts. If the history is still open, a missing later receipt may cite them."""
     for name in names:
         if history_is_sealed:
             context.findings.add(

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Protocol
 
+from bundle_format import errors
 from bundle_format.errors import FormatError
 from bundle_format.limits import LABEL_LENGTH
 from owp_verify.codes import CODES
@@ -18,11 +19,8 @@ class Flag(Protocol):
 
 
 def shortened(text: str) -> str:
-    """Cut text to the length limit between words. Masking would miss half a credential."""
-    if len(text) <= LABEL_LENGTH:
-        return text
-    blank = text.rfind(" ", LABEL_LENGTH // 2, LABEL_LENGTH)
-    return text[: LABEL_LENGTH if blank < 0 else blank]
+    """Cut a finding's place or message to the length limit."""
+    return errors.shortened(text, LABEL_LENGTH)
 
 
 class Findings:

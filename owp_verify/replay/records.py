@@ -54,12 +54,9 @@ class RecordKind[R]:
         if limits and len(raw) > limits.record_bytes:
             raise MalformedRecord("it is too long")
         try:
-            record: R = self.parse(raw)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            record: R = strict_json.decode_canonical(raw, self.wire_type)
+        except msgspec.DecodeError as error:
             raise MalformedRecord(shape_problem(error)) from None
-        # This also rules out repeated members, which the decoder would ignore.
-        if strict_json.encode(record) != raw:
-            raise MalformedRecord("it is not in its RFC 8785 form")
         return record
 
     def try_decode(self, raw: bytes, limits: Limits | None = None) -> R | None:
@@ -73,6 +70,7 @@ class RecordKind[R]:
         """As `try_decode` for each line, and faster if all are well formed."""
         joined = b"\n".join([*lines, b""])
         if len(joined) <= limits.record_bytes:
+            # A line that is nested too deeply fails here either way, and `try_decode` decides.
             with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 records: list[R | None] = list(map(self.parse, lines))
                 if _encode_lines(records) == joined:

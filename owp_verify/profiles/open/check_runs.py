@@ -8,11 +8,9 @@ from bundle_format.wire.open_order import Check
 from bundle_format.wire.open_receipts import Checked, CheckResult
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import Failure, Run, State
+from owp_verify.replay.candidate import DID_NOT_RUN
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import is_postdated
-
-# Timed out, not executable, not found. A control that ends so does not show that a check can fail.
-_DID_NOT_RUN = (124, 126, 127)
 
 
 class Shortfall(NamedTuple):
@@ -63,7 +61,7 @@ def add_run(runs: dict[str, Run], result: CheckResult, sequence: int) -> str:
     run = Run(result.check, result.signer_key_id, result.control, code, at, sequence)
     if isinstance(result, open_v2.CheckResult):
         run.confined, run.used_ignored_files = bool(result.confinement), result.used_ignored_files
-    if code and not (result.control and code in _DID_NOT_RUN):
+    if code and not (result.control and code in DID_NOT_RUN):
         run.failures, run.last_failure = 1, Failure(code, at, sequence, result.digest)
     if earlier := runs.get(key):
         if (earlier.exit_code == 0) if run.control else (earlier.finished_at > at):
@@ -101,5 +99,5 @@ def shortfalls(
     if len(plain) < required.verifiers:
         problem = f"{len(plain)} of the {required.verifiers} Verifier(s) required ran {name}"
         yield Shortfall("check-not-run", None, f"{problem} on {tree}")
-    if required.control and all(r.exit_code in _DID_NOT_RUN and not r.failures for r in controls):
+    if required.control and all(r.exit_code in DID_NOT_RUN and not r.failures for r in controls):
         yield Shortfall("check-not-run", None, f"the control of {name} was not run on {tree}")

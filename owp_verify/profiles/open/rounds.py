@@ -21,7 +21,8 @@ from owp_verify.replay.checkpoints import CheckpointReplay
 from owp_verify.replay.context import Context
 from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Findings
-from owp_verify.replay.fold import Fold, Replay
+from owp_verify.replay.fold import Fold
+from owp_verify.replay.signed_chain import SignedReplay
 from owp_verify.verdict import History, Round
 
 # What a later work order can override: an agent's breach, or a round that was cut off.
@@ -51,10 +52,12 @@ class ReplayedRound(Struct):
 
     @property
     def state(self) -> State:
+        """What its receipts add up to."""
         return self.rules.state
 
     @property
     def open_calls(self) -> Collection[int]:
+        """The numbers of its allowed calls that have no outcome."""
         return self.rules.open_calls
 
 
@@ -121,7 +124,7 @@ def _replay(
     state, history, kind = State(), context.history, terms.version.receipt
     rules = Rules(terms, state, set(), {}, cited["evidence"])
     if terms.version is V1:
-        is_whole = Replay(context, kind, rules, terms.sidecar, terms.keys).run(bundle)
+        is_whole = SignedReplay(context, kind, rules, terms.sidecar, terms.keys).run(bundle)
     else:
         fold = Fold(context, rules, terms.sidecar)
         is_whole = CheckpointReplay(context, kind, fold, terms.keys).run(bundle, segments)

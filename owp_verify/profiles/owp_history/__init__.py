@@ -10,8 +10,8 @@ from owp_verify.profiles.owp_history.order import Terms, read_order
 from owp_verify.profiles.owp_history.rules import Rules
 from owp_verify.replay.context import Context
 from owp_verify.replay.evidence import report_uncited
-from owp_verify.replay.fold import Replay
 from owp_verify.replay.records import RecordKind
+from owp_verify.replay.signed_chain import SignedReplay
 
 ROLES = (
     "work-order",
@@ -42,7 +42,7 @@ def replay(bundle: Bundle, context: Context, terms: Terms) -> tuple[History | No
     decisions.
     """
     rules = Rules(bundle, context, terms)
-    whole = Replay(context, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
+    whole = SignedReplay(context, RECEIPT, rules, terms.sidecar, terms.keys).run(bundle)
     history = rules.history if whole else None
     context.history.level = "signed"
     summary.describe_history(context, rules.history.receipts)

@@ -18,7 +18,7 @@ from owp_verify.profiles.owp_packages.files import Files
 from owp_verify.profiles.owp_packages.history import PackagedHistory
 from owp_verify.profiles.owp_packages.plans import Plan
 from owp_verify.profiles.owp_packages.records import Records
-from owp_verify.replay.candidate import Delivery, some_of
+from owp_verify.replay.candidate import DID_NOT_RUN, Delivery, some_of
 from owp_verify.replay.context import Context
 from owp_verify.verdict import CheckSummary, Claim
 
@@ -27,10 +27,6 @@ _ORDERED_TEST = {
     "container_image_digest": "container image",
     "fixed_test_source_digest": "test file",
 }
-
-
-# Timed out, not executable, not found. Such a failure does not show that the tests caught a fault.
-_DID_NOT_RUN = {124, 126, 127}
 
 
 class Verification(NamedTuple):
@@ -166,7 +162,7 @@ def _has_control_that_need_not_run(plan: Plan) -> bool:
     """Whether a negative arm or control expects no other failure than a command that never ran."""
     expected = [arm.expected_exit_codes for arm in plan.profile.negative_arms]
     expected += [one.expected_failure_signature.exit_codes for one in plan.controls.values()]
-    return any(any(codes) and _DID_NOT_RUN.issuperset(filter(None, codes)) for codes in expected)
+    return any(any(codes) and DID_NOT_RUN.issuperset(filter(None, codes)) for codes in expected)
 
 
 def _summary(
