@@ -2,7 +2,7 @@
 
 import json
 
-from bundle_format.wire.open_receipts import Called, Finished
+from bundle_format.wire.open_receipts import CLIENT_DENIED, Called, Finished
 from owp_verify.producer.importing import LogReading, import_log
 from owp_verify.producer.importing.staging import staged
 from owp_verify.producer.ledgers import Source
@@ -33,7 +33,9 @@ def calls_in(made):
     """The time, tool, reads, writes and status of each call."""
     receipts = receipts_of(made)
     status = {receipt.call: receipt.status for receipt in receipts if isinstance(receipt, Finished)}
-    calls = {receipt.sequence: receipt.request for receipt in receipts if type(receipt) is Called}
+    called = [receipt for receipt in receipts if isinstance(receipt, Called)]
+    status |= {call.sequence: "blocked" for call in called if call.denial == CLIENT_DENIED}
+    calls = {receipt.sequence: receipt.request for receipt in called}
     return [
         (call.origin.logged_at, call.tool, call.reads, call.writes, status.get(sequence))
         for sequence, call in calls.items()

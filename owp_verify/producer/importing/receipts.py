@@ -19,14 +19,13 @@ from owp_verify.producer.importing.staging import (
 )
 from owp_verify.producer.job import Job
 from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING
+from owp_verify.profiles.open.versions import V1
 
 # The job keeps the digests of its logs, and under each the keys of the calls taken from it.
 _LOGS_SETTING = "imported"
 _FOLLOWED_SETTING = "imported-with-another"  # the digests of sub-agents' logs
 _BREACHES_LISTED = 20
 _NO_STATUS = "the log has its result, but does not say whether it succeeded"
-
-_LONG_LOG_BYTES = 1 << 20
 
 
 @dataclass
@@ -84,8 +83,7 @@ def import_log(
         )
     with staged(reading, job.workspace, show) as stage:
         imported = Imported(stage.log_format, stage.logs, housekeeping=stage.places.housekeeping)
-        is_long = sum(log.end.size for log in stage.logs) > _LONG_LOG_BYTES
-        with suppress(_Rehearsed), job.bulk() if is_long else job.batch():
+        with suppress(_Rehearsed), job.batch():
             _Importer(job, stage, grant, imported).run(show)
             if dry_run:
                 raise _Rehearsed
@@ -110,17 +108,21 @@ class _Importer:
         is_new = [log.end.sha256 not in earlier for log in stage.logs]
         keys = [bytearray() for _ in stage.logs]
         for done, (call, key) in enumerate(stage.calls()):
-            if is_new[call.log]:
+            if not is_new[call.log]:
+                stage.skip(call, "imported before")
+            elif call.was_blocked and self._job.terms.version is V1:
+                # Version 1 could only say that it went ahead.
+                stage.skip(call, "a blocked call, which a job of version 1 cannot record")
+                self._imported.blocked += 1
+            else:
                 self._record(call)
                 keys[call.log] += key
-            else:
-                stage.skip(call, "imported before")
             if not done % 256:
                 show(done, stage.size)
         new = [number for number, _ in enumerate(stage.logs) if is_new[number]]
         followed = store.setting(_FOLLOWED_SETTING) or b""
-        has_files = any(stage.logs[number].files for number in new)
-        if not (self._imported.calls or has_files or (new and stage.known_copies)):
+        has_calls = self._imported.calls or self._imported.blocked or (new and stage.known_copies)
+        if not (has_calls or any(stage.logs[number].files for number in new)):
             # Whoever imports each file of a folder comes to the sub-agents' logs a second time.
             if stage.logs[0].end.sha256.encode() in followed:
                 return
@@ -150,13 +152,17 @@ class _Importer:
                 writes=call.writes,
                 grant=self._grant_of(call.agent or ""),
                 origin=Origin(source=name, line=call.line, logged_at=logged_at),
+                blocked=call.was_blocked,
+                paths_known=not call.may_hide_paths,
+                subagent=call.subagent,
+                programs=call.programs,
             )
-            if (outcome := call.outcome) and outcome.status:
+            if (outcome := call.outcome) and not call.was_blocked:
                 self._job.record_outcome(
                     answer.sequence,
-                    outcome.status,
+                    outcome.status or "unknown",
                     output=outcome.output,
-                    reason=outcome.reason,
+                    reason=outcome.reason if outcome.status else _NO_STATUS,
                 )
                 imported.outcomes += 1
         except UsageError as error:
@@ -182,5 +188,6 @@ class _Importer:
             log.end.size,
             records_read=log.records,
             records_skipped=log.skipped.total(),
+            gaps=log.end.gaps,
             evidence={file.name: file.chunks() for file in log.files},
         )

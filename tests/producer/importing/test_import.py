@@ -135,6 +135,27 @@ def test_absent_sub_agent_file(made):
     with pytest.raises(UsageError, match=r"line 2: .*agent-a1\.jsonl.*--allow-missing"):
         imported(made, log, root=ROOT)
     assert imported(made, log, root=ROOT, allow_missing=True).calls == 1
+    assert made.verify(made.finish(anyway=True)).verdict.name == "UNKNOWN"
+
+
+def test_call_whose_paths_the_log_lacks_is_not_verified(made, tmp_path, run_bundle):
+    write(tmp_path, {"spans.json": json_lines([export(span(1, "write_file", None))])})
+    done = run_bundle("import", tmp_path / "spans.json", *made.options)
+    assert "1 call(s) may touch files that the log does not name" in done.stdout
+    assert made.verify(made.finish(anyway=True)).verdict.name == "UNKNOWN"
+
+
+def test_blocked_call_breaks_no_rule_and_uses_no_quota(tmp_path):
+    made = new_job(tmp_path, quotas=[QuotaDraft("calls", 1)])
+    refused = result(1, "No", is_error=True, toolDenialKind="permission-rule")
+    command = use(2, "Bash", isSidechain=True, agentId="a1")
+    command["message"]["content"][0]["input"] = {"command": "make secret | tail"}
+    log = [use(1, "Write", "../.profile"), refused, command, result(2)]
+    assert not imported(made, json_lines(log), root=ROOT).breaches
+    assert [call[-1] for call in calls_in(made)] == ["blocked", "succeeded"]
+    recorded = receipts_of(made)[-3]
+    assert (recorded.subagent, recorded.programs) == ("a1", ["make", "tail"])
+    assert made.verify(made.finish()).verdict.name == "VERIFIED"
 
 
 def test_call_past_the_quota_or_deadline(tmp_path):
@@ -244,7 +265,7 @@ def test_codex_rollout(made):
         (at(1), "shell", [], [], "failed"),
         (at(2), "exec_command", [], [], "succeeded"),
         (at(3), "apply_patch", [], ["src/app.py"], "failed"),
-        (at(4), "mcp__docs__find", [], [], None),
+        (at(4), "mcp__docs__find", [], [], "unknown"),
         (at(5), "apply_patch", [], ["src/a.py", "src/b.py"], "succeeded"),
         (at(6), "web_search", [], [], "succeeded"),
     ]

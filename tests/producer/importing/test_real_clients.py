@@ -8,7 +8,7 @@ from owp_verify.producer.importing import LogReading, import_log
 from owp_verify.producer.ledgers import Source
 from tests.support.agent_clients.harness import CLIENTS, RealClient, needs_clients
 from tests.support.agent_clients.script import FailingCall, Shell, SubAgent, Write
-from tests.support.logs import new_job, staged_calls
+from tests.support.logs import calls_in, new_job, staged_calls
 
 pytestmark = needs_clients
 
@@ -104,5 +104,8 @@ def test_every_log_gives_the_scripted_session(name, tmp_path):
 
     with made.open() as job:
         imported = import_log(job, LogReading(Source(str(transcript))))
-    assert str(outside) in imported.breaches[-1]
+    (breach,) = imported.breaches
+    assert str(outside) in breach
+    recorded = [(tool, reads + writes, status) for _, tool, reads, writes, status in calls_in(made)]
+    assert sorted(recorded) == sorted(scripted_calls(name, outside))
     assert made.verify(made.finish(anyway=True)).verdict.name == "REFUTED"
