@@ -16,7 +16,7 @@ from fixtures.builder.signing import canonical, sha
 from owp_verify.producer.importing.readproof import attach_readproof
 from owp_verify.producer.job import Job
 from owp_verify.producer.packing.pack import pack
-from owp_verify.profiles.open.order import WORK_ORDER
+from owp_verify.profiles.open.versions import decode_order
 from tests.support.fake_secrets import TOKEN
 
 NOW = int(time.time())
@@ -33,7 +33,7 @@ def start(tmp_path):
         period = {"issued_at": to_time(NOW), "deadline": to_time(NOW + 1000)}
         rules = [UNRULED | dict(rule)]
         model = OpenJob(**{"level": "imported", "documents": rules} | period | terms)
-        order = WORK_ORDER.decode(canonical(model.order))
+        order = decode_order(canonical(model.order))
         job = Job.start(
             tmp_path / "job", order, tree_manifest(BASE), Signer(model.keys["sidecar"].seed)
         )
