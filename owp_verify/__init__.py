@@ -10,7 +10,7 @@ from owp_verify.verdict import Claim, Finding, Kind, Report, Verdict
 lazy from owp_verify.many import verify_many
 lazy from owp_verify.pipeline import verify
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Claim",
     "Finding",
