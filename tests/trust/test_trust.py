@@ -7,11 +7,13 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from bundle_format.signatures.public_keys import key_text
 from fixtures.builder import shapes
 from fixtures.builder.cases_v01 import IDENTITY_POINT
 from fixtures.builder.job import Job
 from fixtures.builder.signing import Key, base64url, sha
 from owp_verify import UsageError
+from owp_verify.options import read_requirements
 from tests.support.owp_history_tables import (
     KEYS,
     OTHER,
@@ -21,6 +23,7 @@ from tests.support.owp_history_tables import (
     outcome,
     verdicts,
 )
+from tests.support.ssh_keys import SoftwareFido
 
 JOB = Job().accepted()
 BUNDLE = shapes.bundle(JOB)
@@ -287,3 +290,12 @@ def test_mistake_in_a_trust_file_is_named(trusting, more, message):
 def test_empty_trust_file_is_a_mistake(trusting):
     with pytest.raises(UsageError, match="lists no key"):
         trusting("", start="")
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "p256"])
+def test_only_an_ed25519_key_matches_evidence_of_other_formats(kind):
+    other = key_text(SoftwareFido(kind).public_key)
+    assert outcome(judge(BUNDLE, keys=[other])) == ("UNKNOWN", {"key-untrusted"})
+    assert outcome(judge(BUNDLE, keys=[other, MAINTAINER.id])) == ("VERIFIED", set())
+    trust = read_requirements(keys=[other, MAINTAINER.text]).trust
+    assert len(trust.public_keys) == 2 and list(trust.ed25519_keys) == [MAINTAINER.id]

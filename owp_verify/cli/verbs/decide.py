@@ -219,7 +219,10 @@ def receive_command(
             description="Only check results for an open job need it.",
         ),
     ] = None,
-    trust: TrustFile = None,
+    trust: Annotated[
+        str | None,
+        Option(metavar="FILE", description="With --into: a trust file, to check the signers."),
+    ] = None,
     output: OptionalOutput = None,
     allow_secret: AllowedSecrets = None,
     force: Force = False,
@@ -318,7 +321,7 @@ def review_rows(seen: Review) -> Iterator[tuple[str, str]]:
     report = seen.report
     order, candidate, history = report.work_order, report.candidate, report.history
     assert order and candidate
-    names = {party.key_id: party.name for party in report.parties}
+    names = {party.key_id: party.trusted_as or party.name for party in report.parties}
     vouched = "which you trust" if seen.is_anchored else "NOT checked against a --key of yours"
     yield "Objective", order.objective
     start = seen.change.fork.commit if seen.change else order.base_commit

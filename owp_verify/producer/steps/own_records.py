@@ -23,6 +23,7 @@ from owp_verify.profiles.open.versions import V1, V2
 from owp_verify.replay.records import is_authentic
 
 _REASON_BYTES = 65536
+_MOST_SUPERSEDED = 256  # by one record; signing again supersedes the rest
 
 
 def acceptors_of(seen: Review) -> frozenset[str]:
@@ -81,7 +82,7 @@ def sign_decision(
             public_key=to_base64url(acceptor.public_key),
             change=change.id,
             target=target,
-            supersedes=sorted(objections) if accept else [],
+            supersedes=sorted(objections)[:_MOST_SUPERSEDED] if accept else [],
         )
     )
 
@@ -157,6 +158,8 @@ def sign_result(
         raise UsageError(f"{verifier.key_id} is not a Verifier of this job")
     if (ordered := terms.checks.get(check)) is None or (control and not ordered.control):
         raise UsageError(f"the work order has no {'control for the ' * control}check {check}")
+    if exit_code < 0:
+        raise UsageError("an exit code cannot be negative; for a signal, give 128 plus its number")
     secrets.refuse(output, f"the output of {check}")
     log = Evidence(f"{check}{'.control' * control}.log", sha256(output).hexdigest(), len(output))
     is_pass = not (control or exit_code)
@@ -175,20 +178,21 @@ def sign_result(
             public_key=to_base64url(verifier.public_key),
             confinement=confinement,
             used_ignored_files=used_ignored_files,
-            supersedes=failures_of(seen, verifier.key_id, check, tree) if is_pass else [],
+            supersedes=_failures_of(seen, verifier.key_id, check, tree) if is_pass else [],
         )
     )
 
 
-def failures_of(seen: Review, key_id: str, check: str, tree: str) -> list[str]:
+def _failures_of(seen: Review, key_id: str, check: str, tree: str) -> list[str]:
     """The digests of one Verifier's failed runs of a check on a tree, which a pass supersedes."""
-    return sorted(
-        result.digest
+    own = [
+        result
         for result in seen.all_results
         if (result.signer_key_id, result.check, result.tree) == (key_id, check, tree)
-        and result.exit_code
-        and not result.control
-    )
+    ]
+    named = {d for one in own if isinstance(one, open_v2.CheckResult) for d in one.supersedes}
+    failed = [result.digest for result in own if result.exit_code and not result.control]
+    return sorted(failed, key=lambda digest: (digest in named, digest))[:_MOST_SUPERSEDED]
 
 
 def _refuse_obstacles(seen: Review) -> None:
