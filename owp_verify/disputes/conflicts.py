@@ -34,8 +34,9 @@ def check(
     """Add the findings that the files under `--against` prove, and say what each contributed."""
     dialect, catalogs = dialect_of(bundle), requirements.against
     unreadable = [one for catalog in catalogs for one in _report_unreadable(context, catalog)]
-    if dialect is None or context.order is None:
-        reason = "All of it: the input has no valid work order to compare it with."
+    is_unread = dialect is OPEN_V2 and not context.open_rounds  # a limit stopped its replay
+    if dialect is None or context.order is None or is_unread:
+        reason = "All of it: the input has no valid work order and history to compare it with."
         return [OtherBundle(input=printable(one.name), left=[reason]) for one in catalogs]
     dispute = _Dispute(bundle, dialect, trail, context, requirements.trust)
     summaries: list[OtherBundle] = []

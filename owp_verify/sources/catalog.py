@@ -97,9 +97,10 @@ def _add(catalog: Catalog, name: str, bundle: Bundle) -> None:
 
 
 def _looks_like_a_record(path: str) -> bool:
-    """Whether a file holds a signed record, or is named `.json` and holds no JSON."""
+    """Whether a file holds a signed record or bundles, or is named `.json` and holds no JSON."""
     with suppress(IsADirectoryError), open(path, "rb") as file:
         head = file.read(_HEAD_BYTES)
         is_misnamed = path.endswith(".json") and not re.search(rb"[{\[]", head.lstrip()[:8])
-        return is_misnamed or b'"signer_key_id"' in head
+        is_archive_of_bundles = b"\0" in head and b".owp.tar" in head
+        return is_misnamed or is_archive_of_bundles or b'"signer_key_id"' in head
     return False

@@ -120,7 +120,8 @@ def test_a_folder_passes_over_notes_but_not_damaged_evidence(save, tmp_path):
     save(withdrawn.bundle()[:4000], "theirs/cut")
     save(canonical(withdrawn.withdrawals[0] | {"reason": 5}), "theirs/malformed")
     save("<p>Sign in", "theirs/page.json")
-    assert unreadable() == ["cut", "malformed", "page.json"]
+    save(shapes.tar({"a.owp.tar": withdrawn.bundle(), "b.txt": b""}), "theirs/several.tar")
+    assert unreadable() == ["cut", "malformed", "page.json", "several.tar"]
 
 
 def test_bare_records_count(save):

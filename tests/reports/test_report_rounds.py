@@ -63,6 +63,13 @@ def test_the_timeline_has_each_round_and_no_broken_link(bundle, render, tmp_path
         assert set(re.findall('href="#(.*?)"', document)) <= set(ids)
 
 
+def test_the_page_shows_the_log_of_a_result_of_its_own(render, tmp_path):
+    job = RoundsJob(tmp_path).start().close()
+    job.add("result", job.result(1, evidence=[job.log("ci.log", b"test_parser FAILED\n")]))
+    code, written = render(job.save(), "--key", *KEYS)
+    assert code == 4 and "test_parser FAILED" in written["html"]
+
+
 def test_the_index_names_every_acceptor_and_the_first_objective(bundle):
     entry = index.entry_for(verify(bundle, keys=KEYS))
     assert entry.summary == "Fix the parser (1 finding overridden)"

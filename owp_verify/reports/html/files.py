@@ -55,7 +55,8 @@ class Files:
 
     def evidence(self) -> Iterator[Content]:
         """A table of the files that receipts cite, with a preview of small text files."""
-        cited = self._seen.evidence
+        logs = self._seen.result_logs
+        cited = self._seen.evidence + logs
         if not cited:
             yield note("No replayed receipt cites evidence.")
             return
@@ -63,7 +64,7 @@ class Files:
         shown = cited[: MOST_EVIDENCE // 2] + cited[MOST_EVIDENCE // 2 :][-MOST_EVIDENCE // 2 :]
         rows = [self._evidence_row(file) for file in reversed(shown)][::-1]
         yield table("evidence", ["Receipt", "Name", "Bytes", "SHA-256", "In the bundle"], rows)
-        if more := self._seen.evidence_count - len(shown):
+        if more := self._seen.evidence_count + len(logs) - len(shown):
             yield note(f"And {counted(more, 'more file')}. ", _EXTRACT)
 
     def _change(self, path: str, old: Listed | None, new: Listed | None) -> Html:
@@ -115,7 +116,9 @@ class Files:
             name = tag("details", tag("summary", name), cut, preview)
         return tag(
             "tr",
-            tag("td", self._timeline.link(file.round, file.receipt)),
+            tag(
+                "td", self._timeline.link(file.round, file.receipt) if file.receipt else "a result"
+            ),
             tag("td", name),
             tag("td", f"{file.size:,}"),
             tag("td", tag("code", file.sha256[:16], title=file.sha256)),

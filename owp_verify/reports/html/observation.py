@@ -40,10 +40,10 @@ class Step(msgspec.Struct, array_like=True, gc=False):
 
 
 class Cited(NamedTuple):
-    """An evidence file that a replayed receipt cites."""
+    """An evidence file that a replayed receipt, or a result that counts, cites."""
 
     round: int
-    receipt: int
+    receipt: int  # 0 for a check result that is a part of its own
     name: str
     sha256: str
     size: int
@@ -149,6 +149,16 @@ class Observation:
     def last_round(self) -> int:
         """The number of the round to which a finding without a round refers."""
         return self._context.round if self._context else 1
+
+    @property
+    def result_logs(self) -> list[Cited]:
+        """The files that the results outside any receipt cite, such as those from CI."""
+        results = self._context.own_results if self._context else []
+        return [
+            Cited(self.last_round, 0, log.name, log.sha256, log.size, is_patch=False)
+            for result in results
+            for log in result.evidence
+        ]
 
     def begin(self, bundle: Bundle, context: Context) -> None:
         """Attach to a bundle and its replay. The pipeline calls this before it verifies."""
