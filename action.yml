@@ -1,12 +1,14 @@
 name: owp-verify
-description: Fail unless a signed evidence bundle shows that the code under review was authorized, tested and accepted.
+description: Fail unless signed evidence shows that the code under review was authorized, tested and accepted.
 branding:
   icon: check-square
   color: green
 
 inputs:
   bundle:
-    description: A bundle file, or a folder to which the pull request adds exactly one NAME.owp.tar.
+    description: >-
+      A bundle file, or a folder to which the pull request adds exactly one NAME.owp.tar.
+      With a policy in the trust file, the evidence branch is read too.
     default: .owp
   trust:
     description: >-
@@ -30,10 +32,13 @@ inputs:
   reports:
     description: Reports to write besides the job summary, one `FORMAT=FILE` a line.
     default: ""
+  token:
+    description: For fetching the repository. It needs to read its contents, and no more.
+    default: ${{ github.token }}
 
 outputs:
   verdict:
-    description: VERIFIED, UNKNOWN or REFUTED; empty if the check could not run.
+    description: VERIFIED, EXEMPT, UNKNOWN or REFUTED; empty if the check could not run.
     value: ${{ steps.gate.outputs.verdict }}
   bundle-id:
     description: The id of the bundle that was judged; empty if there was none.
@@ -49,6 +54,7 @@ runs:
         update-environment: false
 
     # With -I and outside the workspace, no file of the pull request can be imported.
+    # The project itself runs from the action's folder, so nothing unpinned is needed to build it.
     - id: install
       shell: bash
       working-directory: ${{ runner.temp }}
@@ -56,7 +62,9 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         "$PYTHON" -I -m venv --clear "$RUNNER_TEMP/owp-verify"
-        "$RUNNER_TEMP/owp-verify/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/owp-verify/bin/python" -I -m pip install --quiet --only-binary :all: \
+          --require-hashes --requirement "$GITHUB_ACTION_PATH/action-requirements.txt"
+        echo "$GITHUB_ACTION_PATH" > "$RUNNER_TEMP/owp-verify/lib/python3.15/site-packages/owp.pth"
 
     - id: gate
       shell: bash
@@ -69,5 +77,6 @@ runs:
         OWP_REQUIRE: ${{ inputs.require }}
         OWP_WORK_ORDER: ${{ inputs.work-order }}
         OWP_REPORTS: ${{ inputs.reports }}
+        OWP_TOKEN: ${{ inputs.token }}
       run: |
         "$RUNNER_TEMP/owp-verify/bin/python" -I -m owp_verify.cli.github_action

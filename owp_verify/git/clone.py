@@ -50,14 +50,7 @@ def open_clone(folder: str | os.PathLike[str] = ".") -> Iterator[Clone]:
     """Open the repository that holds `folder`. Refuses one that lacks history or objects."""
     with ExitStack() as stack:
         clone = Clone(Path(folder), stack)
-        if clone.is_shallow():
-            raise UsageError(
-                "this clone is shallow; run `git fetch --unshallow` to get its history"
-            )
-        if clone.is_partial():
-            raise UsageError(
-                "this clone is partial, so it lacks some files; clone again without --filter"
-            )
+        clone.refuse_incomplete()
         yield clone
 
 
@@ -66,7 +59,7 @@ class Clone(Repository):
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         asked = ("rev-parse", "--absolute-git-dir", "--is-inside-work-tree", "--show-cdup")
-        git_dir, is_in_tree, *up = os.fsdecode(_git_in(folder, *asked)).split("\n")
+        git_dir, is_in_tree, *up = os.fsdecode(git_in(folder, *asked)).split("\n")
         self.git_dir = Path(git_dir)
         self.is_bare = is_in_tree != "true"
         super().__init__(self.git_dir if self.is_bare else (folder / up[0]).resolve(), stack)
@@ -74,10 +67,21 @@ class Clone(Repository):
 
     def git(self, *arguments: str, given: bytes = b"", no: int | None = None) -> bytes:
         """Run git in the clone itself. `no` is an exit code that means an empty answer."""
-        return _git_in(self.root, f"--git-dir={self.git_dir}", *arguments, given=given, no=no)
+        return git_in(self.root, f"--git-dir={self.git_dir}", *arguments, given=given, no=no)
 
     def _theirs(self, *arguments: str, no: int | None = None) -> bytes:
         return self.git(*arguments, no=no)
+
+    def refuse_incomplete(self) -> None:
+        """Raise UsageError if the clone lacks history or files, and say how to get them."""
+        if self.is_shallow():
+            raise UsageError(
+                "this clone is shallow; run `git fetch --unshallow` to get its history"
+            )
+        if self.is_partial():
+            raise UsageError(
+                "this clone is partial, so it lacks some files; run `git clone` without --filter"
+            )
 
     def is_partial(self) -> bool:
         """Whether the clone was made with a filter, and would fetch objects on demand."""
@@ -206,7 +210,8 @@ def _time(seconds: str) -> str:
     return to_time(min(int(seconds or 0), 253_402_300_799))  # the end of the year 9999
 
 
-def _git_in(folder: Path, *arguments: str, given: bytes = b"", no: int | None = None) -> bytes:
+def git_in(folder: Path, *arguments: str, given: bytes = b"", no: int | None = None) -> bytes:
+    """Run git in a folder, with no hooks and no network."""
     environment = {
         name: value
         for name, value in os.environ.items()

@@ -33,12 +33,6 @@ def is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
 
-def enclosing_repository() -> Path:
-    """The top of the working tree that holds the current folder."""
-    top = run_git(["git", "rev-parse", "--show-toplevel"], dict(os.environ), Path.cwd())
-    return Path(os.fsdecode(top.removesuffix(b"\n")))
-
-
 @contextmanager
 def open_repository(root: Path) -> Iterator[Repository]:
     """Open the repository whose working tree has this top."""
@@ -100,17 +94,6 @@ class Repository:
         """The tree that merging gives, or None for a conflict. No .gitattributes applies."""
         (nowhere := self._git_dir / "empty").mkdir(exist_ok=True)
         return _line(self._ours("merge-tree", "--write-tree", target, head, tree=nowhere, no=1))
-
-    def fetch(self, source: str) -> str:
-        """The commit that origin has for a full ref name or an id, with all of its history.
-
-        It runs in the caller's own environment, which holds the way to origin.
-        """
-        options = ["--quiet", "--no-tags", "--no-recurse-submodules"]
-        options += ["--unshallow"] if self.is_shallow() else []
-        command = self._command(self.root / ".git", "fetch", *options, "--", "origin", source)
-        run_git(command, dict(os.environ), self.root, seconds=None)
-        return self.commit("FETCH_HEAD")
 
     # The working tree
 
@@ -201,15 +184,16 @@ def run_git(
     *,
     given: bytes = b"",
     no: int | None = None,
-    seconds: int | None = _WAIT_SECONDS,
 ) -> bytes:
     """`no` is the exit code with which this command says no. The answer is then empty."""
     try:
-        done = subprocess.run(command, env=env, input=given, capture_output=True, timeout=seconds)
+        done = subprocess.run(
+            command, env=env, input=given, capture_output=True, timeout=_WAIT_SECONDS
+        )
     except FileNotFoundError:
         raise UsageError(f"reading {root} needs git, and git is not on PATH") from None
     except subprocess.TimeoutExpired:
-        raise UsageError(f"git did not read {root} within {seconds} s") from None
+        raise UsageError(f"git did not read {root} within {_WAIT_SECONDS} s") from None
     said = " ".join(done.stderr.decode(errors="replace").split())
     for warning, advice in _GRAVE_WARNINGS.items():
         if warning in said:

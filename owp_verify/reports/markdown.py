@@ -55,7 +55,7 @@ def _within(budget: int, pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _report(report: Report) -> Iterator[str]:
-    yield f"## {report.verdict}: {_code(report.input)}\n\n**{wording.headline(report)}**\n"
+    yield f"## {report.verdict}: {code_span(report.input)}\n\n**{wording.headline(report)}**\n"
     if disclaimer := wording.disclaimer(report):
         yield f"\n{disclaimer}\n"
     yield from _list(story.lines(report))
@@ -82,7 +82,7 @@ def _report(report: Report) -> Iterator[str]:
 
 def _list(lines: Iterable[story.Line]) -> Iterator[str]:
     for label, words in lines:
-        text = story.fill(words, _code)
+        text = story.fill(words, code_span)
         yield f"\n- **{label}:** {text}" if label else f"{_LINE_BREAK}{text}"
     yield "\n"
 
@@ -92,7 +92,7 @@ def _findings(report: Report) -> Iterator[str]:
     firsts = {finding.code: finding for finding in reversed(report.findings)}
     shown = sorted(report.findings, key=lambda f: f is not firsts[f.code])[:_MOST_FINDINGS]
     for heading, party, findings in wording.by_party(report, shown):
-        yield f"\n### {heading} {party and _code(party)}".rstrip() + "\n\n"
+        yield f"\n### {heading} {party and code_span(party)}".rstrip() + "\n\n"
         yield from (_finding(finding, report) for finding in findings)
     if left_out := len(report.findings) - len(shown) + report.findings_omitted:
         yield f"\nLeft out: {wording.counted(left_out, 'more finding')}.\n"
@@ -102,17 +102,18 @@ def _finding(finding: Finding, report: Report) -> str:
     title = [f"- **{finding.kind} {finding.code}**", wording.affected_claims(finding)]
     lines = [", ".join(filter(None, title))]
     for label, text in wording.finding_lines(finding, report):
-        lines.append(f"{label}: {_prose(text) if label == 'Next' else _code(text)}")
+        lines.append(f"{label}: {_prose(text) if label == 'Next' else code_span(text)}")
     return _LINE_BREAK.join(lines) + "\n"
 
 
 def _prose(text: str) -> str:
     """Write a sentence of ours. It may quote a bundle, so use a code span unless it is plain."""
     is_plain = re.fullmatch(r"[A-Z](?:[A-Za-z0-9 ,;'()-]|[.:](?= |$)|\.(?=\d))*", text)
-    return text if is_plain else _code(text)
+    return text if is_plain else code_span(text)
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
+    """Quote any text, so that it stays text."""
     text = escape(clipped(text, _LONGEST_TEXT))
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     if len(fence) > 8:  # some parsers give up on a long fence
@@ -123,4 +124,4 @@ def _code(text: str) -> str:
 
 def table_cell(text: str) -> str:
     """Any text as a code span that stays inside one cell of a table."""
-    return _code(text.replace("|", "\\x7c"))
+    return code_span(text.replace("|", "\\x7c"))

@@ -1,14 +1,14 @@
-"""`owp-bundle gate`: the CI check that a bundle delivers the commit under review."""
+"""`owp-bundle gate`: the CI check that a change was authorized, tested and accepted."""
 
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from owp_verify.cli.file_options import (
-    LimitSettings,
-)
-from owp_verify.cli.gate_report import run_gate
+from owp_verify.cli.file_options import LimitSettings
+from owp_verify.cli.gate_report import Request, run_gate
 from owp_verify.cli.reporting import Format, parse_targets
 from owp_verify.cli.verdict_options import (
     AlsoWrite,
@@ -19,9 +19,10 @@ from owp_verify.cli.verdict_options import (
     WorkOrderDigest,
     options_of,
 )
-from owp_verify.git.repository import enclosing_repository, open_repository
+from owp_verify.git.clone import Clone
 from owp_verify.repository import gate
 from owp_verify.repository.history import Change
+from owp_verify.repository.team_trust import DEFAULT_TRUST
 
 
 def gate_command(
@@ -44,7 +45,8 @@ def gate_command(
         str | None,
         Option(
             metavar="FILE",
-            description="A path in the trusted commit, or an absolute one elsewhere.",
+            description="A path in the trusted commit, or an absolute one elsewhere. "
+            f"Default: {DEFAULT_TRUST}",
         ),
     ] = None,
     trust_from: Annotated[
@@ -62,14 +64,15 @@ def gate_command(
     limit: LimitSettings = None,
     also: AlsoWrite = None,
 ) -> None:
-    """Verify that a bundle delivers the commit under review.
+    """Verify that a change was authorized, tested and accepted.
 
-    Run it in the repository. It reads git's objects, never the working tree, and exits as
-    owp-verify does.
+    If the trust file has a policy, a job on the evidence branch must cover the change. Otherwise
+    BUNDLE must deliver it. It reads git's objects, never the working tree, and exits as owp-verify
+    does, with 0 for a change that is exempt.
 
     \b
     Examples:
-      owp-bundle gate --target origin/main --trust .github/owp/trust.toml
+      owp-bundle gate --target origin/main
       owp-bundle gate job.owp.tar --target main --trust /etc/owp/trust.toml --also junit=owp.xml
     """
     options = options_of(
@@ -82,12 +85,16 @@ def gate_command(
         replay=replay,
     )
     targets = [(Format.TEXT, None), *parse_targets(also)]
-    with open_repository(enclosing_repository()) as repository:
+    with ExitStack() as stack:
+        clone = Clone(Path.cwd(), stack)
+        if clone.is_shallow():  # before its missing commits cause a less helpful message
+            clone.refuse_incomplete()
         change = Change(
-            head=repository.commit(head),
-            target=repository.commit(target),
-            trusted=repository.commit(target if trust_from is None else trust_from),
+            head=clone.commit(head),
+            target=clone.commit(target),
+            trusted=clone.commit(target if trust_from is None else trust_from),
             merged=merged,
         )
-        report = run_gate(repository, change, bundle, options, targets)
-    sys.exit(report.verdict.exit_code)
+        request = Request(change, bundle, options, *map(clone.branch_name, (target, head)))
+        outcome = run_gate(clone, request, targets)
+    sys.exit(outcome.exit_code)
