@@ -222,3 +222,26 @@ def signed_records(source):
                 for line in bundle.read(part).splitlines():
                     json.loads(line, object_hook=keep)
     return found
+
+
+def test_under_a_policy_a_listed_person_decides_with_any_of_their_keys(tmp_path):
+    made, draft = closed_job(tmp_path)
+    desk, laptop = SoftwareFido(), SoftwareFido("p256")
+    listed = [key_text(signer.public_key) for signer in (desk, laptop)]
+    made.trust.write_text(
+        '[policy]\nchecks = ["true"]\nunconfined = true\n'
+        '[[people]]\nname = "Author"\nkeys = ["maintainer.pub"]\n'
+        f'[[people]]\nname = "Reviewer"\nkeys = {listed}\n'
+    )
+    seen = reviewed(draft, trust=made.trust)
+    with pytest.raises(UsageError, match="not the Acceptor that the trust file names"):
+        recording.sign_decision(seen, made.signer("acceptor"), accept=True)
+    no = recording.sign_decision(seen, desk, accept=False, reason="No")
+    told = []
+    receive_into_bundle(draft, [no], rejected := tmp_path / "rejected.tar", tell=told.append)
+    assert "only under a policy" in told[0] and "rejected" in codes(made, rejected)
+    yes = recording.sign_decision(reviewed(rejected, trust=made.trust), laptop, accept=True)
+    accepted = added(rejected, yes)
+    assert codes(made, io.BytesIO(accepted)) == []
+    back = recording.sign_withdrawal(reviewed(io.BytesIO(accepted), trust=made.trust), desk, "No")
+    assert codes(made, io.BytesIO(added(io.BytesIO(accepted), back))) == ["withdrawn"]
