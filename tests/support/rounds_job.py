@@ -7,6 +7,7 @@ Two jobs with the same arguments have the same first work order, so they can for
 """
 
 import time
+import weakref
 from hashlib import sha256
 from itertools import count
 
@@ -79,6 +80,7 @@ class RoundsJob:
         SIGNERS["alice"].sign(order)
         before = earlier and earlier.bundle()
         self.job = Job.start(self._path(""), order, None, SIGNERS["sidecar"], earlier=before, **how)
+        weakref.finalize(self, self.job.store.sql.close)
         self.job.delegate(SIGNERS["manager"], "agent")
         return self
 

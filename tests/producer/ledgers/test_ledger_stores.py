@@ -1,6 +1,7 @@
 """One history gives one bundle, whichever store holds its signed objects."""
 
 import gzip
+import io
 import json
 import os
 import random
@@ -17,6 +18,7 @@ import owp_verify
 from bundle_format.errors import UsageError
 from fixtures.builder import shapes
 from fixtures.builder.job import Job as OwpJob
+from fixtures.builder.open_job import OpenJob
 from owp_verify.producer import recording
 from owp_verify.producer.ledgers import Source
 from owp_verify.producer.ledgers.signed import sql as signed_sql
@@ -63,10 +65,12 @@ def finished(tmp_path_factory):
     return open_history(tmp_path_factory.mktemp("open"))
 
 
-@pytest.fixture(scope="module", params=["open", "0.1"])
+@pytest.fixture(scope="module", params=["open/2", "open/1", "0.1"])
 def history(request, tmp_path_factory):
-    if request.param == "open":
+    if request.param == "open/2":
         return request.getfixturevalue("finished")[1]
+    if request.param == "open/1":
+        return history_of(io.BytesIO(OpenJob().accepted().bundle()))
     job = OwpJob().accepted()
     return history_of(shapes.write_ledger(job, tmp_path_factory.mktemp("owp")))
 
@@ -170,7 +174,14 @@ def third_receipt(history):
 def test_faulty_history_is_packed_as_it_is(history, tmp_path, change, code):
     third = third_receipt(history)
     objects = [line for line in history.objects if line != third] + change(third)
-    result = packed(as_json_lines(tmp_path, history, objects), tmp_path)
+    source = as_json_lines(tmp_path, history, objects)
+    if "signature" not in json.loads(third):  # version 2, where a checkpoint signs the segment
+        if code == "signature-invalid":  # without a readable number it belongs to no segment
+            with pytest.raises(UsageError, match="no checkpoint covers 1 receipt"):
+                packed(source, tmp_path)
+            return
+        code = "signature-invalid"
+    result = packed(source, tmp_path)
     assert result.verdict.name == "REFUTED"
     assert code in [finding.code for finding in result.findings]
 

@@ -79,9 +79,9 @@ def test_a_credential_in_a_file_name_stops_the_close_until_it_is_allowed(tmp_pat
     made = new_job(tmp_path, checks=[])
     write(made.repo, {f"src/{TOKEN}": ""})
     with made.open() as job:
-        with pytest.raises(UsageError, match=r"the name of src/\[masked:github-token\]"):
+        with pytest.raises(UsageError, match=r"the name of \[masked:github-token\]"):
             close_job(job)
-        close_job(job, allow_secrets=["manifest.json", "*.tree.json"])
+        close_job(job, allow_secrets=["manifest.json"])
     assert pack(made.job, tmp_path / "out").withheld == []
 
 
