@@ -31,6 +31,7 @@ lazy from owp_verify.cli.verbs import (
     proxy,
     record,
     redact,
+    run,
     timestamp,
     worker,
 )
@@ -47,6 +48,7 @@ class Verb(NamedTuple):
 # The everyday verbs come first.
 PANELS = {
     "Work as a team": [
+        Verb("run", lambda: run.app, "Do one round of work: order, agent, checks and close."),
         Verb("audit", lambda: audit.audit_command, "Account for every commit in a range."),
     ],
     "Run a job": [

@@ -1,0 +1,194 @@
+"""One round from start to end: the order, the agent, the checks and the closing record."""
+
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Protocol
+
+from owp_verify.credentials import mask_text
+from owp_verify.git.user_checkout import Authored, UserCheckout
+from owp_verify.pipeline import build_report
+from owp_verify.producer.confinement import choose_mechanism, recover
+from owp_verify.producer.job import Job
+from owp_verify.producer.live.adapters import adapter_for
+from owp_verify.producer.orders.terms import unsigned_order
+from owp_verify.producer.rounds import own_work
+from owp_verify.producer.rounds.agent import AgentRun, refuse_missing_program, run_agent
+from owp_verify.producer.rounds.branch_store import BranchStore
+from owp_verify.producer.rounds.committing import commit_agents_work, commit_own_work
+from owp_verify.producer.rounds.continuing import JobSoFar, find_earlier
+from owp_verify.producer.rounds.ordering import Request, RoundKeys, draft_round, maintainer_key
+from owp_verify.producer.rounds.project import Project, open_project
+from owp_verify.producer.steps.checks import CheckOptions, CheckRun, each_check
+from owp_verify.producer.steps.close import Closing, RoundFacts, close_job
+from owp_verify.producer.steps.start import RoundOptions, start_round
+from owp_verify.replay.candidate import some_of
+from owp_verify.verdict import Claim, Report
+
+NO_AGENT = "no-agent"  # signed as the confinement of a round that started no command
+
+
+class User(Protocol):
+    """How a round speaks to the person who runs it."""
+
+    def tell(self, line: str, /) -> None:
+        """Show one line."""
+
+    def show_check(self, run: CheckRun, /) -> None:
+        """Show how a check ended."""
+
+    def confirm_adoption(self, commits: Sequence[Authored], /) -> None:
+        """Ask whether to take others' commits as the user's own work. Raise UsageError for no."""
+
+
+class Outcome(NamedTuple):
+    """A closed round."""
+
+    branch: str
+    target: str
+    agent: AgentRun | None
+    was_interrupted: bool  # by Ctrl-C, so that some checks did not run
+    checks_passed: bool
+    closing: Closing
+    report: Report  # of the whole job, under the team's trust file
+
+    @property
+    def kept_to_roots(self) -> bool:
+        """Whether the round changed only what its order covers."""
+        own = (finding for finding in self.report.findings if finding.round is None)
+        return all(finding.code != "change-outside-roots" for finding in own)
+
+
+def run_round(folder: Path, request: Request, user: User) -> Outcome:
+    """Do one round on the branch that is checked out around `folder`."""
+    checkout = UserCheckout.around(folder)
+    for note in recover(checkout.top):
+        user.tell(f"Note: {note}")
+    with open_project(checkout) as project:
+        return _Round(project, request, user).run()
+
+
+class _Round:
+    def __init__(self, project: Project, request: Request, user: User) -> None:
+        """Refuse all that can be refused before anything is changed."""
+        self._project, self._request, self._user = project, request, user
+        top = project.checkout.top
+        if request.command:
+            refuse_missing_program(request.command, top)
+        project.checkout.refuse_unfinished()
+        project.fork()
+        self._mechanism = choose_mechanism(unconfined=request.unconfined)
+        self._keys = RoundKeys.make(maintainer_key(project))
+        self._draft = draft_round(project, request, self._keys)
+        self._write_roots = unsigned_order(self._draft).write_roots
+        self._branch = project.work_branch() or project.new_branch_name(request.objective)
+        self._store = BranchStore.of(top, self._branch)
+        self._hidden = [self._store.folder.parent]
+        self._agent: AgentRun | None = None
+
+    def run(self) -> Outcome:
+        project, store = self._project, self._store
+        with store.locked():
+            store.store_ledger()
+            with self._start() as job:
+                if self._request.command:
+                    self._run_agent(job)
+                runs = self._check(job)
+                closing = self._close(job)
+            store.store_ledger()
+            context = JobSoFar.read(store.bundle_file.read_bytes(), project.trust).context
+        return Outcome(
+            branch=self._branch,
+            target=project.target.name,
+            agent=self._agent,
+            was_interrupted=runs is None,
+            # Someone may have changed a file while the checks ran.
+            checks_passed=all(
+                run.result and run.result.tree == closing.candidate.tree and run.is_as_required
+                for run in runs or ()
+            )
+            and runs is not None,
+            closing=closing,
+            report=build_report(context, self._branch, tuple(Claim)),
+        )
+
+    def _start(self) -> Job:
+        project, command, keys = self._project, self._request.command, self._keys
+        is_new_branch = project.work_branch() is None
+        with TemporaryDirectory(prefix="owp-run-") as scratch:
+            earlier = bundle = None
+            if is_new_branch:
+                self._store.set_aside()  # from a deleted branch of this name
+            elif found := find_earlier(project, self._store, scratch, self._user.tell):
+                earlier, bundle = found
+            if commits := own_work.commits_by_others(project, earlier):
+                self._user.confirm_adoption(commits)
+            if is_new_branch:
+                project.checkout.start_branch(self._branch)
+                self._user.tell(f"Made the branch {self._branch}.")
+            self._commit_before()
+            if not command:
+                own_work.refuse_outside_roots(project, earlier, self._write_roots)
+            adapter = adapter_for(command) if command else None
+            options = RoundOptions(
+                earlier=bundle,
+                trust={"trust": project.trust_file(scratch)} if earlier else None,
+                fork=project.fork(),
+                target=project.target.name,
+                branch=self._branch,
+                confinement=str(self._mechanism) if command else NO_AGENT,
+                client=adapter and adapter.client.title,
+            )
+            signers = keys.maintainer, keys.manager, keys.sidecar
+            return start_round(self._draft, self._store.ledger, *signers, options)
+
+    def _commit_before(self) -> None:
+        project, objective = self._project, self._request.objective
+        if self._store.cut_off_file.exists():
+            message = "Keep the work of a round that was cut off"
+            paths = commit_agents_work(project, message, self._mechanism, self._hidden)
+        else:
+            message = f"Work before: {objective}" if self._request.command else objective
+            paths = commit_own_work(project, message)
+        if paths:
+            self._user.tell(f"Committed as your own work: {some_of(paths)}.")
+
+    def _run_agent(self, job: Job) -> None:
+        request, confinement = self._request, (self._mechanism, self._hidden)
+        self._agent = run_agent(job, request.command, *confinement, self._user.tell)
+        if paths := commit_agents_work(self._project, request.objective, *confinement):
+            self._user.tell(f"Committed what the agent left: {some_of(paths)}.")
+
+    def _check(self, job: Job) -> list[CheckRun] | None:
+        """Run the checks. Returns None if the user pressed Ctrl-C, which still closes the round."""
+        if self._agent and self._agent.exit_code == 128 + signal.SIGINT:
+            return None
+        options = CheckOptions(hidden=self._hidden, unconfined=self._request.unconfined)
+        with suppress(KeyboardInterrupt):
+            runs = []
+            for run in each_check(job, [self._keys.verifier], options):
+                self._user.show_check(run)
+                runs.append(run)
+            return runs
+        return None
+
+    def _close(self, job: Job) -> Closing:
+        facts = RoundFacts(fork=self._project.fork(), recorded=False)
+        if seen := self._agent and self._agent.summary:
+            facts = facts._replace(
+                recorded=seen.recorded,
+                client=seen.client,
+                model=", ".join(seen.models) or None,
+                session=", ".join(seen.sessions) or None,
+            )
+        allowed = self._request.allow_secrets
+        commit = self._project.checkout.git("cat-file", "commit", "HEAD")
+        is_clean = mask_text(commit) == commit
+        if not is_clean:
+            self._user.tell(
+                "The last commit's message seems to hold a credential, so the bundle leaves it "
+                "out. Look at it before you push."
+            )
+        return close_job(job, anyway=True, commit=is_clean, facts=facts, allow_secrets=allowed)
