@@ -18,9 +18,9 @@ from bundle_format.errors import UsageError
 type Runner = Callable[[Sequence[str]], tuple[int, bytes, bytes]]
 
 REMOTE = "origin"
-_GIT = ("git", "--no-replace-objects", "--no-optional-locks")
-_GIT += ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
-_GIT += ("-c", "maintenance.auto=false", "-c", "gc.auto=0", "-c", "log.showSignature=false")
+_GIT = ["git", "--no-replace-objects", "--no-optional-locks"]
+_GIT += ["-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor="]
+_GIT += ["-c", "maintenance.auto=false", "-c", "gc.auto=0", "-c", "log.showSignature=false"]
 _PASSED_ON = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_")
 _USUAL_TARGETS = ("main", "master")
 _UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}

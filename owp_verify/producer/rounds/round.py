@@ -139,7 +139,7 @@ class _Round:
                 target=project.target.name,
                 branch=self._branch,
                 confinement=str(self._mechanism) if command else NO_AGENT,
-                client=adapter and adapter.client.title,
+                client=adapter.client.title if adapter else None,
             )
             signers = keys.maintainer, keys.manager, keys.sidecar
             return start_round(self._draft, self._store.ledger, *signers, options)

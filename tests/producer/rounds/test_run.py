@@ -16,7 +16,8 @@ def test_a_round_from_the_target_branch_to_its_bundle(alice, mechanism):
     start = alice.git("rev-parse", "HEAD")
     alice.write({"docs/guide.md": "mine\n", ".git/hooks/pre-commit": "#!/bin/sh\nexit 1\n"})
     (alice.clone / ".git/hooks/pre-commit").chmod(0o755)
-    script = "echo 2 > src/value; git commit -qam Two; echo new > src/new; mkdir src/__pycache__; : > src/__pycache__/x.pyc"
+    script = "echo 2 > src/value; git commit -qam Two; echo new > src/new"
+    script += "; mkdir src/__pycache__; : > src/__pycache__/x.pyc"
     arguments = ["run", "Fix the café's parser!", "--write", "src", *agent(script)]
     done = alice.owp(*arguments, cwd=alice.clone / "docs", env={"OWP_CONFINEMENT": mechanism})
 
