@@ -1,5 +1,6 @@
 """The tree objects of a change proof, each stored as its difference from a similar one."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from bundle_format.git_objects import object_id
@@ -11,19 +12,22 @@ _LOOK_BACK = 8  # a folder's two versions are read one after the other, so they 
 
 
 def unpack_trees(
-    packed: Iterable[TreeObject], object_format: str, limits: Limits
+    packed: Iterable[TreeObject],
+    object_format: str,
+    limits: Limits,
+    spent: Counter[str] | None = None,
 ) -> dict[str, bytes]:
-    """The tree bodies by their git ids. Raises InvalidTree."""
+    """The tree bodies by their git ids. Adds their size to `spent`. Raises InvalidTree."""
     bodies: list[bytes] = []
-    total = 0
+    spent = Counter() if spent is None else spent
     for tree in packed:
         if tree.source is not None and tree.source >= len(bodies):
             raise InvalidTree("a tree is made from one that does not come before it")
         source = b"" if tree.source is None else bodies[tree.source]
         if tree.start_bytes + tree.end_bytes > len(source):
             raise InvalidTree("a tree takes more bytes from another than that has")
-        total += tree.start_bytes + len(tree.middle) + tree.end_bytes
-        limits.enforce("part_bytes", total, "the trees of a change proof")
+        spent["part_bytes"] += tree.start_bytes + len(tree.middle) + tree.end_bytes
+        limits.enforce("part_bytes", spent["part_bytes"], "the trees of a change proof")
         bodies.append(
             source[: tree.start_bytes] + tree.middle + source[len(source) - tree.end_bytes :]
         )

@@ -2,6 +2,7 @@
 
 import re
 import stat
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -50,14 +51,19 @@ def empty_tree(object_format: str) -> str:
 
 
 class Trees:
-    """Tree objects by id. `load` returns the body that has an id, or None if there is none."""
+    """Tree objects by id. `load` returns the body that has an id, or None if there is none.
+
+    The limits apply to each comparison, or to all that add to the same `spent`.
+    """
 
     def __init__(
         self,
         load: Callable[[str], bytes | None],
         limits: Limits = DEFAULT_LIMITS,
         most_cached: int | None = None,
+        spent: Counter[str] | None = None,
     ) -> None:
+        self._spent = spent
         self._most_cached = most_cached
         self._load = load
         self._limits = limits
@@ -87,19 +93,21 @@ class Trees:
         """Every path whose entry differs, sorted. Renames are a removal and an addition."""
         found: list[Difference] = []
         folders: list[tuple[str, str | None, str | None]] = [("", old_tree, new_tree)]
-        rows = path_bytes = 0
+        spent = Counter[str]() if self._spent is None else self._spent
         while folders:
             prefix, old_id, new_id = folders.pop()
             if old_id == new_id:
                 continue
             old, new = (self.listing(tree) if tree else {} for tree in (old_id, new_id))
             # A few small objects can stand for billions of paths.
-            rows += len(old) + len(new)
-            self._limits.enforce("json_values", rows, f"the git tree {new_tree}")
+            spent["json_values"] += len(old) + len(new)
+            self._limits.enforce("json_values", spent["json_values"], f"the git tree {new_tree}")
             for name in {name for name, _ in old.items() ^ new.items()}:
                 path, before, after = prefix + name, old.get(name), new.get(name)
-                path_bytes += len(path)
-                self._limits.enforce("index_bytes", path_bytes, f"the git tree {new_tree}")
+                spent["index_bytes"] += len(path)
+                self._limits.enforce(
+                    "index_bytes", spent["index_bytes"], f"the git tree {new_tree}"
+                )
                 if _folder(before) or _folder(after):
                     folders.append((f"{path}/", _folder(before), _folder(after)))
                 if _file(before) or _file(after):

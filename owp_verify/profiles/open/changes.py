@@ -1,6 +1,7 @@
 """What a round of version 2 changed, proven from git's tree ids. SPEC 7.7."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -51,24 +52,35 @@ def derive_change(
     """Work out what a round changed. The recorder calls this too, to learn which trees to prove.
 
     A round that merged the target, or was rebased, has a new fork. What it took from there
-    unchanged is not its own work.
+    unchanged is not its own work. Keeping the old file where the target has a new one is, since
+    that undoes the target's change.
     """
     at_start, at_end = trees.differences(old_fork, base), trees.differences(new_fork, candidate)
     before, after = ({one.path: one for one in side} for side in (at_start, at_end))
     own = []
     for path in sorted(before.keys() | after.keys()):
-        in_base = before[path].new if path in before else trees.entry_at(old_fork, path)
-        delivered = after[path].new if path in after else trees.entry_at(new_fork, path)
-        is_from_target = path not in after and delivered != before[path].old
-        if delivered != in_base and not is_from_target:
+        if path in after:
+            is_own = after[path] != before.get(path)
+        else:  # the round put the file back, unless the target has changed it
+            is_own = trees.entry_at(new_fork, path) == before[path].old
+        if is_own:
             own.append(path)
     return RoundChange(at_start, at_end, own, trees)
 
 
 def read(
-    bundle: Bundle, context: Context, terms: Terms, closing: Closing, proofs: Citations
+    bundle: Bundle,
+    context: Context,
+    terms: Terms,
+    closing: Closing,
+    proofs: Citations,
+    spent: Counter[str],
 ) -> RoundChange | None:
-    """Read a closed round's change proof. Returns None, with a finding, if it proves nothing."""
+    """Read a closed round's change proof. Returns None, with a finding, if it proves nothing.
+
+    `spent` is what the job's proofs have used of each limit. A tiny proof can cost seconds, so
+    the limits apply to all rounds together.
+    """
     order, flag = terms.order, _flag_for(context, terms, closing)
     assert isinstance(order, open_v2.WorkOrder) and closing.change and closing.fork
     part = proofs.cite(change_part_name(closing.change), closing.change, None, flag)
@@ -84,13 +96,13 @@ def read(
             raise InvalidTree("its trees are not all in one object format")
         if closing.fork != order.fork and order.target is None:
             raise InvalidTree("it moves the fork of a job that has no target")
-        bodies = unpack_trees(proof.trees, format_of(ids[0]), limits)
-        change = derive_change(Trees(bodies.get, limits), *ids)
+        bodies = unpack_trees(proof.trees, format_of(ids[0]), limits, spent)
+        change = derive_change(Trees(bodies.get, limits, spent=spent), *ids)
         _check_listed(change, proof)
     except InvalidTree as error:
         flag("tree-invalid", f"its change proof is not valid: {error}")
         return None
-    return change._replace(proof=proof)
+    return change._replace(proof=proof, trees=Trees(bodies.get, limits))
 
 
 def _check_listed(change: RoundChange, proof: open_v2.ChangeProof) -> None:

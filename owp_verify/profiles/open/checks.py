@@ -16,7 +16,7 @@ from owp_verify.profiles.open.check_runs import (
     shortfalls,
     standing_exit_code,
 )
-from owp_verify.profiles.open.rounds import ReplayedRound
+from owp_verify.profiles.open.rounds import ReplayedRound, workers_of
 from owp_verify.profiles.open.rules import evidence_part_name
 from owp_verify.profiles.open.state import Run
 from owp_verify.profiles.open.versions import V1
@@ -39,8 +39,11 @@ def check(
     trees = {closing.candidate.tree: "the candidate"}
     if settings.policy and settings.policy.retest and settings.final_tree:
         trees.setdefault(settings.final_tree, f"the final tree {settings.final_tree}")
+    verifiers, workers = counting_verifiers(context, last), workers_of(rounds)
+    runs_by_tree = {tree: runs_on(tree, last, verifiers, results) for tree in trees}
+    unconfined = {run.check for runs in runs_by_tree.values() for run in runs if not run.confined}
     for tree, name in trees.items():
-        runs = runs_on(tree, last, counting_verifiers(context, last), results)
+        runs = [run for run in runs_by_tree[tree] if run.verifier not in workers or _is_bad(run)]
         for required in last.terms.checks.values():
             found = list(shortfalls(required, runs, name))
             for shortfall in found:
@@ -48,17 +51,20 @@ def check(
                 if has_all or shortfall.code == "control-passed":
                     _report(context, last, shortfall)
             if tree == closing.candidate.tree:
-                _summarise(context, required, runs, found, rounds)
+                _summarise(context, required, runs, found, rounds, required.name not in unconfined)
     findings.establish(Claim.TESTED)
     findings.note("That the checks are any good, or really ran: that is the Verifiers' word.")
 
 
 def counting_verifiers(context: Context, last: ReplayedRound) -> Collection[str]:
-    """The keys whose results count: a policy's Verifiers if it lists any, else the order's."""
+    """The keys whose results count: a policy's Verifiers if it lists any, else the order's.
+
+    A result by one of `workers_of` the job counts only against it.
+    """
     policy = context.settings.policy
     if policy is None or policy.verifiers is None or last.terms.version is V1:
         return last.terms.verifiers
-    return policy.verifiers - {last.terms.sidecar, *last.terms.developers.values()}
+    return policy.verifiers
 
 
 def runs_on(
@@ -67,7 +73,7 @@ def runs_on(
     """The run that counts for each Verifier and check, from the receipts and then `results`.
 
     No receipt dates a result of its own, so its time decides nothing: a failure stands until a
-    pass by the same Verifier names it in `supersedes`.
+    pass by the same Verifier names it in `supersedes`, and a run is confined only if all were.
     """
     nested = last.state.runs.get(tree, {})
     runs = {key: structs.replace(run) for key, run in nested.items() if run.verifier in verifiers}
@@ -77,10 +83,14 @@ def runs_on(
         if run.last_failure and standing_exit_code(run)
     }
     superseded: dict[str, set[str]] = {}
+    unconfined = {key for key, run in runs.items() if not run.confined}
     for result in results:
         if result.tree != tree:
             continue
         key = add_run(runs, result, sequence=0)
+        if not (isinstance(result, open_v2.CheckResult) and result.confinement):
+            unconfined.add(key)
+        runs[key].confined = key not in unconfined
         if result.control:
             continue
         superseded.setdefault(key, set())
@@ -94,6 +104,10 @@ def runs_on(
     return list(runs.values())
 
 
+def _is_bad(run: Run) -> bool:
+    return not run.exit_code if run.control else bool(standing_exit_code(run))
+
+
 def _own_results(
     bundle: Bundle, context: Context, last: ReplayedRound, evidence: Citations
 ) -> tuple[list[CheckResult], bool]:
@@ -103,17 +117,23 @@ def _own_results(
     found, has_all = own_records.read_own_records(
         bundle, context, "result", last.terms.version.result
     )
+    verifiers = counting_verifiers(context, last)
     for result in found:
         flag = context.findings.flag_for("result", result.signer_key_id)
         for file in result.evidence:
-            evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
+            if result.signer_key_id in verifiers:
+                evidence.cite(evidence_part_name(file.sha256), file.sha256, file.size, flag)
+            else:
+                evidence.optional(evidence_part_name(file.sha256))
+    if not last.is_whole:  # any of them could stand in a receipt that is withheld
+        return [], False
     order = last.terms.order.digest
     new = [
         one
         for one in found
         if one.work_order_digest == order and not last.rules.has_seen(one.digest)
     ]
-    results, ignored = own_records.counted(new, counting_verifiers(context, last))
+    results, ignored = own_records.counted(new, verifiers)
     own_records.note_ignored(context, ignored, "result(s)")
     for result in results:
         own_records.count_signature(context, result, "verifier", result.finished_at)
@@ -121,7 +141,7 @@ def _own_results(
             problem = f"is not a result for the check {result.check} as the work order has it"
             context.findings.flag_for("result", result.signer_key_id)("check-invalid", problem)
     context.own_results = [result for result in results if is_as_ordered(result, last.terms)]
-    return context.own_results, has_all and last.is_whole
+    return context.own_results, has_all
 
 
 def _report(context: Context, last: ReplayedRound, shortfall: Shortfall) -> None:
@@ -142,6 +162,7 @@ def _summarise(
     runs: Sequence[Run],
     found: Sequence[Shortfall],
     rounds: Sequence[ReplayedRound],
+    is_confined: bool,
 ) -> None:
     """Add a check's summary to the report. Attempts in earlier rounds on the same tree count."""
     closing = rounds[-1].state.closing
@@ -163,7 +184,7 @@ def _summarise(
         failed_attempts=sum(run.failures for run in plain + before),
         verifiers=[run.verifier for run in plain],
         finished_at=max((run.finished_at for run in plain), default=None),
-        confined=all(run.confined for run in plain),
+        confined=is_confined,
         used_ignored_files=any(run.used_ignored_files for run in plain),
     )
     context.checks.append(summary)

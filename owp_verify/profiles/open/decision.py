@@ -7,7 +7,7 @@ from bundle_format.bundle import Bundle
 from bundle_format.wire import open_v2
 from bundle_format.wire.open_receipts import Decision, Withdrawal
 from owp_verify.profiles.open import own_records
-from owp_verify.profiles.open.rounds import ReplayedRound
+from owp_verify.profiles.open.rounds import ReplayedRound, workers_of
 from owp_verify.profiles.open.versions import V1
 from owp_verify.replay import acceptance
 from owp_verify.replay.context import Context
@@ -18,11 +18,11 @@ def check(bundle: Bundle, context: Context, rounds: Sequence[ReplayedRound]) -> 
     """Establish `accepted` if enough people accepted the last round, and report who objects."""
     last = rounds[-1]
     decisions, withdrawals, has_every_decision = _read(bundle, context, rounds)
-    accepted_by = set[str]()
+    accepted_by, may_accept = set[str](), _acceptors(context, [last]) - workers_of(rounds)
     for decision in decisions:
         if decision.decision == "accepted":
             stands = _is_about_the_end(context, decision, last)
-            stands = stands and decision.signer_key_id in _acceptors(context, [last])
+            stands = stands and decision.signer_key_id in may_accept
             if stands:
                 accepted_by.add(person_of(context, decision.signer_key_id))
             _summarise(context, decision, "accepted", stands=stands)
@@ -79,15 +79,7 @@ def _acceptors(context: Context, rounds: Sequence[ReplayedRound]) -> frozenset[s
     """Under a policy the listed Acceptors, and otherwise those that these rounds name."""
     policy = context.settings.policy
     named = frozenset(key for one in rounds for key in one.terms.acceptors)
-    if rounds[-1].terms.version is V1:
-        return named
-    # Whoever did or recorded the work, in any round, cannot also accept it.
-    workers = {
-        key
-        for one in context.open_rounds
-        for key in (one.terms.sidecar, *one.terms.developers.values())
-    }
-    return (policy.acceptors if policy else named) - workers
+    return policy.acceptors if policy and rounds[-1].terms.version is not V1 else named
 
 
 def _read(

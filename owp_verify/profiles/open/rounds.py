@@ -3,7 +3,8 @@
 A job of version 1 has exactly one round.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
@@ -23,7 +24,7 @@ from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Findings
 from owp_verify.replay.fold import Fold
 from owp_verify.replay.signed_chain import SignedReplay
-from owp_verify.verdict import History, Round
+from owp_verify.verdict import Claim, History, Round
 
 # What a later work order can override: an agent's breach, or a round that was cut off.
 OVERRIDABLE = frozenset(
@@ -47,6 +48,7 @@ class ReplayedRound(Struct):
     rules: Rules
     history: History
     is_whole: bool
+    has_head: bool  # every receipt was read, even if replay stopped at one that breaks a rule
     is_discredited: bool = False  # its Sidecar broke a rule
     change: RoundChange | None = None  # of a closed round of version 2
 
@@ -59,6 +61,16 @@ class ReplayedRound(Struct):
     def open_calls(self) -> Collection[int]:
         """The numbers of its allowed calls that have no outcome."""
         return self.rules.open_calls
+
+
+def workers_of(rounds: Sequence[ReplayedRound]) -> set[str]:
+    """The keys that did or recorded the work in any round of version 2.
+
+    Their word cannot count for the work. It still counts against it: an order can name any key
+    as a Developer's, and must not silence an Acceptor or a Verifier that way.
+    """
+    terms = (one.terms for one in rounds if one.terms.version is not V1)
+    return {key for one in terms for key in (one.sidecar, *one.developers.values())}
 
 
 def rounds_in(bundle: Bundle) -> Iterator[tuple[Part | None, list[Part]]]:
@@ -87,6 +99,7 @@ def replay_rounds(
     rounds: list[ReplayedRound] = []
     previous: ReplayedRound | None = None
     previous_findings: Findings | None = None
+    spent = Counter[str]()
     try:
         for number, (part, segments) in enumerate(groups, 1):
             # An earlier round's findings wait for the next work order, which may override them.
@@ -104,7 +117,9 @@ def replay_rounds(
             if previous_findings:
                 _merge(context, previous_findings, job_findings, number - 1, previous, overrides)
             previous_findings = context.findings
-            previous = _replay(bundle, context, terms, segments, cited, rounds) if terms else None
+            previous = (
+                _replay(bundle, context, terms, segments, cited, rounds, spent) if terms else None
+            )
             if previous:
                 rounds.append(previous)
             context.has_every_record &= previous is not None
@@ -120,6 +135,7 @@ def _replay(
     segments: list[Part],
     cited: Mapping[str, Citations],
     earlier: list[ReplayedRound],
+    spent: Counter[str],
 ) -> ReplayedRound:
     state, history, kind = State(), context.history, terms.version.receipt
     rules = Rules(terms, state, set(), {}, cited["evidence"])
@@ -131,17 +147,23 @@ def _replay(
     history.level, history.calls = state.level, state.calls
     history.began_at = min(filter(None, (state.started_at, state.first_logged_at)), default=None)
     history.closed_at = state.closing.occurred_at if state.closing else None
-    replayed = ReplayedRound(terms, rules, history, is_whole)
+    has_head = is_whole or (
+        all(bundle.is_sound(part.sha256) for part in segments)
+        and all(Claim.INTACT not in finding.claims for finding in context.findings.listed)
+    )
+    replayed = ReplayedRound(terms, rules, history, is_whole, has_head)
     if is_whole and not state.closing:
         where = f"after receipt {history.receipts}"
         context.findings.add("history-open", where, "no closing record says that the work is over")
     if isinstance(order := terms.order, open_v2.WorkOrder):
         if is_whole and state.closing:
-            replayed.change = changes.read(bundle, context, terms, state.closing, cited["change"])
+            replayed.change = changes.read(
+                bundle, context, terms, state.closing, cited["change"], spent
+            )
             context.has_every_record &= replayed.change is not None
         if replayed.change:
             check_roots(context, terms, state, replayed.change.own_paths)
-        context.rounds.append(_summary(context.round, order, replayed, earlier))
+        context.rounds.append(_summary(context, order, replayed, earlier))
     replayed.is_discredited = context.discredited is not None
     return replayed
 
@@ -163,7 +185,7 @@ def _check_link(
         return None
     if link is None or link.work_order != previous.terms.order.digest:
         add("record-foreign", "work order", "is genuine, but does not follow the round before it")
-    elif not previous.is_whole:
+    elif not previous.has_head:
         pass  # what is missing or altered has been reported
     elif link.receipts > previous.history.receipts:
         add("history-missing", "work order", "follows receipts that are not in the bundle")
@@ -200,12 +222,17 @@ def _merge(
 
 
 def _summary(
-    number: int, order: open_v2.WorkOrder, replayed: ReplayedRound, earlier: list[ReplayedRound]
+    context: Context,
+    order: open_v2.WorkOrder,
+    replayed: ReplayedRound,
+    earlier: list[ReplayedRound],
 ) -> Round:
     state, change, closing = replayed.state, replayed.change, replayed.state.closing
     before = next((one.change for one in reversed(earlier) if one.change), None)
+    # A part that is withheld could show that an earlier round made these changes.
+    knows_before = context.has_every_record and all(one.is_whole for one in earlier)
     return Round(
-        number=number,
+        number=context.round,
         work_order=order.digest,
         objective=order.objective,
         ordered_by=order.signer_key_id,
@@ -222,5 +249,5 @@ def _summary(
         calls=state.calls,
         denied=replayed.history.denied,
         changed_paths=change.own_paths if change else [],
-        unrecorded_paths=change.paths_changed_since(before) if change else [],
+        unrecorded_paths=change.paths_changed_since(before) if change and knows_before else [],
     )
