@@ -19,18 +19,22 @@ lazy from owp_verify.cli.verbs import (
     check,
     decide,
     diff,
+    export,
     finish,
     gate,
     grants,
     hook,
     imports,
+    init,
     inspect,
     keys,
     order,
     pack,
     proxy,
+    push,
     record,
     redact,
+    review,
     run,
     timestamp,
     worker,
@@ -48,8 +52,13 @@ class Verb(NamedTuple):
 # The everyday verbs come first.
 PANELS = {
     "Work as a team": [
+        Verb("init", lambda: init.init_command, "Say who is trusted, and set up the gate."),
         Verb("run", lambda: run.app, "Do one round of work: order, agent, checks and close."),
+        Verb("push", lambda: push.push_command, "Publish the branch and its evidence."),
+        Verb("review", lambda: review.review_command, "Look at a branch, and sign a decision."),
+        Verb("gate", lambda: gate.gate_command, "Verify the change under review, in CI."),
         Verb("audit", lambda: audit.audit_command, "Account for every commit in a range."),
+        Verb("export", lambda: export.export_command, "Write the bundle of a branch or commit."),
     ],
     "Run a job": [
         Verb("keygen", lambda: keys.keygen_command, "Make the parties' keys and a trust file."),
@@ -146,11 +155,6 @@ PANELS = {
             "Write out the evidence and the files in a bundle.",
         ),
         Verb("diff", lambda: diff.diff_command, "Say whether two bundles agree or fork."),
-        Verb(
-            "gate",
-            lambda: gate.gate_command,
-            "Verify that a bundle delivers the commit under review.",
-        ),
         Verb(
             "attest",
             lambda: attest.attest_command,
