@@ -11,7 +11,7 @@ import reference_verifier
 from measure import command, process_cost, seconds_of, show
 
 import owp_verify
-from bundle_format.signatures.signing import verify_signature
+from bundle_format.signatures.ed25519 import verify_signature
 
 sys.path.append(str(Path(__file__).parent.parent))
 

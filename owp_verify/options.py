@@ -8,7 +8,7 @@ lazy from concurrent.futures import Executor
 
 from msgspec import Struct, structs
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from bundle_format.limits import DEFAULT_LIMITS, Limits
 from owp_verify.checkout.working_tree import Checkout, read_checkout
 from owp_verify.trust.keys import Trust, parse_key
@@ -159,5 +159,7 @@ def _hex(given: str | None, option: str, pattern: str) -> str | None:
     text = given.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(pattern, text):
         advice = "; `git rev-parse` prints it" if option == "--commit" else ""
-        raise UsageError(f"{option} needs the whole id in hexadecimal, not {given[:80]!r}{advice}")
+        raise UsageError(
+            f"{option} needs the whole id in hexadecimal, not {shortened(given, 200)!r}{advice}"
+        )
     return text

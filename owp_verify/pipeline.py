@@ -5,7 +5,7 @@ from typing import Unpack
 
 from bundle_format.archive.members import printable
 from bundle_format.bundle import Bundle
-from bundle_format.errors import FormatError, UsageError
+from bundle_format.errors import FormatError, UsageError, shortened
 from owp_verify.checkout.comparison import check_candidate
 from owp_verify.options import Input, Options, Requirements, name_of, read_requirements
 from owp_verify.profiles.registry import profile_named
@@ -203,10 +203,12 @@ def _check_profile(bundle: Bundle, context: Context) -> None:
     name = bundle.manifest.profile
     profile = profile_named(name)
     if profile is None:
-        raise FormatError("version-unsupported", "manifest.json", f"has the profile {name[:80]!r}")
+        raise FormatError(
+            "version-unsupported", "manifest.json", f"has the profile {shortened(name, 200)!r}"
+        )
     for part in bundle.manifest.parts:
         if part.role not in profile.ROLES and part.role != TIMESTAMP_ROLE:
-            problem = f"has the unknown role {part.role[:80]!r}"
+            problem = f"has the unknown role {shortened(part.role, 200)!r}"
             context.findings.add("version-unsupported", part.name, problem)
     profile.check(bundle, context)
 

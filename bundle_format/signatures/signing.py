@@ -9,9 +9,13 @@ from nacl.bindings import (
     crypto_sign_seed_keypair,
 )
 
-from bundle_format.signatures.ed25519 import KEY_BYTES, is_prime_order_point, is_weak_ed25519
-from bundle_format.signatures.ed25519 import SIGNATURE_BYTES as SIGNATURE_BYTES
-from bundle_format.signatures.ed25519 import verify_signature as verify_signature
+from bundle_format.signatures.ed25519 import (
+    KEY_BYTES,
+    SIGNATURE_BYTES,
+    is_prime_order_point,
+    is_weak_ed25519,
+    verify_signature,
+)
 from bundle_format.strict_json import encode
 from bundle_format.values import (
     KnownDigest,

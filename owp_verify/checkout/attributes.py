@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-lazy from dulwich.attrs import MalformedPattern, Pattern
+lazy from dulwich.attrs import Pattern
+lazy from dulwich.wildmatch import MalformedPattern
 
 from owp_verify.checkout.conversions import Conversion
 from owp_verify.checkout.settings import Settings

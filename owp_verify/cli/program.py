@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from bundle_format.errors import FormatError, UsageError
 from owp_verify.reports.escaping import escape
-lazy from owp_verify.credentials.masking import masked
+lazy from owp_verify.credentials.markers import mask_text
 
 CLOSED_PIPE_EXIT = 1
 USAGE_EXIT = 2
@@ -54,7 +54,7 @@ def _exit_code(command: Callable[[], object], program: str) -> int | str | None:
         code = ending.code
     except (UsageError, FormatError) as error:
         for line in getattr(error, "lines", None) or [str(error)]:  # a TOML file's mistakes
-            print_message(f"{program}: {masked(line)}")
+            print_message(f"{program}: {mask_text(line)}")
         return USAGE_EXIT
     sys.stdout.flush()  # a verdict's exit code is given only if its report could be written
     return code

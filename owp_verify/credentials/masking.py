@@ -8,7 +8,6 @@ from bundle_format.limits import LABEL_LENGTH
 from owp_verify.credentials.markers import mask_text
 from owp_verify.verdict import Finding, Report, Round
 
-masked = mask_text
 _masked_note = lru_cache(mask_text)  # most notes are the same for every input of a run
 
 

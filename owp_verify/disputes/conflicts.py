@@ -53,7 +53,7 @@ def check(
 
 def _report_unreadable(context: Context, catalog: Catalog) -> list[OtherBundle]:
     """A file that cannot be read might have held a withdrawal, so it prevents VERIFIED."""
-    summaries = []
+    summaries: list[OtherBundle] = []
     for name, problem in catalog.unreadable.items():
         context.findings.add("against-unreadable", printable(name), problem)
         if len(summaries) < context.settings.limits.findings_per_code:

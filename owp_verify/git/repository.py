@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from owp_verify.checkout.settings import LITTER, users_file
 from owp_verify.checkout.walker import Staged
 from owp_verify.git.object_reader import NO_NAMES, ObjectReader
@@ -99,7 +99,7 @@ class Repository:
 
     @cached_property
     def config(self) -> dict[str, str]:
-        """The settings that git would use here, by their names in lower case. They are only read."""
+        """The settings that git would use here, by their names in lower case."""
         chosen = {
             name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")
         }
@@ -197,9 +197,11 @@ def run_git(
     said = " ".join(done.stderr.decode(errors="replace").split())
     for warning, advice in _GRAVE_WARNINGS.items():
         if warning in said:
-            raise UsageError(f"git cannot read {root}: {said[:500].rstrip('.')}; {advice}")
+            raise UsageError(
+                f"git cannot read {root}: {shortened(said, 500).rstrip('.')}; {advice}"
+            )
     if done.returncode not in (0, no):
-        raise UsageError(f"git cannot read {root}: {said[:500]}")
+        raise UsageError(f"git cannot read {root}: {shortened(said, 500)}")
     return b"" if done.returncode else done.stdout
 
 

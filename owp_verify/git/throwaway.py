@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0")
 _FIXED = {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "file"}
@@ -298,5 +298,7 @@ def _git(
     except FileNotFoundError:
         raise UsageError(f"reading {folder} needs git, and git is not on PATH") from None
     if done.returncode not in (0, no):
-        raise UsageError(f"git: {' '.join(done.stderr.decode(errors='replace').split())[:500]!r}")
+        raise UsageError(
+            f"git: {shortened(' '.join(done.stderr.decode(errors='replace').split()), 500)!r}"
+        )
     return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bundle_format.archive.members import Intake, on_disk
 from bundle_format.bundle import Bundle
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, shortened
 from bundle_format.wire.readproof import STATEMENT_ROLE
 from owp_verify.disputes.records import OWP_HISTORY, Dialect, dialect_of, rounds_of
 from owp_verify.inspection.embedded import embedded_documents
@@ -67,7 +67,9 @@ def _write_embedded(folder: TargetFolder, statement: bytes) -> Iterator[Extracte
     try:
         documents = dict.fromkeys(embedded_documents(statement))
     except ValueError as error:
-        yield Extracted("read", FormatError("version-unsupported", "statement", str(error)[:200]))
+        yield Extracted(
+            "read", FormatError("version-unsupported", "statement", shortened(str(error), 200))
+        )
         return
     for uri, digest, content, is_altered in documents:
         name = _read_name(uri)

@@ -28,7 +28,7 @@ from owp_verify.disputes.records import (
 from owp_verify.inspection.embedded import embedded_documents
 from owp_verify.inspection.entries import Entry, entries, own_results, result_words
 from owp_verify.replay.candidate import some_of
-from owp_verify.replay.grants import covers
+from owp_verify.replay.roots import covers
 from owp_verify.reports.wording import candidate_words
 from owp_verify.verdict import Party
 

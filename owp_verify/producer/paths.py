@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from bundle_format.files import PathName
 
 _PATH_CHARACTERS = 4096  # the most that a receipt holds
@@ -16,8 +16,6 @@ _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _GIT_BASH_DRIVE = re.compile(r"/([A-Za-z])(?:/|\Z)")
 # Stands in for a folder that a log does not name. No path holds a NUL.
 _UNNAMED = "/\0"
-
-StrPath = PathName
 
 
 def resolved_path(given: str, cwd: PathName, workspace: PathName) -> str:
@@ -59,9 +57,11 @@ def logged_path(given: str, cwd: str | None, workspace: str | None) -> str:
 
 def _expanded(given: str) -> str:
     if len(given) > _PATH_CHARACTERS:
-        raise UsageError(f"the path {given[:80]!r}... has over {_PATH_CHARACTERS} characters")
+        raise UsageError(
+            f"the path {shortened(given, 200)!r} has over {_PATH_CHARACTERS} characters"
+        )
     if "\0" in given:
-        raise UsageError(f"the path {given[:200]!r} holds a NUL")
+        raise UsageError(f"the path {shortened(given, 200)!r} holds a NUL")
     return os.path.expanduser(given)
 
 
@@ -69,7 +69,7 @@ def _real(path: str, workspace: PathName) -> str:
     try:
         real, root = os.path.realpath(path), os.path.realpath(workspace)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"the path {path[:200]!r} cannot be resolved: {error}") from None
+        raise UsageError(f"the path {shortened(path, 200)!r} cannot be resolved: {error}") from None
     return logged_path(real, None, root)
 
 

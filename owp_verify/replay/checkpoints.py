@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from bundle_format.bundle import Bundle
+from bundle_format.errors import shortened
 from bundle_format.manifest import Part
 from bundle_format.signatures.signing import SignatureCheck, Signed
 from bundle_format.strict_json import encode
@@ -149,6 +150,7 @@ class CheckpointReplay[R: Sequenced]:
                 fold.flag("limit-exceeded", f"past the limit record_bytes={limits.record_bytes}")
             else:
                 fold.flag(
-                    "record-malformed", f"is signed, but: {self._kind.problem_with(line)[:300]}"
+                    "record-malformed",
+                    f"is signed, but: {shortened(self._kind.problem_with(line), 300)}",
                 )
         fold.skip(is_refused=True)

@@ -8,10 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from owp_verify.replay.roots import WHOLE_TREE as WHOLE_TREE
-from owp_verify.replay.roots import covers as covers
-from owp_verify.replay.roots import covers_write
-from owp_verify.replay.roots import matches as matches
+from owp_verify.replay.roots import covers, covers_write, matches
 
 
 class Grant(Struct, kw_only=True):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from bundle_format import strict_json
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, shortened
 from bundle_format.limits import Limits
 from bundle_format.signatures.signing import (
     SignatureCheck,
@@ -167,15 +167,17 @@ def explain_unreadable[R](
     version = value.get("protocol_version") if isinstance(value, dict) else None
     if kind.versions and isinstance(version, str) and version not in kind.versions:
         context.findings.add(
-            "version-unsupported", where, f"has the protocol version {version[:40]!r}"
+            "version-unsupported", where, f"has the protocol version {shortened(version, 200)!r}"
         )
     elif (signer := _signer_of(value, raw, kind, keys_in)) is None:
         context.findings.add(
-            "signature-invalid", where, f"is not a record that was signed so: {problem[:300]}"
+            "signature-invalid",
+            where,
+            f"is not a record that was signed so: {shortened(problem, 300)}",
         )
     elif not is_foreign(context, value.get("work_order_digest"), where):
         context.findings.flag_for(where, signer)(
-            "record-malformed", f"is signed, but: {problem[:300]}"
+            "record-malformed", f"is signed, but: {shortened(problem, 300)}"
         )
 
 

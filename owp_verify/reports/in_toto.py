@@ -12,7 +12,7 @@ from in_toto_attestation.v1.resource_descriptor import ResourceDescriptor  # typ
 from in_toto_attestation.v1.statement import Statement  # type: ignore[import-untyped]
 
 from owp_verify import __version__
-from owp_verify.credentials.masking import masked
+from owp_verify.credentials.markers import mask_text
 from owp_verify.options import Requirements
 from owp_verify.reports import story
 from owp_verify.reports.json_line import line_of
@@ -48,7 +48,7 @@ def render(report: Report, requirements: Requirements) -> str:
         "rounds": list(map(_round, report.rounds)),
         "checks": [
             {
-                "name": masked(check.name),
+                "name": mask_text(check.name),
                 "command": story.command_of(check),
                 "passed": check.passed,
                 "attempts": str(check.attempts),
@@ -63,7 +63,7 @@ def render(report: Report, requirements: Requirements) -> str:
                 "decision": decision.decision,
                 "signer": decision.signer,
                 "decidedAt": decision.decided_at,
-                "reason": masked(decision.reason),
+                "reason": mask_text(decision.reason),
                 "stands": decision.stands,
             }
             for decision in report.decisions

@@ -97,9 +97,9 @@ def trust_files(
     repository's root just those beside it."""
     folder = posixpath.dirname(posixpath.normpath(trust))
     return {
-        path: (mode, object_id)
-        for path, (mode, object_id) in repository.objects.files_of(commit, limits).items()
-        if mode in _REGULAR and (path.startswith(f"{folder}/") if folder else "/" not in path)
+        path: entry
+        for path, entry in repository.objects.files_of(commit, limits).items()
+        if entry.mode in _REGULAR and (path.startswith(f"{folder}/") if folder else "/" not in path)
     }
 
 

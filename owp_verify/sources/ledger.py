@@ -209,7 +209,7 @@ def _snapshot(path: str, intake: Intake) -> Iterator[sqlite3.Connection]:
         if os.path.isfile(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
             for copied in (path, f"{path}-wal"):
                 intake.limits.enforce("part_bytes", os.path.getsize(copied), "ledger")
-            uri = _copy_with_log(path, _scratch_file(stack)).as_uri()
+            uri = copy_with_log(path, _scratch_file(stack)).as_uri()
         else:
             with open(path, "rb") as file:
                 _require_every_page(file.read(_HEADER_BYTES), os.path.getsize(path))
@@ -247,8 +247,8 @@ def _scratch_file(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger")
 
 
-def _copy_with_log(path: str, copy: Path) -> Path:
-    """Copy a ledger and its log, again if a writer changed them meanwhile."""
+def copy_with_log(path: str, copy: Path) -> Path:
+    """Copy a SQLite file and its write-ahead log while neither changes, and return the copy."""
 
     def version() -> list[tuple[int, int]]:
         return [(s.st_size, s.st_mtime_ns) for s in map(os.stat, (path, f"{path}-wal"))]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from owp_verify.replay.grants import Action, Grant, carry_out, covers, decide, matches
+from owp_verify.replay.grants import Action, Grant, carry_out, decide
+from owp_verify.replay.roots import covers, matches
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from owp_verify.producer.clients.claude_code import CLAUDE_CODE
 from owp_verify.producer.clients.client import NONE, READ, WRITE, Client, FileTool
 from owp_verify.producer.clients.codex import CODEX
 from owp_verify.producer.clients.gemini_cli import GEMINI_CLI
-from owp_verify.replay.grants import matches
+from owp_verify.replay.roots import matches
 lazy from owp_verify.producer.clients.shell import programs
 
 # For a call from an unknown client. Other agents copy these names, in any case.

@@ -11,7 +11,7 @@ from itertools import batched
 from pathlib import Path
 from secrets import token_hex
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 
 _PATHS_PER_COMMAND = 500
 
@@ -80,7 +80,7 @@ def copy_paths(paths: Iterable[Path], source: Path, target: Path) -> None:
             done = subprocess.run(["/bin/cp", "-a", *batch, folder], capture_output=True)
             if done.returncode:
                 said = " ".join(done.stderr.decode(errors="replace").split())
-                raise UsageError(f"cannot copy {source} for confinement: {said[:500]}")
+                raise UsageError(f"cannot copy {source} for confinement: {shortened(said, 500)}")
 
 
 def remove(folder: Path) -> None:

@@ -9,7 +9,7 @@ from owp_verify.git.repository import is_repository
 from owp_verify.producer import secrets
 from owp_verify.producer.importing.staging import LogReading, Progress, staged
 from owp_verify.producer.orders import OrderDraft, draft_order
-from owp_verify.replay.grants import WHOLE_TREE, covers
+from owp_verify.replay.roots import WHOLE_TREE, covers
 
 _MOST_ITEMS = 256  # in a list of a work order
 _LEFT_OUT_LISTED = 20

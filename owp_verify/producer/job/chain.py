@@ -5,7 +5,8 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from bundle_format.limits import SEGMENT_BYTES
-from bundle_format.signatures.signing import SIGNATURE_BYTES, Draft, Signer
+from bundle_format.signatures.ed25519 import SIGNATURE_BYTES
+from bundle_format.signatures.signing import Draft, Signer
 from bundle_format.strict_json import encode
 from bundle_format.wire.open_v2 import Checkpoint
 from owp_verify.producer.job.clock import Boot

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from owp_verify.producer.ledgers.protocol import Source
 from owp_verify.producer.ledgers.urls import is_url, shown, without_password
-lazy from owp_verify.sources.ledger import _copy_with_log
+lazy from owp_verify.sources.ledger import copy_with_log
 
 if TYPE_CHECKING:  # an optional extra
     from sqlalchemy import URL, Engine
@@ -103,7 +103,7 @@ def _unchanging_sqlite(url: URL, stack: ExitStack) -> URL:
     with file.open("rb") as opened:
         is_write_ahead = opened.read(_JOURNAL_MODE_AT + 1)[_JOURNAL_MODE_AT:] == b"\2"
     if os.path.isfile(f"{file}-wal") and os.path.getsize(f"{file}-wal"):
-        file = _copy_with_log(str(file), Path(stack.enter_context(TemporaryDirectory()), "copy"))
+        file = copy_with_log(str(file), Path(stack.enter_context(TemporaryDirectory()), "copy"))
     elif is_write_ahead:
         query["immutable"] = "1"
     return url.set(database=file.as_uri(), query=query)
@@ -125,5 +125,5 @@ def _errors_of(source: Source) -> Iterator[None]:
         raise UsageError(f"reading {shown(source.location)} needs: {need}") from None
     except Exception as error:
         cause = without_password(str(getattr(error, "orig", None) or error), source.location)
-        problem = cause.strip().partition("\n")[0][:500]
+        problem = shortened(cause.strip().partition("\n")[0], 500)
         raise UsageError(f"cannot read {shown(source.location)}: {problem}") from None

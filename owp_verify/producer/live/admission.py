@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.files import open_regular
+from bundle_format.files import PathName, open_regular
 from bundle_format.limits import DEFAULT_LIMITS
 from bundle_format.signatures.signing import Signer
 from bundle_format.values import current_time
@@ -19,9 +19,10 @@ from owp_verify.producer.clients import READ, WRITE
 from owp_verify.producer.clients.tool_paths import ToolPaths
 from owp_verify.producer.job import Answer, Job
 from owp_verify.producer.job.private_keys import key_places
-from owp_verify.producer.paths import StrPath, logged_path, resolved_paths
+from owp_verify.producer.paths import logged_path, resolved_paths
 from owp_verify.profiles.open.versions import V1
-from owp_verify.replay.grants import Action, covers, decide
+from owp_verify.replay.grants import Action, decide
+from owp_verify.replay.roots import covers
 
 _MOST_PATHS = 4096  # in one receipt
 
@@ -40,7 +41,7 @@ class Admitted(NamedTuple):
 class Reserved(NamedTuple):
     """A file or folder that is refused under any grant, because the recording depends on it."""
 
-    path: StrPath
+    path: PathName
     what: str
     may_read: bool = False
     may_search_above: bool = True  # whether a tool may read a folder that contains it
@@ -68,8 +69,8 @@ class Admission:
         *,
         grant: str | None = None,
         agent: Signer | None = None,
-        keys: StrPath | None = None,
-        workspace: StrPath | None = None,
+        keys: PathName | None = None,
+        workspace: PathName | None = None,
     ) -> None:
         self.job = job
         self.workspace = os.path.realpath(workspace or job.required_workspace())
@@ -89,7 +90,7 @@ class Admission:
         tool: str,
         arguments: object,
         named: ToolPaths,
-        cwd: StrPath,
+        cwd: PathName,
         labels: Callable[[int], Sequence[str]] = lambda _call: (),
         *,
         paths_known: bool = True,
@@ -126,17 +127,17 @@ class Admission:
                     self.job.store.label(label, call)
             return Admitted(call, refusal)
 
-    def admit_files(self, given: Sequence[str], cwd: StrPath) -> str | None:
+    def admit_files(self, given: Sequence[str], cwd: PathName) -> str | None:
         """Record files that the client reads without a call. Return why one is refused, or None."""
         paths = self.resolve(ToolPaths(list(given), []), cwd)
         return self.trespass(paths) or self._use_files(list(self._files(given, cwd, None)), None)
 
-    def would_refuse(self, tool: str, named: ToolPaths, cwd: StrPath) -> str | None:
+    def would_refuse(self, tool: str, named: ToolPaths, cwd: PathName) -> str | None:
         """Return why the grant would refuse a call now, quotas aside, or None. Records nothing."""
         paths = self.resolve(named, cwd)
         return self.trespass(paths) or self._grant_refusal(tool, self._mapped(paths))
 
-    def resolve(self, named: ToolPaths, cwd: StrPath) -> ToolPaths:
+    def resolve(self, named: ToolPaths, cwd: PathName) -> ToolPaths:
         """Resolve the paths that a call names to every place that they can lead to."""
         if max(map(len, named)) > _MOST_PATHS:
             raise UsageError(f"a call may read or write at most {_MOST_PATHS} paths")
@@ -187,7 +188,7 @@ class Admission:
                 return refusal_text(answer)
         return None
 
-    def spelled(self, given: str, cwd: StrPath) -> str:
+    def spelled(self, given: str, cwd: PathName) -> str:
         """Return a path in a receipt's form, without resolving its links."""
         return logged_path(os.path.expanduser(given), os.path.realpath(cwd), self.workspace)
 
@@ -212,7 +213,7 @@ class Admission:
             ruling = decide(grants, action, 0)
         return ruling.reason if ruling.denial else None
 
-    def _files(self, reads: Sequence[str], cwd: StrPath, tool: str | None) -> Iterator[_File]:
+    def _files(self, reads: Sequence[str], cwd: PathName, tool: str | None) -> Iterator[_File]:
         for given in reads:
             for path in resolved_paths(given, cwd, self.workspace):
                 name, location = self.map_path(path, READ), self.on_disk(path)

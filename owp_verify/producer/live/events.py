@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 
 
 class Kind(Enum):
@@ -82,7 +82,9 @@ def parse_event(raw: bytes) -> Event:
         # JavaScript writes half a surrogate pair where it cuts a text, and only `json` reads that.
         event = msgspec.convert(json.loads(raw), Event)
         if event.hook_event_name not in _KINDS:
-            raise ValueError(f"{event.hook_event_name[:80]!r} is not one of {', '.join(_KINDS)}")
+            raise ValueError(
+                f"{shortened(event.hook_event_name, 200)!r} is not one of {', '.join(_KINDS)}"
+            )
         if event.kind in (Kind.CALL, Kind.RESULT) and (
             not event.tool_name or event.tool_input is None
         ):

@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 from bundle_format.errors import UsageError
+from bundle_format.signatures.signing import key_id
 from owp_verify.producer.job import Job
 from owp_verify.producer.job.private_keys import PASSPHRASE_VARIABLE, load_signer
+lazy from owp_verify.producer.job.ssh_signer import agent_keys
 
 _ROLES = ("maintainer", "verifier", "acceptor")
 _HEAD_BYTES = 4096
@@ -15,7 +17,7 @@ _LOCKED = re.compile(rb"ENCRYPTED|OPENSSH PRIVATE KEY-----\s+b(?!3BlbnNzaC1rZXkt
 
 
 def refuse_exposed_keys(job: Job, keys: str) -> None:
-    """Raise UsageError if the key folder has a Maintainer's, Verifier's or Acceptor's usable key.
+    """Raise UsageError if the key folder or ssh-agent has a key that orders, checks or accepts.
 
     The hook runs as the agent's user and with its environment, so the agent can open every key
     that the hook can. With one of these, it could approve, check or accept its own work.
@@ -28,6 +30,11 @@ def refuse_exposed_keys(job: Job, keys: str) -> None:
             f"the agent could sign with {', '.join(exposed)} in the hook's key folder. Use "
             "`owp-bundle run`, or give the hook a folder with only the Sidecar's and the "
             "Developer's keys, and keep the others where the agent cannot read them"
+        )
+    if os.environ.get("SSH_AUTH_SOCK") and not guarded.isdisjoint(map(key_id, agent_keys())):
+        raise UsageError(
+            "the agent could sign as a Maintainer, Verifier or Acceptor through ssh-agent. Use "
+            "`owp-bundle run`, or take that key out of ssh-agent with `ssh-add -d`"
         )
 
 

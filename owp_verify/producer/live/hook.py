@@ -17,7 +17,7 @@ from owp_verify.producer.live.adapters import Adapter
 from owp_verify.producer.live.admission import Admission, Admitted, Reserved
 from owp_verify.producer.live.client_paths import ClientPaths
 from owp_verify.producer.live.events import Ending, Event, Kind, ToolUse
-from owp_verify.replay.grants import matches
+from owp_verify.replay.roots import matches
 lazy from owp_verify.producer.live.transcripts import read_transcript
 
 _SHELLS = frozenset().union(*(client.shells for client in CLIENTS.values()))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from bundle_format import strict_json
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, shortened
 
 PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32602, -32603
 CALL, READ = "tools/call", "resources/read"
@@ -116,4 +116,4 @@ def _refuse_lookalikes(names: Message | list[str], known: tuple[str, ...]) -> No
     for name in names:
         meant = name.partition("\0")[0].strip().casefold()
         if meant != name and meant in known:
-            raise Refused(f"{name[:80]!r} has to be spelled {meant!r}")
+            raise Refused(f"{shortened(name, 200)!r} has to be spelled {meant!r}")

@@ -19,7 +19,7 @@ from owp_verify.producer.live import jsonrpc
 from owp_verify.producer.live.admission import Admission
 from owp_verify.producer.live.jsonrpc import CALL, READ, Message, Refused, member
 from owp_verify.producer.paths import resolved_path
-from owp_verify.replay.grants import matches
+from owp_verify.replay.roots import matches
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/cancel")
 

@@ -1,12 +1,10 @@
-"""Signing a decision, a withdrawal or a check result about a job that the signer has verified.
+"""Signing a decision or a withdrawal about a job that the signer has verified.
 
-None of these needs the job's folder. Each takes any `Signer`.
+Neither needs the job's folder. Each takes any `Signer`.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from hashlib import sha256
 from typing import Any
 
 from bundle_format.errors import UsageError
@@ -14,10 +12,9 @@ from bundle_format.signatures.signing import Signer
 from bundle_format.strict_json import canonical_or_verbatim
 from bundle_format.values import current_time, to_base64url
 from bundle_format.wire import open_v2
-from bundle_format.wire.open_receipts import Decision, Evidence, Withdrawal
+from bundle_format.wire.open_receipts import Decision, Withdrawal
 from owp_verify.producer import secrets
 from owp_verify.producer.steps.reviewing import FILES_MISSING, Review, is_acceptance
-from owp_verify.profiles.open.checks import counting_verifiers
 from owp_verify.profiles.open.decision import counting_acceptors
 from owp_verify.profiles.open.versions import V1, V2
 from owp_verify.replay.records import is_authentic
@@ -132,67 +129,6 @@ def sign_withdrawal(
             **acceptor.unsigned, **members, public_key=public_key, change=decision.change
         )
     )
-
-
-def sign_result(
-    seen: Review,
-    verifier: Signer,
-    check: str,
-    *,
-    exit_code: int,
-    output: bytes,
-    confinement: str | None,
-    used_ignored_files: bool = False,
-    control: bool = False,
-    tree: str | None = None,
-) -> bytes:
-    """Sign the result of one run of a closed job's check, and return the record.
-
-    `tree` is the git tree that it ran on; by default, the candidate. A pass supersedes the same
-    Verifier's failures of that check on that tree. Pass `output` on with the record, as its log.
-    """
-    terms, tree = seen.terms, tree or seen.candidate.tree
-    if terms.version is V1:
-        raise UsageError("the job is closed, and in version 1 no result can follow the close")
-    if verifier.key_id not in counting_verifiers(seen.context, seen.context.open_rounds[-1]):
-        raise UsageError(f"{verifier.key_id} is not a Verifier of this job")
-    if (ordered := terms.checks.get(check)) is None or (control and not ordered.control):
-        raise UsageError(f"the work order has no {'control for the ' * control}check {check}")
-    if exit_code < 0:
-        raise UsageError("an exit code cannot be negative; for a signal, give 128 plus its number")
-    secrets.refuse(output, f"the output of {check}")
-    log = Evidence(f"{check}{'.control' * control}.log", sha256(output).hexdigest(), len(output))
-    is_pass = not (control or exit_code)
-    return verifier.sign(
-        open_v2.CheckResult(
-            **verifier.unsigned,
-            work_order_digest=seen.work_order,
-            check=check,
-            command=ordered.command,
-            tree=tree,
-            control=control,
-            exit_code=exit_code,
-            evidence=[log],
-            nonce=os.urandom(16).hex(),
-            finished_at=max(current_time(), seen.closed_at),
-            public_key=to_base64url(verifier.public_key),
-            confinement=confinement,
-            used_ignored_files=used_ignored_files,
-            supersedes=_failures_of(seen, verifier.key_id, check, tree) if is_pass else [],
-        )
-    )
-
-
-def _failures_of(seen: Review, key_id: str, check: str, tree: str) -> list[str]:
-    """The digests of one Verifier's failed runs of a check on a tree, which a pass supersedes."""
-    own = [
-        result
-        for result in seen.all_results
-        if (result.signer_key_id, result.check, result.tree) == (key_id, check, tree)
-    ]
-    named = {d for one in own if isinstance(one, open_v2.CheckResult) for d in one.supersedes}
-    failed = [result.digest for result in own if result.exit_code and not result.control]
-    return sorted(failed, key=lambda digest: (digest in named, digest))[:_MOST_SUPERSEDED]
 
 
 def _refuse_obstacles(seen: Review) -> None:

@@ -14,7 +14,7 @@ from owp_verify.producer.job.job_folder import Content
 from owp_verify.producer.paths import resolved_path
 from owp_verify.producer.worker import folder as layout
 from owp_verify.producer.worker.handover import Handover, inspect, inspect_task
-from owp_verify.replay.grants import covers
+from owp_verify.replay.roots import covers
 
 
 def accept(job: Job, folder: PathName) -> Handover:

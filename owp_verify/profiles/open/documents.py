@@ -6,7 +6,7 @@ from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import State
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import REQUEST_SECONDS
-from owp_verify.replay.grants import covers
+from owp_verify.replay.roots import covers
 
 
 def check_alone(read: DocumentRead, terms: Terms, flag: Flag) -> None:

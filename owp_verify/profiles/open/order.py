@@ -14,8 +14,9 @@ from bundle_format.wire import open_v2
 from owp_verify.profiles.open.own_records import count_signature
 from owp_verify.profiles.open.versions import V1, Version, version_of
 from owp_verify.replay.context import Context
-from owp_verify.replay.grants import Grant, matches
+from owp_verify.replay.grants import Grant
 from owp_verify.replay.records import Keys
+from owp_verify.replay.roots import matches
 from owp_verify.replay.work_order import keys_by_id, read_work_order
 from owp_verify.verdict import Order, Party
 

@@ -14,7 +14,8 @@ from owp_verify.profiles.open.state import Closing, State
 from owp_verify.replay.evidence import Citations
 from owp_verify.replay.findings import Flag
 from owp_verify.replay.fold import Unreplayable, stop_replay
-from owp_verify.replay.grants import Action, Grant, Ruling, matches, outside_roots
+from owp_verify.replay.grants import Action, Grant, Ruling, outside_roots
+from owp_verify.replay.roots import matches
 
 _NO_CHARGE: Mapping[str, int] = {}
 

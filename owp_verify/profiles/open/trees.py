@@ -8,7 +8,7 @@ import msgspec
 
 from bundle_format.archive.members import files_used_as_folders
 from bundle_format.bundle import Bundle
-from bundle_format.errors import FormatError
+from bundle_format.errors import FormatError, shortened
 from bundle_format.git_objects import (
     SUBMODULE_MODE,
     commit_names_tree,
@@ -40,7 +40,7 @@ class ListedTree:
         try:
             manifest = msgspec.json.decode(raw, type=TreeManifest)
         except msgspec.DecodeError as error:
-            raise ValueError(str(error)[:200]) from None
+            raise ValueError(shortened(str(error), 200)) from None
         if encode(manifest) != raw:
             raise ValueError("it is not in its RFC 8785 form")
         self.object_format = manifest.object_format

@@ -10,8 +10,8 @@ from bundle_format.values import from_base64url, to_seconds
 from bundle_format.wire import owp_history_order as wire
 from owp_verify.profiles.owp_history.digests import domain_digest, is_sorted
 from owp_verify.replay.context import Context
-from owp_verify.replay.grants import covers
 from owp_verify.replay.records import Keys, RecordKind
+from owp_verify.replay.roots import covers
 from owp_verify.replay.work_order import keys_by_id, read_work_order
 from owp_verify.verdict import Order, Party
 

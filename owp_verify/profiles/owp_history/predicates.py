@@ -11,7 +11,8 @@ from bundle_format.wire import owp_history_receipts as wire
 from owp_verify.profiles.owp_history.digests import domain_digest, is_sorted
 from owp_verify.profiles.owp_history.order import Terms
 from owp_verify.replay.findings import Flag
-from owp_verify.replay.grants import Action, Grant, covers
+from owp_verify.replay.grants import Action, Grant
+from owp_verify.replay.roots import covers
 
 _FALSE, _CLOSED = "PREDICATE_FALSE", "FAIL_CLOSED"
 _IMPOSSIBLE = "a result that its input cannot have"  # equals no code that a receipt can record

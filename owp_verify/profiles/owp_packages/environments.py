@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from bundle_format.signatures.signing import verify_signature
+from bundle_format.signatures.ed25519 import verify_signature
 from bundle_format.strict_json import encode
 from bundle_format.values import from_base64url
 from bundle_format.wire.owp_packages_companions import Fingerprint

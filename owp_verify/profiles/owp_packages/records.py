@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from bundle_format.bundle import Bundle
 from bundle_format.errors import quoted
-from bundle_format.signatures.signing import Signed, is_weak_key, key_id, message, verify_signature
+from bundle_format.signatures.ed25519 import verify_signature
+from bundle_format.signatures.signing import Signed, is_weak_key, key_id, message
 from bundle_format.strict_json import encode, try_decode
 from bundle_format.values import from_base64url
 from bundle_format.wire import owp_packages_plan as plan

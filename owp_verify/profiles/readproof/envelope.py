@@ -13,7 +13,7 @@ from msgspec import Struct
 from bundle_format import strict_json
 from bundle_format.errors import FormatError, quoted
 from bundle_format.signatures import dsse
-from bundle_format.signatures.signing import SIGNATURE_BYTES, verify_signature
+from bundle_format.signatures.ed25519 import SIGNATURE_BYTES, verify_signature
 from owp_verify.replay.context import Context
 from owp_verify.replay.records import Keys
 from owp_verify.verdict import Party

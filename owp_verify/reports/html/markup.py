@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
 
-from owp_verify.credentials.masking import masked
+from owp_verify.credentials.markers import mask_text
 from owp_verify.reports.escaping import visible
 
 _LONGEST_TEXT = 16_000
@@ -21,7 +21,7 @@ type Content = "str | Iterable[Content] | None"
 
 def text(plain: str, most_bytes: int = _LONGEST_TEXT) -> Html:
     """Mask and escape a string. It is cut after escaping, so `most_bytes` bounds the output."""
-    escaped = escape(visible(masked(plain)[: most_bytes + 1]), quote=False)
+    escaped = escape(visible(mask_text(plain)[: most_bytes + 1]), quote=False)
     # The page may be printed into a CI log, where these start commands.
     escaped = escaped.replace("##", "#&#35;").replace("::", ":&#58;")
     if not escaped.isascii():

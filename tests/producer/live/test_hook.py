@@ -4,6 +4,12 @@ import subprocess
 from hashlib import sha256
 
 import pytest
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
 
 from bundle_format.wire import open_receipts as wire
 from owp_verify.producer.orders.draft import DocumentDraft, QuotaDraft
@@ -16,6 +22,7 @@ from tests.support.recorded_receipts import (
     unknown_in,
 )
 from tests.support.recording import BIN, FILES, git, new_job
+from tests.support.ssh_keys import running_agent
 
 
 def options_for(made):
@@ -236,3 +243,15 @@ def test_after_the_close_the_agent_can_still_read(made, hook):
     for tool, path, code in [("Read", "README.md", 0), ("Read", "../x", 2), ("Write", "src/a", 2)]:
         assert hook(made, tool, {"file_path": path}).returncode == code
     assert hook(made, "Read", {"file_path": "README.md"}, "PostToolUse").returncode == 0
+
+
+def test_the_hook_refuses_to_serve_beside_an_ssh_agent_that_could_accept(made, hook, monkeypatch):
+    key = load_pem_private_key((made.keys / "acceptor.key").read_bytes(), None)
+    copy = made.keys.parent / "id_ed25519"
+    copy.touch(0o600)
+    copy.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
+    with running_agent(monkeypatch):
+        assert hook(made, "Bash", {}).returncode == 0
+    with running_agent(monkeypatch, copy):
+        done = hook(made, "Bash", {})
+    assert done.returncode == 2 and "through ssh-agent" in done.stderr

@@ -4,6 +4,7 @@ import io
 import json
 import tarfile
 
+import msgspec
 import pytest
 import rfc8785
 
@@ -15,7 +16,7 @@ from bundle_format.writer import extended, piece, write_tar
 from owp_verify import UsageError
 from owp_verify.producer import recording
 from owp_verify.producer.packing.added_records import authentic_record, with_records
-from owp_verify.producer.steps.own_records import sign_result
+from owp_verify.producer.steps.checks import CheckOptions, check_tree
 from owp_verify.producer.steps.receiving import receive_into_bundle
 from owp_verify.sources import open_bundle
 from owp_verify.trust.trust_file import read_trust_file
@@ -110,14 +111,21 @@ def test_a_result_follows_the_close_on_a_machine_without_the_job(tmp_path, run_b
 
 
 def test_a_pass_supersedes_only_the_failures_that_its_verifier_saw(tmp_path):
-    made, draft = closed_job(tmp_path, checks=["false"])
-    verifier, seen = made.signer("verifier"), reviewed(draft)
+    switch = tmp_path / "passes"
+    made, draft = closed_job(tmp_path, checks=[f"printf log; test -e {switch}"])
+    seen = reviewed(draft)
 
     def result(seen, exit_code):
-        name = seen.results[0].check
-        return sign_result(
-            seen, verifier, name, exit_code=exit_code, output=b"log", confinement="bubblewrap"
+        switch.unlink() if exit_code else switch.touch()
+        (run,) = check_tree(
+            seen.terms.order,
+            made.repo,
+            made.signer("verifier"),
+            CheckOptions(unconfined=True),
+            tree=seen.candidate.tree,
+            failures=seen.all_results,
         )
+        return rfc8785.dumps(msgspec.to_builtins(run.result))
 
     def tested(bundle):
         return made.verify(io.BytesIO(bundle)).claims["tested"]
@@ -129,8 +137,6 @@ def test_a_pass_supersedes_only_the_failures_that_its_verifier_saw(tmp_path):
     again = result(reviewed(io.BytesIO(both)), 0)
     assert tested(added(io.BytesIO(both), again)) == "VERIFIED"
     assert "part-missing" in codes(made, io.BytesIO(added(draft, first)))
-    with pytest.raises(UsageError, match="not a Verifier"):
-        sign_result(seen, made.signer("sidecar"), "x", exit_code=0, output=b"", confinement=None)
 
 
 def test_adding_a_record_drops_the_timestamp_and_hides_no_damage(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from owp_verify.producer.clients import CLAUDE_CODE
 from owp_verify.producer.ledgers.logs.call_ids import CallIdentities
 from owp_verify.producer.ledgers.logs.outcomes import blocked, failed
@@ -105,19 +105,20 @@ class _Subagents:
         for agent, where in self._started.items():
             found, expected = len(self.found.get(agent, ())), self._expected_calls[agent]
             is_needed = agent not in self.with_file and (expected or agent in self._uncounted)
+            name = shortened(agent, 200)
             if is_needed and not found and not source.allow_missing:
                 raise UsageError(
-                    f"{where}: the calls of this sub-agent are in agent-{agent[:80]}.jsonl, which "
+                    f"{where}: the calls of this sub-agent are in agent-{name}.jsonl, which "
                     "is not beside the transcript or under <session>/subagents/; copy it there, "
                     "or pass --allow-missing"
                 )
             if found < expected:
-                yield f"{where}: {expected - found} call(s) of sub-agent {agent[:80]} are missing"
+                yield f"{where}: {expected - found} call(s) of sub-agent {name} are missing"
             elif is_needed and agent in self._uncounted:
-                yield f"{where}: the transcript of sub-agent {agent[:80]} is missing"
+                yield f"{where}: the transcript of sub-agent {name} is missing"
         for run, where in self._workflows.items():
             if run not in self.with_file:
-                yield f"{where}: the transcripts of workflow {run[:80]} are missing"
+                yield f"{where}: the transcripts of workflow {shortened(run, 200)} are missing"
         if _UNNAMED_AGENT not in self.found:
             unclaimed = len(self.found.keys() - self._started.keys())
             for where in list(self._starting.values())[unclaimed:]:

@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 from bundle_format.archive.members import printable
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from owp_verify.producer.ledgers.database import query_rows
 from owp_verify.producer.ledgers.logs.table_csv import csv_records
 from owp_verify.producer.ledgers.logs.table_fields import Fields
@@ -62,7 +62,7 @@ def _json_records(file: TextFile, fields: Fields, *, is_mapped: bool) -> Iterato
             f"{file.name} is a kind of log that owp-bundle does not read: it is no Claude Code "
             "transcript, Codex rollout, Gemini CLI session or OTLP JSON export. If each of its "
             "objects is one call, say --map tool=COLUMN with one of: "
-            + printable(", ".join(members))[:500]
+            + shortened(printable(", ".join(members)), 500)
         )
 
 

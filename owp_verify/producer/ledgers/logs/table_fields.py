@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 from owp_verify.producer.ledgers.logs.outcomes import blocked, exited, failed
 from owp_verify.producer.ledgers.protocol import Call, Outcome, Result, Skipped, Source
 from owp_verify.producer.ledgers.text.json_text import is_cut_short, logged_arguments, structured
@@ -127,7 +127,9 @@ class Fields:
         used = [f"{field}={self._used[field]}" for field in FIELDS if field in self._used]
         taken = {name.split(".")[0] for name in self._used.values()} | set(self._used.values())
         unused = ", ".join(name for name in self._seen if name and name not in taken)
-        return f"Columns: {', '.join(used)}." + (f" Not used: {unused[:500]}." if unused else "")
+        return f"Columns: {', '.join(used)}." + (
+            f" Not used: {shortened(unused, 500)}." if unused else ""
+        )
 
     def _end_of_earlier(self, call: Call) -> Result | None:
         """Recognise the second row of a log that has one for a call's start and one for its end."""
@@ -147,7 +149,7 @@ class Fields:
         return Result(call.id, call.outcome)
 
     def _hint(self, field: str = "tool") -> str:
-        return f"; say --map {field}=COLUMN with one of: {', '.join(self._seen)[:500]}"
+        return f"; say --map {field}=COLUMN with one of: {shortened(', '.join(self._seen), 500)}"
 
     def _values(self, row: Mapping[str, Any]) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -209,7 +211,7 @@ def _paths(value: object, separators: re.Pattern[str] = _LIST_SEPARATORS) -> lis
         return [path.strip() for path in separators.split(value) if path.strip()]
     if isinstance(value, list) and all(isinstance(path, str) for path in value):
         return [path for path in value if path]
-    raise ValueError(f"{str(value)[:60]!r} is no path, and no JSON list of paths")
+    raise ValueError(f"{shortened(str(value), 200)!r} is no path, and no JSON list of paths")
 
 
 def _outcome(values: dict[str, Any]) -> Outcome | None:
@@ -218,17 +220,18 @@ def _outcome(values: dict[str, Any]) -> Outcome | None:
     if "status" in values and (word := _word(values["status"])) not in _UNFINISHED:
         if word not in _STATUS:
             raise ValueError(
-                f"the status {word[:60]!r} is none of succeeded, failed and blocked; map a number "
-                "with --map exit_code=COLUMN or success=COLUMN, or leave it out with --map status="
+                f"the status {shortened(word, 200)!r} is none of succeeded, failed and blocked; "
+                "map a number with --map exit_code=COLUMN or success=COLUMN, or leave it out with "
+                "--map status="
             )
         said.add(_STATUS[word])
     if "success" in values:
         if (word := _word(values["success"])) not in _YES and word not in _NO:
-            raise ValueError(f"the success {word[:60]!r} is neither true nor false")
+            raise ValueError(f"the success {shortened(word, 200)!r} is neither true nor false")
         said.add("succeeded" if word in _YES else "failed")
     if "exit_code" in values:
         if not re.fullmatch("-?[0-9]{1,10}", code := _word(values["exit_code"])):
-            raise ValueError(f"the exit code {code[:60]!r} is no whole number")
+            raise ValueError(f"the exit code {shortened(code, 200)!r} is no whole number")
         if int(code) and "blocked" not in said:
             return exited(int(code), output)
         said.add("succeeded")

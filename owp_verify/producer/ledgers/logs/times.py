@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 lazy from zoneinfo import ZoneInfo
 
-from bundle_format.errors import UsageError
+from bundle_format.errors import UsageError, shortened
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST = datetime(9999, 1, 1, tzinfo=UTC)
@@ -41,7 +41,9 @@ class TimeReader:
             if not EPOCH <= moment < _LAST:
                 raise ValueError("is before 1970, or too far ahead")
         except (ValueError, re.error) as error:
-            raise UsageError(f"{where} line {line}: the time {str(value)[:60]!r} {error}") from None
+            raise UsageError(
+                f"{where} line {line}: the time {shortened(str(value), 200)!r} {error}"
+            ) from None
         return moment
 
     def _parse(self, text: str) -> datetime:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from bundle_format.errors import shortened
 from owp_verify.producer.ledgers.logs.codex.rollout import Rollout
 from owp_verify.producer.ledgers.protocol import EndOfLog, Record, Source
 from owp_verify.producer.ledgers.text.lines import TextFile
@@ -43,7 +44,9 @@ def records(source: Source) -> Iterator[Record]:
             has_id = re.compile(rf"(?<![^-_]){re.escape(thread)}[._]").search
             if not (found := [other for other in nearby() if has_id(other.name)]):
                 where = f"{file.name} line {line}"
-                gaps.append(f"{where}: the rollout of sub-agent {thread[:80]} is missing")
+                gaps.append(
+                    f"{where}: the rollout of sub-agent {shortened(thread, 200)} is missing"
+                )
             queue += [other for other in found if other not in files]
             files.update(found)
         yield EndOfLog(file.name, file.sha256, file.size, gaps=gaps)

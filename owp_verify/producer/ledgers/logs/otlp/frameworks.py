@@ -7,6 +7,7 @@ OpenInference, the Vercel AI SDK, Google ADK, Pydantic AI and OpenLLMetry.
 import re
 from typing import Any
 
+from bundle_format.errors import shortened
 from owp_verify.producer.ledgers.logs.call_ids import is_random_id
 from owp_verify.producer.ledgers.logs.otlp.export import Signal
 from owp_verify.producer.ledgers.logs.otlp.joining import Mention
@@ -88,7 +89,9 @@ def _outcome(signal: Signal) -> Outcome | None:
         return None
     output, error = structured(_first(attributes, _RESULTS)), attributes.get("error.type")
     if error or signal.has_error:
-        return Outcome("failed", output, str(error or "the span has the status error")[:200])
+        return Outcome(
+            "failed", output, shortened(str(error or "the span has the status error"), 200)
+        )
     # OpenTelemetry leaves the status of a successful operation unset.
     return failure_in(output) or Outcome("succeeded", output)
 
