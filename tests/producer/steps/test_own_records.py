@@ -111,8 +111,9 @@ def test_a_result_follows_the_close_on_a_machine_without_the_job(tmp_path, run_b
 
 
 def test_a_pass_supersedes_only_the_failures_that_its_verifier_saw(tmp_path):
-    switch = tmp_path / "passes"
-    made, draft = closed_job(tmp_path, checks=[f"printf log; test -e {switch}"])
+    switch, log = tmp_path / "passes", tmp_path / "log"
+    made, draft = closed_job(tmp_path, checks=[f"cat {log}; test -e {switch}"])
+    log.write_text("log")
     seen = reviewed(draft)
 
     def result(seen, exit_code):
