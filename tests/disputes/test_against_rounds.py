@@ -39,7 +39,8 @@ def test_a_fork_is_proven_in_any_round(new, found):
 
 
 def test_receipts_without_their_checkpoint_prove_nothing(new, found, save):
-    ours, fork = new().call().close().accept().save(), new().call("Write").job
+    ours, forked = new().call().close().accept().save(), new().call("Write")
+    fork = forked.job
     lines, [checkpoint] = list(fork.store.lines()), fork.store.checkpoints()
     for segment in (lines, [*lines[:-1], checkpoint], [*lines, checkpoint.replace(b":4,", b":5,")]):
         assert found(ours, save(with_segment(fork, segment))) == set()
