@@ -30,7 +30,8 @@ SIGNED_ROLES = frozenset(
 )
 
 # Only a record in canonical form counts, and that has one spelling of these members.
-_SUBJECT = re.compile(rb'"(?:work_order_digest|change)":"([0-9a-f]{64})"')
+_WORK_ORDER = re.compile(rb'"work_order_digest":"([0-9a-f]{64})"')
+_CHANGE = re.compile(rb'"change":"([0-9a-f]{64})"')
 _ANY_SUBJECT = ""  # stands for all the subjects of a file that has too many to list
 _MOST_SUBJECTS = 1000
 _STOPS_READING = ("archive-truncated", "archive-damaged", "limit-exceeded")
@@ -87,13 +88,23 @@ def _add(catalog: Catalog, name: str, bundle: Bundle) -> None:
     try:
         for part in bundle.manifest.parts:
             if part.role in SIGNED_ROLES and len(subjects) <= _MOST_SUBJECTS:
-                subjects.update(map(bytes.decode, set(_SUBJECT.findall(bundle.read(part) or b""))))
+                subjects |= _subjects_in(part.role, bundle.read(part) or b"")
     finally:
         for subject in subjects if len(subjects) <= _MOST_SUBJECTS else [_ANY_SUBJECT]:
             catalog.by_subject.setdefault(subject, []).append(position)
     for fault in bundle.finish():
         if fault.code in _STOPS_READING:
             raise fault
+
+
+def _subjects_in(role: str, content: bytes) -> set[str]:
+    """The work orders that a part names, and the change that it can affect in another job."""
+    found = set(_WORK_ORDER.findall(content))
+    # Many jobs can make one change, and an acceptance that supersedes nothing affects no other.
+    is_plain_acceptance = b'"decision":"accepted"' in content and b'"supersedes":[]' in content
+    if role in ("decision", "withdrawal") and not is_plain_acceptance:
+        found.update(_CHANGE.findall(content))
+    return set(map(bytes.decode, found))
 
 
 def _looks_like_a_record(path: str) -> bool:

@@ -104,6 +104,19 @@ def test_an_objection_to_the_same_change_counts_from_any_job(new, found):
     assert found(ours, rejection, same.decision("bob", supersedes=[rejection]))
 
 
+def test_other_jobs_that_only_accept_the_same_change_are_not_read(new, save):
+    reason = '"decision":"accepted"'
+    for number in range(3):
+        folder = save(
+            new(f"Job {number}").close().accept().save().read_bytes(), f"all/{number}"
+        ).parent
+    ours = new().close().accept().save()
+    [summary] = verify(ours, keys=KEYS, against=folder).against
+    assert summary.left == ["3 file(s) with no record about this work."]
+    save(encode(new("Another").close().decision("carol", "rejected", reason)), "all/rejection.json")
+    assert verify(ours, keys=KEYS, against=folder).verdict == "REFUTED"
+
+
 def test_a_revoked_key_neither_objects_nor_supersedes(new, found, save):
     job = new().close().accept()
     rejection = job.decision("carol", "rejected")
