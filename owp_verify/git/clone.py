@@ -7,22 +7,26 @@ replace ref of the clone can change what we see.
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.git_trees import Trees
+from bundle_format.git_trees import Difference, Trees
 from bundle_format.values import to_time
 from owp_verify.git.repository import Repository, run_git
 
 _GIT = ("git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
 _CACHED_TREES = 512
+_CACHED_COMMITS = 4096
 _COMMITS_WALKED_HERE = 200  # past this, starting git is faster
 _COMMIT_FORMAT = "--format=%H%x00%T%x00%P%x00%an%x00%ct%x00%s"
 _HEADER = re.compile(rb"tree ([0-9a-f]+)\n(?:parent ([0-9a-f]+)\n)?")
+# These match every row, whatever its mode. Otherwise a file's name could pass for the next row.
+_LISTED_FILE = re.compile(rb"(\d+) \w+ (\w+)\t([^\0]*)\0")
+_CHANGED_FILE = re.compile(rb":\d+ (\d+) \w+ (\w+) \w\0([^\0]*)\0")
 _BRANCH_PREFIX = re.compile("refs/(?:heads|remotes/[^/]+)/")
 # What git needs in order to find a repository, or to read one that another user owns.
 _PASSED_ON = (
@@ -63,7 +67,9 @@ class Clone(Repository):
         self.git_dir = Path(git_dir)
         self.is_bare = is_in_tree != "true"
         super().__init__(self.git_dir if self.is_bare else (folder / up[0]).resolve(), stack)
-        self._ancestors = lru_cache(maxsize=_CACHED_TREES)(self.descends)
+        self._descends = lru_cache(maxsize=_CACHED_COMMITS)(self.descends)
+        self._tree_and_parent = lru_cache(maxsize=_CACHED_COMMITS)(self._read_tree_and_parent)
+        self._known: dict[str, Commit] = {}
 
     def git(self, *arguments: str, given: bytes = b"", no: int | None = None) -> bytes:
         """Run git in the clone itself. `no` is an exit code that means an empty answer."""
@@ -113,7 +119,7 @@ class Clone(Repository):
         """Whether `ancestor` is `commit` or lies in its history. False for an unknown id."""
         if ancestor == commit:
             return True
-        return self.tree_of(ancestor) is not None and self._ancestors(commit, ancestor)
+        return self.tree_of(ancestor) is not None and self._descends(commit, ancestor)
 
     def trees_since(self, ancestor: str, commit: str) -> list[str] | None:
         """The tree of `ancestor`, then of each later commit on the first-parent line of `commit`.
@@ -122,15 +128,15 @@ class Clone(Repository):
         """
         trees, current = [], commit
         for _ in range(_COMMITS_WALKED_HERE):
-            found = _HEADER.match(self._read(current, "commit") or b"")
-            if found is None:
+            tree, parent = self._tree_and_parent(current)
+            if tree is None:
                 return None
-            trees.append(found[1].decode())
+            trees.append(tree)
             if current == ancestor:
                 return trees[::-1]
-            if found[2] is None:
+            if parent is None:
                 break
-            current = found[2].decode()
+            current = parent
         if not (ancestor and self.is_ancestor(ancestor, commit)):
             return None
         return [
@@ -139,51 +145,59 @@ class Clone(Repository):
 
     def tree_of(self, commit: str) -> str | None:
         """A commit's tree, or None if the clone has no such commit."""
-        found = _HEADER.match(self._read(commit, "commit") or b"")
-        return found[1].decode() if found else None
+        return self._tree_and_parent(commit)[0]
 
-    def blob(self, git_id: str, most_bytes: int | None = None) -> bytes | None:
-        """A blob's content, or None if the clone lacks it or it is larger than `most_bytes`."""
-        return self._read(git_id, "blob", most_bytes)
+    def remember(self, commits: Iterable[Commit]) -> None:
+        """Keep commits that were listed before, so that git is not asked for them again."""
+        self._known = {commit.id: commit for commit in commits}
+
+    def blob(
+        self, git_id: str, most_bytes: int | None = None, starts: tuple[bytes, ...] = (b"",)
+    ) -> bytes | None:
+        """A blob's content, or None if the clone lacks it.
+
+        One that exceeds `most_bytes`, or begins with none of `starts`, gives None too, and is
+        never held in memory.
+        """
+        return self._read(git_id, "blob", most_bytes, starts)
 
     @cached_property
     def trees(self) -> Trees:
         """The clone's tree objects."""
-        return Trees(lambda tree: self._read(tree, "tree"), most_cached=_CACHED_TREES)
+        return _RecentTrees(lambda tree: self._read(tree, "tree"))
 
-    def files_at(self, commit: str) -> Iterator[tuple[str, str]]:
-        """The path and id of each regular file in a commit."""
-        listing = self._ours("ls-tree", "-r", "-z", "--full-tree", commit)
-        for git_id, path in re.findall(rb"(?:^|\0)100\d+ blob (\w+)\t([^\0]*)", listing):
-            yield os.fsdecode(path), git_id.decode()
+    def files_at(self, commit: str, *folders: str) -> Iterator[tuple[str, str]]:
+        """The path and id of each regular file in a commit, or in some of its folders."""
+        listing = self._ours("ls-tree", "-r", "-z", "--full-tree", commit, "--", *folders)
+        return _regular_files(_LISTED_FILE, listing)
 
-    def files_ever(self, tips: Sequence[str], *folders: str) -> Iterator[tuple[str, str]]:
+    def files_ever(
+        self, tips: Sequence[str], *pathspecs: str, most_commits: int = -1
+    ) -> Iterator[tuple[str, str]]:
         """The path and id of each regular file that any commit behind `tips` added or changed.
 
         Every parent is followed, so a file that was later deleted or merged away is still listed.
         """
-        options = (
-            "--format=",
-            "--raw",
-            "-z",
-            "--no-abbrev",
-            "--no-renames",
-            "--root",
-            "--full-history",
-        )
-        listing = self._ours("log", *options, "--diff-merges=first-parent", *tips, "--", *folders)
-        for git_id, path in re.findall(rb":\d+ 100\d+ \w+ (\w+) [AMT]\0([^\0]*)\0", listing):
-            yield os.fsdecode(path), git_id.decode()
+        walk = ("--full-history", "--diff-merges=first-parent", f"--max-count={most_commits}")
+        rows = ("--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--root")
+        listing = self._ours("log", *walk, *rows, *tips, "--", *pathspecs)
+        return _regular_files(_CHANGED_FILE, listing)
 
-    def merge_text(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-        """Merge three texts with git's default options. None for a conflict or a binary file."""
+    def merge_text(
+        self, base: bytes, ours: bytes, theirs: bytes, *, theirs_wins: bool = False
+    ) -> bytes | None:
+        """Merge three texts with git's default options. None for a conflict or a binary file.
+
+        With `theirs_wins`, each conflict is resolved by taking their side.
+        """
         if any(b"\0" in text[:8000] for text in (base, ours, theirs)):
             return None
         paths = [self._git_dir / f"merge-{side}" for side in ("ours", "base", "theirs")]
         for path, text in zip(paths, (ours, base, theirs), strict=True):
             path.write_bytes(text)
         isolated = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
-        command = ["git", f"--git-dir={self._git_dir}", "merge-file", "--stdout", *map(str, paths)]
+        options = ["--stdout", "--theirs"] if theirs_wins else ["--stdout"]
+        command = ["git", f"--git-dir={self._git_dir}", "merge-file", *options, *map(str, paths)]
         done = subprocess.run(command, env=isolated, capture_output=True, check=False)
         return None if done.returncode else done.stdout
 
@@ -195,15 +209,43 @@ class Clone(Repository):
             for commit, tree, parents, author, seconds, subject in rows
         ]
 
-    def _read(self, git_id: str, kind: str, most_bytes: int | None = None) -> bytes | None:
+    def _read_tree_and_parent(self, commit: str) -> tuple[str | None, str | None]:
+        if known := self._known.get(commit):
+            return known.tree, next(iter(known.parents), None)
+        if (found := _HEADER.match(self._read(commit, "commit") or b"")) is None:
+            return None, None
+        return found[1].decode(), found[2].decode() if found[2] else None
+
+    def _read(
+        self,
+        git_id: str,
+        kind: str,
+        most_bytes: int | None = None,
+        starts: tuple[bytes, ...] = (b"",),
+    ) -> bytes | None:
         found = self.objects.find(git_id, kind, any_kind=True) if git_id else None
-        if found is None:
+        if found is None or (most_bytes is not None and found.size > most_bytes):
             return None
-        if most_bytes is not None and found.size > most_bytes:
-            for _ in found.chunks:  # git has begun to send it
-                pass
-            return None
-        return b"".join(found.chunks)
+        first = next(found.chunks, b"")
+        return b"".join([first, *found.chunks]) if first.startswith(starts) else None
+
+
+class _RecentTrees(Trees):
+    """Trees that remember the last few comparisons, since judging a step repeats them."""
+
+    def __init__(self, load: Callable[[str], bytes | None]) -> None:
+        super().__init__(load, most_cached=_CACHED_TREES)
+        self._differences = lru_cache(maxsize=16)(super().differences)
+
+    def differences(self, old_tree: str, new_tree: str) -> list[Difference]:
+        """Every path whose entry differs, sorted."""
+        return list(self._differences(old_tree, new_tree))
+
+
+def _regular_files(row: re.Pattern[bytes], listing: bytes) -> Iterator[tuple[str, str]]:
+    for found in row.finditer(listing):
+        if found[1].startswith(b"100"):
+            yield os.fsdecode(found[3]), found[2].decode()
 
 
 def _time(seconds: str) -> str:

@@ -4,10 +4,11 @@ The gate and the audit share these functions. They only compare: content and tex
 from the caller's `Contents`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
+from bundle_format.errors import FormatError
 from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, format_of, object_id
 from bundle_format.git_trees import Difference, Entry, InvalidTree, Trees
 from owp_verify.replay.candidate import GitChange
@@ -21,8 +22,18 @@ class Contents(Protocol):
     def read(self, git_id: str) -> bytes | None:
         """A blob's content, or None if it is not at hand."""
 
-    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-        """The three-way merge of some texts, or None for a conflict."""
+    def merge(
+        self, base: bytes, ours: bytes, theirs: bytes, *, theirs_wins: bool = False
+    ) -> bytes | None:
+        """The three-way merge of some texts. None for a conflict, unless their side wins it."""
+
+
+def proven_steps(change: GitChange, start: int = 0) -> list[list[Difference]]:
+    """What each of a job's commits changed, from one of them on. Empty if any is not proven."""
+    try:
+        return [change.trees.differences(old, new) for old, new in pairwise(change.steps[start:])]
+    except InvalidTree, FormatError:
+        return []
 
 
 class Covering(NamedTuple):
@@ -52,6 +63,12 @@ class Covering(NamedTuple):
         """Whether a tree already has a change, so that applying it would alter nothing."""
         return self.gives(change, tree, tree)
 
+    def any_contains(self, trees: Iterable[str], change: Sequence[Difference]) -> bool:
+        """Whether one of these trees contains a change. Most agree on its paths, and count once."""
+        change, entry_at = self._needing_evidence(change), self.trees.entry_at
+        distinct = {tuple(entry_at(tree, one.path) for one in change): tree for tree in trees}
+        return any(self.contains(tree, change) for tree in distinct.values())
+
     def covered_part(
         self, change: GitChange, old_tree: str, new_tree: str
     ) -> list[Difference] | None:
@@ -70,14 +87,7 @@ class Covering(NamedTuple):
         Steps that change only exempt paths are passed over on both sides.
         """
         for start, _ in self._remainders(change, trees[0]):
-            try:
-                wanted = [
-                    differences
-                    for old, new in pairwise(change.steps[start:])
-                    if (differences := self._needing_evidence(change.trees.differences(old, new)))
-                ]
-            except InvalidTree:
-                continue
+            wanted = list(filter(None, map(self._needing_evidence, proven_steps(change, start))))
             for length, (old, new) in enumerate(pairwise(trees), 1):
                 if not self.step(old, new):
                     continue
@@ -89,11 +99,7 @@ class Covering(NamedTuple):
 
     def is_step_of(self, change: GitChange, old_tree: str, new_tree: str) -> bool:
         """Whether one of a job's commits makes the step from the old tree to the new one."""
-        try:
-            steps = [change.trees.differences(old, new) for old, new in pairwise(change.steps)]
-        except InvalidTree:
-            return False
-        return any(self.gives(step, old_tree, new_tree) for step in steps)
+        return any(self.gives(step, old_tree, new_tree) for step in proven_steps(change))
 
     def _remainders(self, change: GitChange, tree: str) -> Iterator[tuple[int, list[Difference]]]:
         """The whole change, then what follows each of its commits that `tree` contains."""
@@ -101,15 +107,44 @@ class Covering(NamedTuple):
         fork, *between, candidate = change.steps
         for position, step in reversed(list(enumerate(between, 1))):
             try:
-                if self.contains(tree, change.trees.differences(fork, step)):
-                    yield position, change.trees.differences(step, candidate)
-            except InvalidTree:  # a job need not prove its steps
+                done = change.trees.differences(fork, step)
+                rest = change.trees.differences(step, candidate)
+            except InvalidTree, FormatError:  # a job need not prove its steps
                 continue
+            if self.contains(tree, done) and self._shows(change.differences, rest):
+                yield position, rest
+
+    def _shows(self, whole: Sequence[Difference], rest: Sequence[Difference]) -> bool:
+        """Whether the rest of a change edits only places that the whole change edits too.
+
+        Reviewers accept the whole change. Without this rule, a job could copy a fix from the
+        target in one commit and undo it in the next: they would see neither, and the undoing
+        would land.
+        """
+        at_fork = {one.path: one.old for one in whole}
+        return all(
+            path in at_fork and self._shows_entry(at_fork[path], step, final)
+            for path, step, final in self._needing_evidence(rest)
+        )
+
+    def _shows_entry(self, fork: Entry | None, step: Entry | None, final: Entry | None) -> bool:
+        if not (fork and step and final):  # a file that is added or removed is shown whole
+            return True
+        if fork.mode == final.mode != step.mode:
+            return False
+        if step.id in (fork.id, final.id):
+            return True
+        old, between, new = (self.contents.read(entry.id) for entry in (fork, step, final))
+        if old is None or between is None or new is None or old == new:
+            return False
+        is_text = final.mode in _TEXT_MODES and b"\0" not in new[:8000]
+        return not is_text or self.contents.merge(old, between, new, theirs_wins=True) == new
 
     def _needing_evidence(self, differences: Sequence[Difference]) -> list[Difference]:
         return [one for one in differences if not self.is_exempt(one.path)]
 
     def _gives_entry(self, change: Difference, ours: Entry | None, result: Entry | None) -> bool:
+        """Whether applying one path's change to the target's entry, `ours`, gives `result`."""
         _, base, theirs = change
         if ours in (base, theirs):
             return result == theirs

@@ -4,15 +4,20 @@ Names are only an index. Nothing counts until its content has been verified.
 """
 
 import re
+import sys
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from copy import copy
 from hashlib import sha256
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, Self
 
-from bundle_format.git_trees import InvalidTree
+from bundle_format.limits import DEFAULT_LIMITS
 from owp_verify.git.clone import Clone
 from owp_verify.replay.candidate import GitChange
+from owp_verify.repository.covering import proven_steps
+from owp_verify.repository.fingerprints import Fingerprint
+from owp_verify.repository.stored_records import StoredRecord, records_in
 from owp_verify.verdict import Order
 
 BRANCH = "owp/evidence"
@@ -21,6 +26,9 @@ FETCH_COMMAND = f"git fetch origin {BRANCH}:{REFS[1]}"
 
 _CHANGES, _OBJECTIONS = "changes", "objections"
 _SKETCH_BITS = 64
+_ANY_PATHS = (1 << _SKETCH_BITS) - 1
+_RECENT_COMMITS = 2000
+_TAR_START, _JSON_START = b"manifest.json", b"{"
 _NAME = re.compile(
     rf"(?:{_CHANGES}|({_OBJECTIONS}))/[0-9a-f]{{2}}/([0-9a-f]{{64}})-([0-9a-f]{{16}})/"
     r"(?:([0-9]{14})-([0-9a-f]{16})-[0-9a-f]{64}\.owp\.tar|[0-9a-f]{64}\.json)"
@@ -33,12 +41,13 @@ class StoredBundle(NamedTuple):
     issued_at: str  # of its last work order, as digits
     order_prefix: str  # the start of that order's digest
     blob: str
+    change_id: str | None  # None for a file that was added by hand
+    sketch: int
 
 
 class Folder(NamedTuple):
     """The files about one change. Each dict is a set of git ids that keeps its order."""
 
-    sketches: set[int]
     bundles: dict[StoredBundle, None]
     records: dict[str, None]
     objections: dict[str, None]
@@ -52,9 +61,14 @@ def sketch_of(paths: Iterable[str]) -> int:
     return sum(1 << bit for bit in bits)
 
 
+def digits_of(time: str) -> str:
+    """A time as the name of a bundle has it."""
+    return re.sub("[^0-9]", "", time)
+
+
 def bundle_path(change: GitChange, order: Order, content: bytes) -> str:
     """Where a job's bundle goes on the branch. `order` is its last work order."""
-    issued_at, digest = re.sub("[^0-9]", "", order.issued_at), sha256(content).hexdigest()
+    issued_at, digest = digits_of(order.issued_at), sha256(content).hexdigest()
     return f"{_CHANGES}/{_folder_name(change)}/{issued_at}-{order.digest[:16]}-{digest}.owp.tar"
 
 
@@ -65,91 +79,156 @@ def record_path(change: GitChange, content: bytes, *, is_objection: bool) -> str
 
 
 def _folder_name(change: GitChange) -> str:
-    paths = {difference.path for difference in change.differences}
-    for old, new in pairwise(change.steps):
-        try:
-            paths.update(difference.path for difference in change.trees.differences(old, new))
-        except InvalidTree:
-            continue
+    paths = {one.path for one in chain(change.differences, *proven_steps(change))}
     return f"{change.id[:2]}/{change.id}-{sketch_of(paths):016x}"
 
 
 class Evidence:
     """An index of the branch's files, by the change that they are about.
 
-    It starts with the files at the tips, and every objection that the branch ever had. That is
-    enough to pass a change safely. Before failing one, call `read_history` and look again.
+    A long branch is slow to list, so this reads no more than it is asked for. It starts with all
+    that the branch ever had outside `changes/`, which includes every objection. That is enough to
+    pass a change safely. Before failing one, call `read_history` and look again.
     """
 
-    def __init__(self, clone: Clone, tips: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, clone: Clone, tips: dict[str, str] | None = None, *, with_history: bool = False
+    ) -> None:
         self.tips = clone.refs(*REFS) if tips is None else tips
-        self.folders: dict[str, Folder] = {}
-        self.unnamed: dict[str, None] = {}  # files that were added by hand, or junk
-        self.clone = clone
-        self._commits = sorted(set(self.tips.values()))
-        self._has_history = not self._commits
+        self.has_history = with_history or not self.tips
+        self.unnamed_bundles: list[StoredBundle] = []
+        self.unnamed_results: list[tuple[str, StoredRecord]] = []  # each with its blob
+        self.fingerprints: dict[StoredBundle, Fingerprint] = {}  # filled in by searches
+        self._clone, self._commits = clone, sorted(set(self.tips.values()))
+        self._folders: dict[str, Folder] = {}
+        self._objected: dict[str, int] = {}  # each change that has an objection, with its sketch
+        self._unnamed_blobs: set[str] = set()
+        self._listed: set[str] = set()  # the folders that were listed at the tips
+        self._blobs_by_commit: dict[str, frozenset[str]] = {}
+        self._bundles_by_bit: dict[int, list[StoredBundle]] = {}
+        self._objected_by_bit: dict[int, list[tuple[str, int]]] = {}
         if self._commits:
-            self._index(clone.files_ever(self._commits, _OBJECTIONS))
-        for commit in self._commits:
-            self._index(clone.files_at(commit))
+            outside = () if with_history else (f":(exclude){_CHANGES}",)
+            self._index(clone.files_ever(self._commits, *outside))
 
-    def read_history(self) -> bool:
-        """Add every file that was deleted from the branch. Returns whether there were any."""
-        if self._has_history:
+    def reading_from(self, clone: Clone) -> Self:
+        """The same index and caches, for the same repository when it has been opened again."""
+        other = copy(self)
+        other._clone = clone
+        return other
+
+    @property
+    def folders(self) -> dict[str, Folder]:
+        """The folder of every change, by the change's id."""
+        self._list(_CHANGES)
+        return self._folders
+
+    def folder(self, change_id: str) -> Folder:
+        """The files about one change."""
+        self._list(f"{_CHANGES}/{change_id[:2]}")
+        return self._folders.get(change_id) or Folder({}, {}, {})
+
+    def read_history(self, back_to: str | None = None) -> bool:
+        """Add the files that were deleted from the branch. Returns whether to look again.
+
+        `back_to` is the blob of a job that lacks only records. If a recent commit added it, then
+        older commits are not read, since records follow their job.
+        """
+        if self.has_history:
             return False
-        self._has_history, before = True, self._size()
-        self._index(self.clone.files_ever(self._commits))
-        return self._size() > before
+        if back_to:
+            recent = list(self._clone.files_ever(self._commits, most_commits=_RECENT_COMMITS))
+            if any(blob == back_to for _, blob in recent):
+                return self._index(recent)
+        self.has_history = True
+        return self._index(self._clone.files_ever(self._commits))
 
-    def matching(self, paths: Iterable[str]) -> Iterator[str]:
-        """The ids of the changes that may touch all of these paths."""
-        wanted = sketch_of(paths)
-        for sketch, change_ids in self._by_sketch.items():
-            if sketch & wanted == wanted:
-                yield from change_ids
+    def matching(self, paths: Iterable[str], near: str) -> Iterator[StoredBundle]:
+        """The bundles whose names admit all of these paths.
+
+        Work is usually ordered shortly before it lands. So those from before the time `near` come
+        first, newest first, and then the later ones.
+        """
+        wanted, folders = sketch_of(paths), self.folders
+        bit = wanted & -wanted
+        if bit not in self._bundles_by_bit:
+            every = (one for folder in folders.values() for one in folder.bundles)
+            self._bundles_by_bit[bit] = sorted(one for one in every if one.sketch & bit == bit)
+        bundles = self._bundles_by_bit[bit]
+        middle = bisect_right(bundles, digits_of(near), key=lambda one: one.issued_at)
+        for position in chain(reversed(range(middle)), range(middle, len(bundles))):
+            if bundles[position].sketch & wanted == wanted:
+                yield bundles[position]
 
     def objected(self, paths: Iterable[str]) -> list[str]:
-        """As `matching`, for the changes that have an objection."""
+        """The ids of the changes that have an objection, and may touch all of these paths."""
         wanted = sketch_of(paths)
-        return [
-            change_id
-            for change_id in self._objected
-            if any(sketch & wanted == wanted for sketch in self.folders[change_id].sketches)
-        ]
+        bit = wanted & -wanted
+        if bit not in self._objected_by_bit:
+            every = self._objected.items()
+            self._objected_by_bit[bit] = [one for one in every if one[1] & bit == bit]
+        return [name for name, sketch in self._objected_by_bit[bit] if sketch & wanted == wanted]
 
     def blobs_at(self, commit: str) -> frozenset[str]:
         """Every file that the branch had by one of its commits. Empty for an unknown commit."""
-        if self.clone.tree_of(commit) is None:
-            return frozenset()
-        return frozenset(blob for _, blob in self.clone.files_ever([commit]))
+        if commit not in self._blobs_by_commit:
+            files = self._clone.files_ever([commit]) if self._clone.tree_of(commit) else ()
+            self._blobs_by_commit[commit] = frozenset(sys.intern(blob) for _, blob in files)
+        return self._blobs_by_commit[commit]
 
-    @cached_property
-    def _by_sketch(self) -> dict[int, list[str]]:
-        grouped: dict[int, list[str]] = {}
-        for change_id, folder in self.folders.items():
-            for sketch in folder.sketches:
-                grouped.setdefault(sketch, []).append(change_id)
-        return grouped
+    def _list(self, folder: str) -> None:
+        if not self.has_history and self._listed.isdisjoint((folder, _CHANGES)):
+            self._listed.add(folder)
+            for commit in self._commits:
+                self._index(self._clone.files_at(commit, folder))
 
-    @cached_property
-    def _objected(self) -> list[str]:
-        return [change_id for change_id, folder in self.folders.items() if folder.objections]
-
-    def _index(self, files: Iterable[tuple[str, str]]) -> None:
-        vars(self).pop("_by_sketch", None)
-        vars(self).pop("_objected", None)
+    def _index(self, files: Iterable[tuple[str, str]]) -> bool:
+        """Add files, given by their paths and blobs. Returns whether any was new."""
+        has_grown = False
         for path, blob in files:
-            if (name := _NAME.fullmatch(path)) is None:
-                self.unnamed[blob] = None
-                continue
-            is_objection, change_id, sketch, issued_at, order_prefix = name.groups()
-            if (folder := self.folders.get(change_id)) is None:
-                folder = self.folders[change_id] = Folder(set(), {}, {}, {})
-            folder.sketches.add(int(sketch, 16))
-            if issued_at:
-                folder.bundles[StoredBundle(issued_at, order_prefix, blob)] = None
-            else:
-                (folder.objections if is_objection else folder.records)[blob] = None
+            has_grown |= self._add(path, sys.intern(blob))
+        if has_grown:
+            self._bundles_by_bit.clear()
+            self._objected_by_bit.clear()
+        return has_grown
 
-    def _size(self) -> int:
-        return len(self.unnamed) + sum(sum(map(len, folder)) for folder in self.folders.values())
+    def _add(self, path: str, blob: str) -> bool:
+        if (name := _NAME.fullmatch(path)) is None:
+            return self._add_unnamed(blob)
+        is_objection, change_id, sketch, issued_at, order_prefix = name.groups()
+        if not issued_at:
+            return self._add_record(change_id, int(sketch, 16), blob, bool(is_objection))
+        bundles = self._folder_to_fill(change_id).bundles
+        bundle = StoredBundle(issued_at, order_prefix, blob, change_id, int(sketch, 16))
+        is_new, bundles[bundle] = bundle not in bundles, None
+        return is_new
+
+    def _add_record(self, change_id: str, sketch: int, blob: str, is_objection: bool) -> bool:
+        folder = self._folder_to_fill(change_id)
+        if is_objection:
+            self._objected[change_id] = self._objected.get(change_id, 0) | sketch
+        blobs = folder.objections if is_objection else folder.records
+        is_new, blobs[blob] = blob not in blobs, None
+        return is_new
+
+    def _add_unnamed(self, blob: str) -> bool:
+        """Index a file by what it holds. It was added by hand, or is junk."""
+        if blob in self._unnamed_blobs:
+            return False
+        self._unnamed_blobs.add(blob)
+        starts = (_TAR_START, _JSON_START)
+        content = self._clone.blob(blob, DEFAULT_LIMITS.buffer_bytes, starts) or b""
+        if content.startswith(_TAR_START):
+            self.unnamed_bundles.append(StoredBundle("", "", blob, None, _ANY_PATHS))
+            return True
+        for one in (records := records_in(content)):
+            if one.change_id:
+                self._add_record(one.change_id, _ANY_PATHS, blob, one.is_objection)
+            else:
+                self.unnamed_results.append((blob, one))
+        return bool(records)
+
+    def _folder_to_fill(self, change_id: str) -> Folder:
+        if change_id not in self._folders:
+            self._folders[change_id] = Folder({}, {}, {})
+        return self._folders[change_id]

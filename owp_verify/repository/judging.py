@@ -4,25 +4,23 @@ The gate and the audit both do this. They differ in which steps they ask about.
 """
 
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from itertools import chain
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from bundle_format.archive.members import printable
-from bundle_format.git_objects import FILE_MODE, SUBMODULE_MODE
-from bundle_format.git_trees import Difference
-from bundle_format.wire import open_v2
-from owp_verify.git.clone import Commit
+from bundle_format.git_objects import FILE_MODE
+from bundle_format.git_trees import Difference, empty_tree
+from owp_verify.git.clone import Clone, Commit
 from owp_verify.pipeline import build_report
 from owp_verify.replay.candidate import some_of
-from owp_verify.replay.context import Context, report_wrong_ids
-from owp_verify.repository.covering import Covering
+from owp_verify.replay.context import Context
+from owp_verify.replay.policy import Policy
 from owp_verify.repository.evidence_branch import BRANCH, FETCH_COMMAND
 from owp_verify.repository.jobs import FoundJob, Jobs
+from owp_verify.repository.landing import Landing, Step
 from owp_verify.sources import BUNDLE_SUFFIXES
-from owp_verify.verdict import Candidate, Claim, DecisionSummary, Finding, Report, Verdict
+from owp_verify.verdict import Claim, Finding, Report, Verdict
 
 EXEMPT = "EXEMPT"
 BUNDLE_FOLDER = ".owp"
@@ -54,15 +52,6 @@ class JudgedChange(Struct, kw_only=True):
         return self.report.verdict.exit_code if self.report else 0
 
 
-class Step(NamedTuple):
-    """Commits that take the target from the commit `parent` to `new_tree`."""
-
-    parent: str
-    old_tree: str
-    new_tree: str
-    commits: list[Commit]
-
-
 class Judge:
     """Judges steps under one trust file. `target` is the branch's name, if that is known."""
 
@@ -78,28 +67,23 @@ class Judge:
 
     def judge(self, step: Step) -> JudgedChange:
         """The verdict on one step, which one job has to cover."""
-        differences = self._clone.trees.differences(step.old_tree, step.new_tree)
-        judged = JudgedChange(
-            commits=step.commits, paths=[printable(one.path) for one in differences]
-        )
+        paths = changed_paths(self._clone, step)
         needed = self._jobs.covering().step(step.old_tree, step.new_tree)
         if not needed:
-            return judged
-        while True:
-            best, untrusted = self._best(step, needed, judged)
-            if (
-                best and best.verdict == Verdict.VERIFIED
-            ) or not self._jobs.evidence.read_history():
-                break
-        if best is None:
-            judged.report = self._uncovered(step, needed, untrusted)
-        return best or judged
+            return JudgedChange(commits=step.commits, paths=paths)
+        evidence = self._jobs.evidence
+        had_history = evidence.has_history
+        report, blob = self._best(step, needed)
+        # A file that was deleted from the branch still counts, so look there before failing.
+        is_open = report.verdict is not Verdict.VERIFIED and not had_history
+        if is_open and (evidence.has_history or evidence.read_history(blob)):
+            report, _ = self._best(step, needed)
+        return judged_change(step, paths, report, self._jobs.policy)
 
     def judge_from(self, parent: str, line: Sequence[Commit]) -> JudgedChange:
         """The verdict on the first commit of `line`, with any that a job's series joins to it."""
-        old_tree = self._clone.tree_of(parent) or ""
-        alone = self.judge(Step(parent, old_tree, line[0].tree, [line[0]]))
-        if alone.exit_code == 0:
+        old_tree = (first := step_of(self._clone, parent, line[0])).old_tree
+        if (alone := self.judge(first)).exit_code == 0:
             return alone
         trees = [old_tree, *(commit.tree for commit in line[:LONGEST_SERIES])]
         needed = self._jobs.covering().step(old_tree, line[0].tree)
@@ -115,159 +99,41 @@ class Judge:
         covered = [one for one in joined if one.report and one.report.work_order]
         return min(covered, key=lambda one: one.exit_code, default=alone)
 
-    def _best(
-        self, step: Step, needed: list[Difference], blank: JudgedChange
-    ) -> tuple[JudgedChange | None, Report | None]:
-        """The best verdict from a trusted job that covers the step, and a report of any other."""
-        best = untrusted = None
+    def _best(self, step: Step, needed: list[Difference]) -> tuple[Report, str | None]:
+        """The best report among the trusted jobs that cover a step, and that job's blob."""
+        trusted: list[tuple[Report, str]] = []
+        untrusted = None
         for job, exempt in self._candidates(step, needed):
             covering = self._jobs.covering(job, exempt)
-            part = covering.covered_part(job.change, step.old_tree, step.new_tree)
-            if not part:
+            if not (part := covering.covered_part(job.change, step.old_tree, step.new_tree)):
                 continue
-            self._check_landing(job, covering, part, step, exempt)
-            report = build_report(job.context, _label(step), self._required)
+            Landing(self._jobs, job, step, part, exempt, self._target).check()
+            report = build_report(job.context, step.label, self._required)
             # Anyone can put a bundle on the branch, so an untrusted one must decide nothing.
             if report.claims[Claim.INTACT] is not Verdict.VERIFIED:
                 untrusted = untrusted or report
-                continue
-            judged = self._judged(blank, report)
-            if judged.exit_code == 0:
-                return judged, None
-            if best is None or _rank(judged) > _rank(best):
-                best = judged
-        return best, untrusted
+            elif report.verdict is Verdict.VERIFIED:
+                return report, job.blob
+            else:
+                trusted.append((report, job.blob))
+        if not trusted:
+            return self._uncovered(step, needed, untrusted), None
+        return max(trusted, key=lambda found: _rank(found[0]))
 
     def _candidates(
         self, step: Step, needed: list[Difference]
     ) -> Iterator[tuple[FoundJob, list[str]]]:
         """Each job that may cover a step, with the path of its bundle if the step adds that."""
-        added = [
-            (path, new.id)
-            for path, old, new in needed
-            if path.startswith(f"{BUNDLE_FOLDER}/") and path.endswith(BUNDLE_SUFFIXES)
-            if old is None and new and new.mode == FILE_MODE
-        ]
-        given = [(self._clone.blob(blob) or b"", blob, [path]) for path, blob in added[:1]]
+        added = added_bundles(needed)[:1]
+        given = [(self._clone.blob(blob) or b"", blob, [path]) for path, blob in added]
         given += [(self._named_bundle, "", [])] if self._named_bundle else []
         own = (
             (job, exempt)
             for content, blob, exempt in given
             if (job := self._jobs.load(content, blob, None, step.new_tree))
         )
-        near = step.commits[-1].committed_at if step.commits else "9"
-        stored = self._jobs.candidates(needed, step.new_tree, near)
+        stored = self._jobs.candidates(needed, step.new_tree, step.commits[-1].committed_at)
         return chain(own, ((job, list[str]()) for job in stored))
-
-    def _check_landing(
-        self,
-        job: FoundJob,
-        covering: Covering,
-        part: list[Difference],
-        step: Step,
-        exempt: list[str],
-    ) -> None:
-        """Add what only the repository can show: the base, the target, and spent acceptances."""
-        context, findings = job.context, job.context.findings
-        if not self._jobs.starts_in(job, step.parent):
-            problem = "its change starts from a tree that is not in the target's history"
-            findings.add(
-                "change-uncovered", "candidate", f"{problem}; rebase, then `owp-bundle run`"
-            )
-        report_wrong_ids(context, self._wrong_contents(job, part, step.new_tree))
-        for decision in context.decisions:
-            if decision.stands and decision.decision == "accepted":
-                decision.lapsed = self._why_lapsed(decision, covering, part, step.parent)
-                decision.stands = decision.lapsed is None
-        self._add_objections(job, step, exempt)
-        findings.not_established = [
-            one for one in findings.not_established if "owp-bundle gate" not in one
-        ]
-        for ref, tip in self._jobs.evidence.tips.items():
-            findings.note(f"That no force push removed a record from {ref}, whose tip is {tip}.")
-        if step.new_tree != job.change.steps[-1] and not self._jobs.policy.retest:
-            findings.note(
-                f"That the checks pass as it landed: they ran on the tree {job.change.steps[-1]}."
-            )
-        assert context.delivery
-        context.candidate = Candidate(
-            commit=context.delivery.commit,
-            manifest_digest=None,
-            tree=context.delivery.tree,
-            changed_paths=[one.path for one in part],
-            compared=["candidate"],
-        )
-
-    def _why_lapsed(
-        self, decision: DecisionSummary, covering: Covering, part: list[Difference], parent: str
-    ) -> str | None:
-        """Why an acceptance does not count for a step from the commit `parent`, if it does not."""
-        if decision.target is None or decision.target_tip is None:
-            return "names no target branch"
-        if self._target not in (None, decision.target):
-            return f"is for the branch {decision.target}, not {self._target}"
-        trees = self._clone.trees_since(decision.target_tip, parent)
-        if trees is None:
-            return f"was made at {decision.target_tip[:12]}, which this change does not follow"
-        if any(covering.contains(tree, part) for tree in trees):
-            return "is spent, since this change has landed before"
-        return None
-
-    def _add_objections(self, job: FoundJob, step: Step, exempt: list[str]) -> None:
-        """Add the objections that were made to the same change in other jobs."""
-        context, person = job.context, self._jobs.policy.person
-        known = {decision.digest for decision in context.decisions}
-        superseded = {
-            (person(record.signer_key_id), digest)
-            for record in context.acceptor_records
-            if isinstance(record, open_v2.Decision) and record.decision == "accepted"
-            for digest in record.supersedes
-        }
-        standing = {record.digest for record in job.objections}
-        for record in self._jobs.objections_to(step.old_tree, step.new_tree, exempt):
-            is_own = record.digest in standing or (
-                record.digest in known and record.change == job.change.id
-            )
-            if not is_own and (person(record.signer_key_id), record.digest) not in superseded:
-                code = "withdrawn" if isinstance(record, open_v2.Withdrawal) else "rejected"
-                problem = f"{person(record.signer_key_id)} objected to this change in another job"
-                flag = context.findings.flag_for("decision", record.signer_key_id)
-                flag(code, f"{problem}, at {record.decided_at}: {record.reason}")
-
-    def _wrong_contents(self, job: FoundJob, part: list[Difference], new_tree: str) -> list[str]:
-        """The files that landed under a signed git id, but without the signed SHA-256."""
-        wrong = []
-        for path, _, new in part:
-            signed = job.change.contents.get(new.id) if new and new.mode != SUBMODULE_MODE else None
-            if new and signed and self._clone.trees.entry_at(new_tree, path) == new:
-                hasher = sha256()
-                for chunk in next(self._clone.objects.each([new.id])).chunks:
-                    hasher.update(chunk)
-                wrong += [path] if hasher.hexdigest() != signed.sha256 else []
-        return wrong
-
-    def _judged(self, blank: JudgedChange, report: Report) -> JudgedChange:
-        policy = self._jobs.policy
-        ordered_by = list(dict.fromkeys(policy.person(one.ordered_by) for one in report.rounds))
-        accepted_by = {
-            policy.person(one.signer)
-            for one in report.decisions
-            if one.stands and one.decision == "accepted"
-        }
-        objecting = {
-            policy.person(f.signer)
-            for f in report.findings
-            if f.signer and f.code in ("rejected", "withdrawn")
-        }
-        return JudgedChange(
-            commits=blank.commits,
-            paths=blank.paths,
-            report=report,
-            ordered_by=ordered_by,
-            accepted_by=sorted(
-                accepted_by - objecting - set(ordered_by if policy.independent else ())
-            ),
-        )
 
     def _uncovered(self, step: Step, needed: list[Difference], untrusted: Report | None) -> Report:
         paths = printable(some_of([one.path for one in needed]))
@@ -281,23 +147,68 @@ class Judge:
         return exception_report(step, "change-uncovered", problem, self._required)
 
 
+def step_of(clone: Clone, parent: str, commit: Commit) -> Step:
+    """The step that one commit makes. `parent` is empty for a repository's first commit."""
+    old_tree = clone.tree_of(parent) or empty_tree(clone.object_format)
+    return Step(parent, old_tree, commit.tree, [commit])
+
+
+def changed_paths(clone: Clone, step: Step) -> list[str]:
+    """Every path that a step changes, in a form that can be printed."""
+    return [printable(one.path) for one in clone.trees.differences(step.old_tree, step.new_tree)]
+
+
+def added_bundles(step: Sequence[Difference]) -> list[tuple[str, str]]:
+    """The path and blob of each bundle that a step adds as a new file under `.owp/`."""
+    return [
+        (path, new.id)
+        for path, old, new in step
+        if path.startswith(f"{BUNDLE_FOLDER}/") and path.endswith(BUNDLE_SUFFIXES)
+        if old is None and new and new.mode == FILE_MODE
+    ]
+
+
+def judged_change(
+    step: Step, paths: list[str], report: Report, policy: Policy | None
+) -> JudgedChange:
+    """A step with its report, and the names of the people who ordered and accepted it."""
+    names = {party.key_id: party.trusted_as for party in report.parties if party.trusted_as}
+
+    def person(key_id: str) -> str:
+        return policy.person(key_id) if policy else names.get(key_id, key_id)
+
+    orderers = [one.ordered_by for one in report.rounds] or [
+        party.key_id for party in report.parties if party.role == "maintainer"
+    ]
+    ordered_by = list(dict.fromkeys(map(person, orderers)))
+    accepted_by = {
+        person(one.signer) for one in report.decisions if one.stands and one.decision == "accepted"
+    }
+    accepted_by -= {
+        person(finding.signer)
+        for finding in report.findings
+        if finding.signer and finding.code in ("rejected", "withdrawn")
+    }
+    if policy and policy.independent:
+        accepted_by -= set(ordered_by)
+    return JudgedChange(
+        commits=step.commits,
+        paths=paths,
+        report=report,
+        ordered_by=ordered_by,
+        accepted_by=sorted(accepted_by),
+    )
+
+
 def exception_report(
     step: Step, code: str, problem: str, required: tuple[Claim, ...] = tuple(Claim)
 ) -> Report:
     """The report on a step for which there is no job to show."""
     context = Context()
     context.findings.add(code, "change", problem)
-    return build_report(context, _label(step), required)
+    return build_report(context, step.label, required)
 
 
-def _label(step: Step) -> str:
-    first, last = step.commits[0].id[:12], step.commits[-1].id[:12]
-    return f"commit {last}" if first == last else f"commits {first} to {last}"
-
-
-def _rank(judged: JudgedChange) -> tuple[bool, int, str]:
-    """Of two failing jobs, report the one with an objection, and then the later one."""
-    assert judged.report
-    rounds = judged.report.rounds
-    has_objection = any(one.code in ("rejected", "withdrawn") for one in judged.findings)
-    return has_objection, len(rounds), rounds[-1].issued_at
+def _rank(report: Report) -> tuple[int, str, int]:
+    """Of two failing jobs, report the one with the better verdict, and then the later one."""
+    return -report.verdict.exit_code, report.rounds[-1].issued_at, len(report.rounds)

@@ -5,7 +5,8 @@ from bundle_format.limits import DEFAULT_LIMITS, Limits
 from owp_verify.git.clone import Clone
 from owp_verify.repository.evidence_branch import Evidence
 from owp_verify.repository.jobs import Jobs
-from owp_verify.repository.judging import Judge, JudgedChange, Step, exception_report
+from owp_verify.repository.judging import Judge, JudgedChange, exception_report
+from owp_verify.repository.landing import Step
 from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at
 from owp_verify.trust.keys import Trust
 from owp_verify.verdict import Claim

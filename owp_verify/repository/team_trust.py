@@ -19,7 +19,12 @@ def trust_at(clone: Clone, commit: str, path: str = DEFAULT_TRUST) -> Trust | No
 
     Its policy protects the file itself and every key file that it names.
     """
-    tree, used = clone.tree_of(commit), []
+    return read_trust_at(clone, commit, path, [])
+
+
+def read_trust_at(clone: Clone, commit: str, path: str, used: list[str]) -> Trust | None:
+    """As `trust_at`. It adds each path that it looks at to `used`, also if it then raises."""
+    tree = clone.tree_of(commit)
 
     def read(name: str) -> bytes | None:
         used.append(name := posixpath.normpath(name))
@@ -43,3 +48,24 @@ def trust_at(clone: Clone, commit: str, path: str = DEFAULT_TRUST) -> Trust | No
     return structs.replace(
         trust, policy=structs.replace(trust.policy, protected=protected, files=tuple(used))
     )
+
+
+def limited_to(trust: Trust, pinned: Trust) -> Trust:
+    """A repository's trust, in which a key counts only as far as the auditor's file agrees.
+
+    The auditor's revocations and leavers apply too, and only the auditor's timestamp authorities.
+    """
+    keys = [key for key in trust.keys if key.role is None or key.revoked_at]
+    keys += [structs.replace(key, role=None) for key in pinned.keys if key.revoked_at]
+    keys += [
+        structs.replace(
+            key,
+            valid_from=max(filter(None, (key.valid_from, own.valid_from)), default=None),
+            valid_until=min(filter(None, (key.valid_until, own.valid_until)), default=None),
+            left=own.left or key.left,
+        )
+        for key in trust.keys
+        for own in pinned.entries_by_id.get(key.key_id, ())
+        if key.role and own.role == key.role
+    ]
+    return structs.replace(trust, keys=tuple(keys), authorities=pinned.authorities).as_of(trust.at)

@@ -68,6 +68,10 @@ def audit_command(
     trust_path: Annotated[
         str, Option(metavar="PATH", description="Where the repository keeps its trust file.")
     ] = DEFAULT_TRUST,
+    target: Annotated[
+        str | None,
+        Option(metavar="BRANCH", description="Count only acceptances for this branch."),
+    ] = None,
     at: Annotated[
         str | None,
         Option(
@@ -103,7 +107,7 @@ def audit_command(
         check_output(output, force=True)
     with ExitStack() as stack:
         rows, summary = start_audit(
-            stack, commits, trust, trust_path, at, jobs, scheduler, parse_limits(limit)
+            stack, commits, trust, trust_path, at, jobs, scheduler, parse_limits(limit), target
         )
         if sample and seed is not None:
             summary.sample = f"This is a sample of at most {sample} changes, with the seed {seed}."
@@ -133,6 +137,7 @@ def start_audit(
     jobs: int | None = None,
     scheduler: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
+    target: str | None = None,
 ) -> tuple[Iterable[Row], Summary]:
     """Open the clone around the current folder. The summary is complete once the rows are read."""
     start, dots, end = commits.rpartition("..")
@@ -145,6 +150,7 @@ def start_audit(
         end,
         trust_path=trust_path,
         pinned=read_trust_file(trust) if trust else None,
+        target=target,
         at=parse_present(at, "--at"),
         limits=limits,
         jobs=jobs or os.process_cpu_count() or 1,

@@ -13,10 +13,10 @@ from bundle_format.values import to_seconds
 from bundle_format.wire.open_receipts import CheckResult
 from owp_verify.options import read_requirements
 from owp_verify.pipeline import examine, new_context
-from owp_verify.producer.packing.added_records import with_records
 from owp_verify.producer.packing.pack import write_bundle
 from owp_verify.producer.rounds.branch_store import BranchStore
 from owp_verify.producer.rounds.project import Project
+from owp_verify.profiles.open.added_records import with_records
 from owp_verify.replay.context import Context
 from owp_verify.repository.evidence_branch import Evidence
 from owp_verify.repository.jobs import Jobs

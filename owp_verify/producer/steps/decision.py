@@ -8,13 +8,13 @@ from bundle_format.strict_json import canonical_or_verbatim, encode
 from bundle_format.wire import open_v2
 from bundle_format.wire.open_receipts import Decision, Withdrawal
 from owp_verify.producer.job import Contents, Job
-from owp_verify.producer.packing.added_records import decode_record, place_of
 from owp_verify.producer.steps.own_records import (
     sign_decision,
     sign_withdrawal,
     superseding_notices,
 )
 from owp_verify.producer.steps.reviewing import FILES_MISSING, Review, is_acceptance, review
+from owp_verify.profiles.open.added_records import decode_record, place_of
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.state import Closing
 from owp_verify.profiles.open.versions import V1, Version

@@ -9,11 +9,11 @@ from bundle_format.strict_json import encode
 from bundle_format.wire import open_v2
 from bundle_format.wire.open_receipts import CheckResult, Decision, Withdrawal
 from owp_verify.options import Options
-from owp_verify.producer.packing.added_records import OwnRecord, authentic_record, with_records
 from owp_verify.producer.packing.pack import Packed, refuse_to_replace, write_bundle
 from owp_verify.producer.steps.decision import check_acceptor, check_fits, decode_decision
 from owp_verify.producer.steps.remote_checks import check_late_result, is_results_file, read_results
 from owp_verify.producer.steps.reviewing import Review, review
+from owp_verify.profiles.open.added_records import OwnRecord, authentic_record, with_records
 from owp_verify.profiles.open.checks import counting_verifiers
 from owp_verify.profiles.open.decision import counting_acceptors
 from owp_verify.profiles.open.versions import V1

@@ -18,9 +18,9 @@ from bundle_format.wire.open_receipts import CheckResult
 from owp_verify.options import Options, read_requirements
 from owp_verify.producer import secrets
 from owp_verify.producer.job import Contents, Job
-from owp_verify.producer.packing.added_records import authentic_record, place_of
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, check_tree, record_run
 from owp_verify.producer.steps.reviewing import verify_with_results
+from owp_verify.profiles.open.added_records import authentic_record, place_of
 from owp_verify.profiles.open.check_runs import is_as_ordered
 from owp_verify.profiles.open.order import Terms
 from owp_verify.profiles.open.rules import evidence_part_name

@@ -15,7 +15,7 @@ from owp_verify.git.evidence_writer import Added, add_files
 from owp_verify.git.remote import NAME, Remote, tracking_ref
 from owp_verify.git.user_checkout import Target, UserCheckout
 from owp_verify.options import Requirements, read_requirements
-from owp_verify.producer.packing.added_records import with_records
+from owp_verify.profiles.open.added_records import with_records
 from owp_verify.repository.evidence_branch import BRANCH, Evidence, bundle_path
 from owp_verify.repository.jobs import FoundJob, Jobs
 from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at

@@ -117,19 +117,21 @@ def row_of(change: JudgedChange) -> Row:
         accepted_by=change.accepted_by,
         findings=list(map(masked_finding, change.findings)),
     )
-    if (report := change.report) and report.rounds:
+    if (report := change.report) and (order := report.work_order):
         accepted = (one for one in report.decisions if one.stands and one.decision == "accepted")
         agents = (" ".join(filter(None, (one.client, one.model))) for one in report.rounds)
-        row.objective, row.ordered_at = (
-            mask_text(report.rounds[0].objective),
-            report.rounds[0].issued_at,
-        )
+        first = report.rounds[0] if report.rounds else order  # a job of version 1 has no rounds
+        row.objective, row.ordered_at = mask_text(first.objective), first.issued_at
         row.accepted_at = max((one.decided_at for one in accepted), default=None)
         row.checks = [
             command_text(masked_command(one.command)) for one in report.checks if one.passed
         ]
         row.agents = list(dict.fromkeys(map(mask_text, filter(None, agents))))
-        row.rounds, row.notes, row.bundle_id = len(report.rounds), _notes(report), report.bundle_id
+        row.rounds, row.notes, row.bundle_id = (
+            len(report.rounds) or 1,
+            _notes(report),
+            report.bundle_id,
+        )
     return row
 
 
@@ -153,7 +155,8 @@ def _notes(report: Report) -> list[str]:
         "some work was not recorded": any(
             one.unrecorded_paths or not one.recorded for one in rounds
         ),
-        "ran unconfined": any(not (one.confinement and one.checks_confined) for one in rounds),
+        "ran unconfined": not rounds
+        or any(not (one.confinement and one.checks_confined) for one in rounds),
         f"{sum(one.denied for one in rounds)} call(s) were denied": any(
             one.denied for one in rounds
         ),

@@ -18,8 +18,8 @@ from owp_verify.producer.job.private_keys import (
     public_key_of,
 )
 from owp_verify.producer.job.user_key import find_user_key, locate_user_key
-from owp_verify.producer.packing.added_records import authentic_record
 from owp_verify.producer.recording import adopt_key, load_signer
+from owp_verify.profiles.open.added_records import authentic_record
 from owp_verify.trust.trust_file import read_trust_file
 from tests.support.paths import ROOT
 from tests.support.recording import git, new_repository

@@ -15,9 +15,9 @@ from bundle_format.values import from_base64url
 from bundle_format.writer import extended, piece, write_tar
 from owp_verify import UsageError
 from owp_verify.producer import recording
-from owp_verify.producer.packing.added_records import authentic_record, with_records
 from owp_verify.producer.steps.checks import CheckOptions, check_tree
 from owp_verify.producer.steps.receiving import receive_into_bundle
+from owp_verify.profiles.open.added_records import authentic_record, with_records
 from owp_verify.sources import open_bundle
 from owp_verify.trust.trust_file import read_trust_file
 from tests.support.recording import commit, new_job

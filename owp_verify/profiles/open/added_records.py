@@ -61,20 +61,22 @@ def with_records(
     old = bundle.manifest
     if (version := VERSIONS.get(old.profile)) is None:
         raise UsageError(f"records can only be added to a job of {' or '.join(VERSIONS)}")
-    listed = {(part.role, part.name) for part in old.parts}
+    listed = {(part.role, part.name): part.sha256 for part in old.parts}
     added: dict[tuple[str, str], Part] = {}
     contents = {sha256(log).hexdigest(): log for log in logs}
     # An ECDSA key gives one record many signatures, so sort to always keep the same one.
     for raw, record in sorted(((encode(one), one) for one in records), key=lambda pair: pair[0]):
         contents[digest := sha256(raw).hexdigest()] = raw
         for part in (Part(*place_of(record), digest, len(raw)), *_log_parts(record)):
-            if (part.role, part.name) not in listed:
-                added.setdefault((part.role, part.name), part)
+            place = (part.role, part.name)
+            # No name is signed, so a listed name could otherwise keep a withdrawal out.
+            if place not in added and listed.get(place) != part.sha256:
+                added[place] = part
     if not added:
         return bundle
     if bundle.parts(TIMESTAMP_ROLE):
         tell(TIMESTAMP_DROPPED)
-    kept = [part for part in old.parts if part.role != TIMESTAMP_ROLE]
+    kept = [p for p in old.parts if p.role != TIMESTAMP_ROLE and (p.role, p.name) not in added]
     parts = _in_order(kept, list(added.values()), version)
     manifest = Manifest(format=FORMAT, profile=old.profile, parts=parts, damage=old.damage)
     intake = Intake(bundle.limits)
