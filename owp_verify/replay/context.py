@@ -38,7 +38,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def reads_carried_files(self) -> bool:
-        """The caller's own files stand in for the bundle's, so that none is hashed twice."""
+        """Whether to hash the bundle's files: with `--replay`, or if the caller gave none."""
         return self.replay or not self.has_own_files
 
 

@@ -46,7 +46,9 @@ def render(form: str, commits: Sequence[str], paths: Sequence[str], notes: Seque
         case "in-toto":
             subjects = {"candidate": {"gitCommit": commits[-1]}}
             return in_toto.statement_line(subjects, in_toto.PREDICATE_TYPE, facts)
-    return "".join(f"{escape(line)}\n" for line in (f"{EXEMPT}  {name}", summary, *details))
+        case "text":
+            return "".join(f"{escape(line)}\n" for line in (f"{EXEMPT}  {name}", summary, *details))
+    raise ValueError(f"there is no report on an exempt change in the format {form}")
 
 
 def _junit(name: str, summary: str, details: Sequence[str]) -> str:

@@ -139,7 +139,7 @@ def start_audit(
     limits: Limits = DEFAULT_LIMITS,
     target: str | None = None,
 ) -> tuple[Iterable[Row], Summary]:
-    """Open the clone around the current folder. The summary is complete once the rows are read."""
+    """Start auditing the current folder's clone. The summary is complete once the rows are read."""
     start, dots, end = commits.rpartition("..")
     if start.endswith(".") or (dots and not start):
         raise UsageError("give the range as FROM..TO, such as v1.4..v1.5")

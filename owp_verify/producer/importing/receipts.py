@@ -1,4 +1,4 @@
-"""Records a staged log in a job, either all of it or nothing."""
+"""Records a staged log in a job, either all of it or nothing (SPEC.md 13)."""
 
 from collections import Counter
 from contextlib import suppress

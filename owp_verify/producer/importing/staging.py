@@ -1,4 +1,4 @@
-"""Reads and checks a whole log before anything is signed.
+"""Reads and checks a whole log before anything is signed (SPEC.md 13).
 
 The calls wait in a scratch database. They come out in the order of their times, once each, and
 joined with their outcomes.
@@ -310,6 +310,7 @@ def _identity_key(call: Call, entry: StagedCall) -> bytes | None:
 
 
 def _outcome(outcome: Outcome, records: int) -> StagedOutcome:
+    """Prepare an outcome for storing. `records` is 1 if the log has it apart from its call."""
     output = None if outcome.output is None else _canonical_json(outcome.output)
     reason = outcome.reason and printable(outcome.reason)
     return StagedOutcome(outcome.status, output, reason, records)

@@ -1,4 +1,4 @@
-"""Chaining receipts in a ledger, as each version of the open profile does it."""
+"""Chaining receipts in a ledger, as each version of the open profile does it (SPEC.md 13)."""
 
 from typing import Any, Protocol
 

@@ -33,7 +33,11 @@ def job_bundle(store: Stored, checkpoints: Iterable[bytes] | None = None) -> Bun
     earlier = _sorted_pieces(store, ROUND_ROLES)
     pieces += sorted(earlier, key=lambda one: one.content.name.partition("/")[0])
     pieces.append(piece("work-order", "work-order.json", store.setting("work-order") or b""))
-    pieces += _signed_segments(store) if checkpoints is None else _segments(store, checkpoints)
+    pieces += (
+        _signed_segments(store)
+        if checkpoints is None
+        else _checkpointed_segments(store, checkpoints)
+    )
     pieces += _sorted_pieces(store, [role for role in others if role != "change"])
     return assemble(version.profile, pieces)
 
@@ -54,7 +58,7 @@ def _signed_segments(store: Stored) -> Iterator[Piece]:
         first += count
 
 
-def _segments(store: Stored, checkpoints: Iterable[bytes]) -> Iterator[Piece]:
+def _checkpointed_segments(store: Stored, checkpoints: Iterable[bytes]) -> Iterator[Piece]:
     first = 1
     for number, checkpoint in enumerate(checkpoints, 1):
         last = CHECKPOINT.decode(checkpoint).sequence

@@ -1,4 +1,7 @@
-"""Admission of a live call: resolve its paths, ask the job, and record the files that it reads."""
+"""Admission of a live call: resolve its paths, ask the job, and record the files that it reads.
+
+SPEC.md 13 has the rules.
+"""
 
 import os
 import re

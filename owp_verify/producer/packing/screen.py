@@ -1,4 +1,7 @@
-"""Deciding which parts of a bundle may be written, given the scan and the user's allowances."""
+"""Deciding which parts of a bundle may be written, given the scan and the user's allowances.
+
+SPEC.md 13 has the rules.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase

@@ -32,7 +32,7 @@ def check_alone(receipt: Checked, terms: Terms, flag: Flag) -> None:
 
 
 def is_as_ordered(result: CheckResult, terms: Terms) -> bool:
-    """Whether a result names a check of the work order, with exactly its command."""
+    """Whether a result is of a check that the order has, or its control, with that command."""
     ordered = terms.checks.get(result.check)
     return (
         ordered is not None

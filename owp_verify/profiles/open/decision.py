@@ -50,7 +50,7 @@ def person_of(context: Context, key_id: str) -> str:
 
 
 def counting_acceptors(context: Context) -> frozenset[str]:
-    """The keys whose rejection or withdrawal counts against the job that `context` has read."""
+    """The keys whose decisions and withdrawals count for the job that `context` has read."""
     return _acceptors(context, context.open_rounds)
 
 

@@ -36,7 +36,7 @@ class ListedTree:
     """A tree manifest that is well formed."""
 
     def __init__(self, raw: bytes) -> None:
-        """Raises ValueError, with the cause, for anything else."""
+        """Parse a tree manifest. Raises ValueError, with the cause, if it is malformed."""
         try:
             manifest = msgspec.json.decode(raw, type=TreeManifest)
         except msgspec.DecodeError as error:
@@ -95,7 +95,7 @@ def _read_tree(
     try:
         return None if raw is None else ListedTree(raw)
     except ValueError as error:
-        flag("tree-invalid", f"the manifest of its {side} is none: {error}")
+        flag("tree-invalid", f"the manifest of its {side} is malformed: {error}")
         return None
 
 
