@@ -174,6 +174,8 @@ def drop_unbacked_accusations(context: Context, trust: Trust, *, order_is_pinned
     witnesses = [party for party in context.parties if party.role in ("maintainer", "sidecar")]
     is_backed = order_is_pinned or any(_counts(context, trust, party) for party in witnesses)
     doubted = {party.key_id for party in context.parties if any(_faults_of(context, trust, party))}
+    if context.round > 1:
+        doubted |= _unbacked_sidecars(context, trust, order_is_pinned=order_is_pinned)
     for index, finding in enumerate(context.findings.listed):
         if finding.actor == finding.signer:
             stands = is_backed or context.order is None or finding.signer in trust.entries_by_id
@@ -181,6 +183,24 @@ def drop_unbacked_accusations(context: Context, trust: Trust, *, order_is_pinned
             stands = is_backed and finding.signer not in doubted
         if not stands:
             context.findings.listed[index] = structs.replace(finding, actor=None)
+
+
+def _unbacked_sidecars(context: Context, trust: Trust, *, order_is_pinned: bool) -> set[str]:
+    """The Sidecars whose rounds no trusted key backs. Anyone can add a round to an honest job.
+
+    A backed order also backs the one that it names as its previous round.
+    """
+    counting = {(p.role, p.key_id) for p in context.parties if _counts(context, trust, p)}
+    sidecars = {party.key_id for party in context.parties if party.role == "sidecar"}
+    backed = {context.order.digest} if order_is_pinned and context.order else set()
+    for one in reversed(context.open_rounds):
+        order, sidecar = one.terms.order, one.terms.sidecar
+        witnesses = {("maintainer", order.signer_key_id), ("sidecar", sidecar)}
+        if order.digest in backed or witnesses & counting:
+            sidecars.discard(sidecar)
+            if order.previous:
+                backed.add(order.previous.work_order)
+    return sidecars
 
 
 def is_unlisted(trust: Trust, role: str, key_id: str) -> bool:

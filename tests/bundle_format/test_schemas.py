@@ -50,6 +50,14 @@ SCHEMA_OF_ROLE = {
         "withdrawal": "open-withdrawal",
         "tree": "open-tree-manifest",
     },
+    "owp-open/2": {
+        "work-order": "open-2-work-order",
+        "receipts": "open-2-receipt",
+        "change": "open-2-change-proof",
+        "result": "open-2-check-result",
+        "decision": "open-2-decision",
+        "withdrawal": "open-2-withdrawal",
+    },
     "readproof/1": {
         wire.readproof.STATEMENT_ROLE: "readproof-statement",
         wire.readproof.ENVELOPE_ROLE: "readproof-envelope",
@@ -105,7 +113,10 @@ def test_records_of_sound_fixtures_fit_their_schemas(name):
         assert parts
         for part in parts:
             content = bundle.read(part)
-            for record in content.splitlines() if part.name.endswith(".jsonl") else [content]:
+            records = content.splitlines() if part.name.endswith(".jsonl") else [content]
+            if described[part.role] == "open-2-receipt":
+                validate("open-2-checkpoint", records.pop())
+            for record in records:
                 validate(described[part.role], record)
 
 

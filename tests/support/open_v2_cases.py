@@ -163,6 +163,13 @@ def overridden_by_a_stranger():
     return overriding(job, "change-outside-roots")
 
 
+def accusing_round():
+    """A stranger's round follows an honest job, and accuses its Developer."""
+    job = done()
+    job.keys |= {"maintainer": Key("stranger"), "sidecar": Key("stranger's sidecar")}
+    return job.order().work(README).finish()
+
+
 def swapped_roles(one, other):
     """In the second round, two parties have each other's keys."""
     job = closed()
@@ -676,6 +683,10 @@ STRANGER = {
     "adds a round": unknown(overridden_by_a_stranger, "key-untrusted", trusts=Key("maintainer")),
     "puts a forged round first": refuted(
         done, "record-foreign", carrier=lambda parts: [*forged_round()[:-1], *parts]),
+    "adds a round that accuses the Developer": refuted(
+        accusing_round, "change-outside-roots", trusts=Key("maintainer")),
+    "puts a forged round last": refuted(
+        done, "record-foreign", carrier=lambda parts: [*parts, *forged_round()[:-1]]),
     "replaces the first round": refuted(two_rounds, "record-foreign",
         carrier=lambda parts: [*forged_round()[:-1], parts[1], *parts[4:]]),
 }

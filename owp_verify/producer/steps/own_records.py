@@ -16,6 +16,7 @@ from bundle_format.wire.open_receipts import Decision, Withdrawal
 from owp_verify.producer import secrets
 from owp_verify.producer.steps.reviewing import FILES_MISSING, Review, is_acceptance
 from owp_verify.profiles.open.decision import counting_acceptors
+from owp_verify.profiles.open.rounds import workers_of
 from owp_verify.profiles.open.versions import V1, V2
 from owp_verify.replay.records import is_authentic
 
@@ -25,7 +26,7 @@ _MOST_SUPERSEDED = 256  # by one record; signing again supersedes the rest
 
 def acceptors_of(seen: Review) -> frozenset[str]:
     """The ids of the keys whose decision on the last round would count."""
-    counting = counting_acceptors(seen.context)
+    counting = counting_acceptors(seen.context) - workers_of(seen.context.open_rounds)
     return counting if seen.context.settings.policy else counting & seen.terms.acceptors
 
 
