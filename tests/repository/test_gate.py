@@ -324,9 +324,9 @@ def test_the_attributes_of_the_change_do_not_settle_a_conflict(forge, gate):
 @pytest.mark.parametrize(
     ("names", "depth", "problem"),
     [
-        (["a", "a"], 1, "twice"),
-        ([".."], 1, "invalid path"),
-        (["a/b"], 1, "damaged"),
+        (["a", "a"], 1, "invalid or repeated"),
+        ([".."], 1, "invalid or repeated"),
+        (["a/b"], 1, "malformed"),
         ([letter * 5000 for letter in "ab"], 40, "past the limit"),
     ],
 )
