@@ -17,6 +17,7 @@ ASK_SIGNER = "Do not rely on this work; take the record up with its signer."
 ASK_ACTOR = "Do not rely on this work; take the action up with its actor."
 LATER_BUNDLE = "Ask for a later bundle, or leave this claim out of --require."
 NEW_ORDER = "This work order is over; more work needs a new one."
+OBJECTED = "Read the reason. Meeting it takes a new work order, or in version 2 a new acceptance."
 RIGHT_BUNDLE = "Check what you asked for, then ask the sender for the bundle of that work."
 
 
@@ -109,10 +110,10 @@ CODES: frozendict[str, Code] = frozendict(
         "history-open": Code(Kind.UNFINISHED, AUTHORIZED + TESTED, LATER_BUNDLE),
         "not-accepted": Code(Kind.UNFINISHED, ACCEPTED, LATER_BUNDLE),
         "tests-failed": Code(Kind.REJECTED, TESTED + ACCEPTED, NEW_ORDER),
-        "rejected": Code(Kind.REJECTED, ACCEPTED, NEW_ORDER),
+        "rejected": Code(Kind.REJECTED, ACCEPTED, OBJECTED),
         "terminated": Code(Kind.REJECTED, ACCEPTED, NEW_ORDER),
         "frozen": Code(Kind.REJECTED, ACCEPTED, NEW_ORDER),
-        "withdrawn": Code(Kind.REJECTED, ACCEPTED, NEW_ORDER),
+        "withdrawn": Code(Kind.REJECTED, ACCEPTED, OBJECTED),
         "id-mismatch": _MISMATCH,
         "work-order-mismatch": _MISMATCH,
         "commit-mismatch": _MISMATCH,
