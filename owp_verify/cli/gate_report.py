@@ -29,7 +29,7 @@ from owp_verify.repository.judging import JudgedChange
 from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at
 from owp_verify.trust.keys import Trust
 from owp_verify.trust.trust_file import parse_present, read_trust_file
-from owp_verify.verdict import Finding, Report, worst
+from owp_verify.verdict import Finding, Report, Verdict, worst
 lazy from owp_verify.reports import markdown
 
 _ANOTHER_ROUND = 'The author runs `owp-bundle run "OBJECTIVE"`, then `owp-bundle push`.'
@@ -197,6 +197,8 @@ def _with_details(
 
 def _advised(finding: Finding, branch: str | None) -> Finding:
     advice = _NEXT_COMMANDS.get(finding.code, _ANOTHER_ROUND)
+    if finding.kind.verdict is Verdict.UNKNOWN:
+        advice += " If that has been done, run `git fetch`."
     return structs.replace(finding, advice=advice.format(branch=shlex.quote(branch or "BRANCH")))
 
 

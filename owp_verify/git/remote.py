@@ -90,8 +90,8 @@ class Remote:
         self._git("push to", *_NO_HOOKS, "push", *options, NAME, f"{commit}:refs/heads/{branch}")
 
     def _fetch(self, *refspecs: str) -> None:
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        options += ("--no-auto-gc", "--refmap=")
+        options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
+        options += ["--no-auto-gc", "--refmap="]
         self._git("fetch from", *_NO_HOOKS, "fetch", *options, NAME, *refspecs)
 
     def _git(self, action: str, *arguments: str) -> str:

@@ -34,7 +34,8 @@ def push_command(*, allow_secret: AllowedSecrets = None) -> None:
         added = publish(remote, push.job, {}, f"Add a job for the change {push.job.change.id[:12]}")
     state = "now has" if added.is_new else "already had"
     print_lines([f"Pushed {push.branch}. {BRANCH} {state} its job, at {added.tip[:12]}."])
-    print_lines(_next_steps(push.branch, push.job))
+    is_exempt = all(team.jobs.policy.exempts(one.path) for one in push.job.change.differences)
+    print_lines(["It needs no review."] if is_exempt else _next_steps(push.branch, push.job))
 
 
 def _rows(push: Push) -> Iterator[tuple[str, str]]:

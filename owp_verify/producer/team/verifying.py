@@ -37,7 +37,6 @@ def run_as_verifier(
             tree=tree,
             fork=job.change.fork.tree,
             failures=seen.all_results,
-            is_listed=True,
         )
 
 
