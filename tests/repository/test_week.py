@@ -5,6 +5,7 @@ Each test starts with the author's branch `fix`, which changes line 2 and was ac
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -194,6 +195,23 @@ def test_an_exempt_change_is_never_called_verified(team):
     gate(team, "docs", code=3)
 
 
+def test_a_bundle_that_is_committed_or_named_still_works(team):
+    author, page = team.author, team.folder / "gate.html"
+    author.owp("export", "fix", "-o", named := team.folder / "job.owp.tar")
+    author.write({".owp/fix.owp.tar": ""})
+    (author.clone / ".owp/fix.owp.tar").write_bytes(named.read_bytes())
+    author.commit()
+    force_push(author, "fork")
+    team.reviewer.owp("review", "fix", "--withdraw", "--reason", "It loses data")
+    assert "It loses data" in gate(team, "fork", code=4)
+    gate(team, "fix", f"--also=html={page}", code=4)
+    assert "closes the" in page.read_text()
+    author.git("push", "--quiet", "origin", f":{EVIDENCE}")
+    gate(team, "fork")
+    gate(team, "fix", named)
+    gate(team, "fix", code=3)
+
+
 # What must fail
 
 
@@ -292,6 +310,21 @@ def test_junk_and_a_strangers_records_change_no_verdict(team):
     assert "not-accepted" in gate(team, "second", code=3)
     team.reviewer.owp("review", "second", "--yes")
     gate(team, "second")
+
+
+def test_ten_pushes_at_once_lose_nothing(team):
+    author, clones = team.author, [team.folder / f"clone{number}" for number in range(10)]
+
+    def record(clone):
+        author.git("clone", "--quiet", team.origin, clone)
+        author.owp("run", clone.name, *edit(9, clone.name), cwd=clone)
+
+    with ThreadPoolExecutor(10) as pool:
+        list(pool.map(record, clones))
+        list(pool.map(lambda clone: author.owp("push", cwd=clone), clones))
+    stored = author.git("ls-tree", "-r", "--name-only", EVIDENCE, cwd=team.origin)
+    assert stored.count(".owp.tar") == 11
+    gate(team, "fix")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 from tests.support.recording import BIN
 from tests.support.team import TRUST_FILE
@@ -16,6 +17,33 @@ from tests.support.team_copies import (
     origin_tip,
     squash,
 )
+
+# Stands in for Claude Code: it reports three calls to the hook that its settings name.
+CLIENT = f"""#!{sys.executable}
+import json, os, sys, urllib.request
+hook = json.load(open(sys.argv[2]))["hooks"]["PreToolUse"][0]["hooks"][0]
+for tool, given in [
+    ("Bash", dict(command="make test")),
+    ("Read", dict(file_path=os.path.abspath("src/app"))),
+    ("Write", dict(file_path=os.path.abspath("docs/guide.md"))),
+]:
+    call = dict(tool_name=tool, tool_input=given, tool_use_id=tool, cwd=os.getcwd(), session_id="s")
+    for event in ("PreToolUse", "PostToolUse"):
+        body = json.dumps(call | dict(hook_event_name=event)).encode()
+        request = urllib.request.Request(hook["url"], body, hook["headers"])
+        if b"deny" in urllib.request.urlopen(request).read():
+            break
+"""
+
+
+def test_it_shows_what_the_agent_did_and_was_denied(team):
+    (client := team.author.home / "claude").write_text(CLIENT)
+    client.chmod(0o755)
+    another_round(team.author, "Look around", "--write", "src", "--", client)
+    shown = " ".join(team.reviewer.owp("review", "fix", code=2).stdout.split())
+    assert (
+        "in round 2 Tools Bash, Read Programs make Read src/app Denied Write docs/guide.md" in shown
+    )
 
 
 def test_nothing_hides_a_file_and_all_text_stays_text(team):
