@@ -59,6 +59,11 @@ class Files:
             body,
         ]
 
+    def write(self, folder, name, content):
+        """Replace one file, and return the id of the whole tree."""
+        self.contents[folder][name] = content
+        return object_id("tree", self.trees_to(folder)[0])
+
     def _folder(self, folder):
         ids = {name: object_id("blob", content) for name, content in self.contents[folder].items()}
         return tree_body(FILE_MODE, ids)
@@ -76,22 +81,7 @@ def commit(stream, branch, second, message, files, tree="", parent=None):
 
 
 def receipts(order, keys, path, candidate, proof, chance):
-    at = order.issued_at
-    grant = open_receipts.Grant(
-        **keys["manager"].unsigned,
-        work_order_digest=order.digest,
-        id="developer",
-        parent="root",
-        holder="developer",
-        tools=order.tools,
-        read_roots=["."],
-        write_roots=["src"],
-        quotas={},
-        may_delegate=True,
-        issued_at=at,
-        expires_at=order.deadline,
-    )
-    keys["manager"].sign(grant)
+    at, grant = order.issued_at, made_up.developer_grant(order, keys["manager"])
     yield open_v2.Started, {"confinement": "bubblewrap", "client": "claude-code"}
     yield open_v2.Delegated, {"grant": grant, "parents": [1]}
     for call in range(3, 3 + 2 * CALLS, 2):
@@ -151,13 +141,16 @@ def job(people, base, candidate, trees, path, old, new, second, chance):
     yield record_path(change, decision, is_objection=False), decision
 
 
-def write_history(stream, changes):
+def write_history(stream, changes, is_busy):
+    """With `is_busy`, all work is on one file, and a direct push to it overtakes every job."""
     chance = random.Random(0)
     people = {"maintainer": new_signer(SshSigner), "acceptor": new_signer(SshSigner)}
     trust = '[policy]\nchecks = ["pytest"]\n'
     for name, signer in zip(("author", "reviewer"), people.values(), strict=True):
         trust += f'\n[[people]]\nname = "{name}"\nkeys = ["{to_base64url(signer.public_key)}"]\n'
     files = Files(trust.encode())
+    if is_busy:
+        files.write("package_0", "module_0.py", b"".join(b"line_%d\n" % n for n in range(100)))
     everything = {
         f"src/{folder}/{name}": content
         for folder, inside in files.contents.items()
@@ -170,8 +163,11 @@ def write_history(stream, changes):
     for number in range(1, changes + 1):
         second, folder = FIRST_SECOND + number * SECONDS_APART, chance.choice(list(files.contents))
         name = chance.choice(list(inside := files.contents[folder]))
+        line = b"value_%d = %d\n" % (number, chance.randrange(1000))
+        if is_busy:
+            folder, name, inside = "package_0", "module_0.py", files.contents["package_0"]
         path, old, before = f"src/{folder}/{name}", inside[name], files.trees_to(folder)
-        inside[name] = new = old + b"value_%d = %d\n" % (number, chance.randrange(1000))
+        inside[name] = new = b"".join([*old.splitlines(True)[:-1], line]) if is_busy else old + line
         after, base = files.trees_to(folder), TreeRef(tree, tip)
         tree, trees = (
             object_id("tree", after[0]),
@@ -181,16 +177,21 @@ def write_history(stream, changes):
             people, base, TreeRef(tree, None), trees, path, old, new, second, chance
         ):
             commit(stream, BRANCH, second, "Add evidence\n", {stored: content})
+        if is_busy:
+            pushed, new = (b"# %d\n" % number + text.partition(b"\n")[2] for text in (old, new))
+            pushed_tree = files.write(folder, name, pushed)
+            tip = commit(stream, "main", second + 30, "Push\n", {path: pushed}, pushed_tree, tip)
+            tree = files.write(folder, name, new)
         tip = commit(stream, "main", second + 60, f"Change {path}\n", {path: new}, tree, tip)
 
 
-def generate_repository(out, changes):
+def generate_repository(out, changes, is_busy=False):
     repo = out / "repo"
     subprocess.run(["git", "init", "-q", "--object-format=sha1", "-b", "main", repo], check=True)
     with subprocess.Popen(
         ["git", "-C", repo, "fast-import", "--quiet"], stdin=subprocess.PIPE
     ) as git:
-        write_history(git.stdin, changes)
+        write_history(git.stdin, changes, is_busy)
     if git.returncode:
         raise SystemExit("git fast-import failed")
     subprocess.run(["git", "-C", repo, "checkout", "-q", "main"], check=True)

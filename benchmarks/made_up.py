@@ -9,7 +9,7 @@ from bundle_format.signatures.signing import Draft, Signer
 from bundle_format.signatures.ssh import ED25519, ssh_strings, to_ssh_encoding
 from bundle_format.strict_json import encode
 from bundle_format.values import to_base64url, to_seconds, to_time
-from bundle_format.wire import open_order, open_v2
+from bundle_format.wire import open_order, open_receipts, open_v2
 
 COMMAND = ["sh", "-c", "pytest"]
 TOOLS = ["Read", "Read", "Edit", "Bash", "mcp__docs__search"]
@@ -73,6 +73,26 @@ def work_order(keys, roles, base, at, **members):
     )
     keys["maintainer"].sign(order)
     return order
+
+
+def developer_grant(order, manager):
+    """A signed grant of all that the order allows."""
+    grant = open_receipts.Grant(
+        **manager.unsigned,
+        work_order_digest=order.digest,
+        id="developer",
+        parent="root",
+        holder="developer",
+        tools=order.tools,
+        read_roots=["."],
+        write_roots=order.write_roots,
+        quotas={},
+        may_delegate=True,
+        issued_at=order.issued_at,
+        expires_at=order.deadline,
+    )
+    manager.sign(grant)
+    return grant
 
 
 def passing_result(order, verifier, tree, at):

@@ -42,13 +42,13 @@ def _compile_bytecode():
         compileall.compile_dir(Path(find_spec(package).origin).parent, quiet=1)
 
 
-def process_cost(*arguments, stdin=None):
-    """Run a command, which has to succeed, and return what it cost."""
+def process_cost(*arguments, stdin=None, exit_code=0):
+    """Run a command, which has to end with `exit_code`, and return what it cost."""
     _compile_bytecode()
     meter = [sys.executable, "-S", "-c", _METER, *map(str, arguments)]
     done = subprocess.run(meter, stdin=stdin, stdout=subprocess.PIPE, check=True)
     seconds, peak, status, cpu_seconds = done.stdout.split()
-    if int(status):
+    if int(status) != exit_code:
         raise SystemExit(f"{arguments[0]} exited with {int(status)}")
     return Cost(float(seconds), int(peak) * _RSS_UNIT / 1e6, float(cpu_seconds))
 
