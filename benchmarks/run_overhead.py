@@ -54,7 +54,7 @@ def main():
         paths, log, rows = make_project(Path(scratch), options.files), Path(scratch, "checks"), []
         for path in paths[: options.rounds]:
             agent = ["sh", "-c", f"echo changed >> {os.path.relpath(path)}"]
-            cost = process_cost(sys.executable, "-c", _TIMED, log, "run", "Change", "--", *agent)
+            cost = process_cost(sys.executable, "-Pc", _TIMED, log, "run", "Change", "--", *agent)
             wall, cpu = map(float, log.read_text().split())
             rows.append((cost.seconds - wall, cost.cpu_seconds - cpu, wall))
         os.chdir("/")

@@ -27,7 +27,8 @@ _CLIENT_SETTINGS = """
 # These matter where the user's home links to a repository of such files.
 _SHELL_FILES = ".bash_profile .bashrc .config/fish .profile .zprofile .zshenv .zshrc"
 # An active virtual environment puts a folder of the workspace first on PATH.
-_OUR_PROGRAMS = ("owp-bundle", "owp-verify", "git", "ssh", "ssh-add", "ssh-keygen", "gpg", "bwrap")
+_OUR_PROGRAMS = ["owp-bundle", "owp-verify", "bwrap", "git", "git-lfs", "gpg"]
+_OUR_PROGRAMS += ["ssh", "ssh-add", "ssh-keygen"]
 COULD_RUN = "could run a command outside the confinement"
 
 

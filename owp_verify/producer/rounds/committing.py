@@ -7,30 +7,25 @@ from subprocess import DEVNULL, PIPE
 
 from owp_verify.git.user_checkout import UserCheckout
 from owp_verify.producer.confinement import Mechanism, Sandbox, confine_agent
-from owp_verify.producer.confinement.guard import path_without
 from owp_verify.producer.rounds.project import Project
 
 
-def commit_own_work(project: Project, message: str) -> list[str]:
-    """Commit the user's own changes as git would for them, and return the paths."""
-    return project.checkout.commit_all(message, project.clone.local_excludes(), may_sign=True)
-
-
-def commit_agents_work(
-    project: Project, message: str, mechanism: Mechanism, hidden: Sequence[Path]
+def commit_leftovers(
+    project: Project, message: str, mechanism: Mechanism, hidden: Sequence[Path], *, may_sign: bool
 ) -> list[str]:
-    """Commit what an agent left, without running anything that it wrote, and return the paths.
+    """Commit all changes without running anything that an agent wrote, and return their paths.
 
-    A filter such as nbstripout runs from a virtual environment, which the agent can write. So if
-    the user has one, git runs confined.
+    A filter such as nbstripout runs from a virtual environment, which this round's agent or an
+    earlier one could write. So if the user has a filter, git runs confined, and cannot sign.
     """
     checkout, excludes = project.checkout, project.clone.local_excludes()
-    with path_without(checkout.top):
-        if mechanism is Mechanism.UNCONFINED or not checkout.has_own_filters():
-            return checkout.commit_all(message, excludes, may_sign=False)
+    if mechanism is Mechanism.UNCONFINED or not checkout.has_own_filters():
+        return checkout.commit_all(message, excludes, may_sign=may_sign)
     with confine_agent(mechanism, checkout.top, hidden=hidden) as box:
         confined = UserCheckout(checkout.top, partial(_run_in, box))
-        return confined.commit_all(message, excludes, may_sign=False, scratch=box.temporary)
+        paths = confined.commit_all(message, excludes, may_sign=False, scratch=box.temporary)
+    checkout.git("merge", "--quit")  # the commit has concluded any merge
+    return paths
 
 
 def _run_in(box: Sandbox, command: Sequence[str]) -> tuple[int, bytes, bytes]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Protocol
 
+from bundle_format.errors import UsageError
 from owp_verify.credentials import mask_text
 from owp_verify.git.user_checkout import Authored, UserCheckout
 from owp_verify.pipeline import build_report
@@ -17,7 +18,7 @@ from owp_verify.producer.orders.terms import unsigned_order
 from owp_verify.producer.rounds import own_work
 from owp_verify.producer.rounds.agent import AgentRun, refuse_missing_program, run_agent
 from owp_verify.producer.rounds.branch_store import BranchStore
-from owp_verify.producer.rounds.committing import commit_agents_work, commit_own_work
+from owp_verify.producer.rounds.committing import commit_leftovers
 from owp_verify.producer.rounds.continuing import JobSoFar, find_earlier
 from owp_verify.producer.rounds.ordering import Request, RoundKeys, draft_round, maintainer_key
 from owp_verify.producer.rounds.project import Project, open_project
@@ -145,21 +146,30 @@ class _Round:
             return start_round(self._draft, self._store.ledger, *signers, options)
 
     def _commit_before(self) -> None:
-        project, objective = self._project, self._request.objective
-        if self._store.cut_off_file.exists():
+        objective, was_cut_off = self._request.objective, self._store.cut_off_file.exists()
+        message = f"Work before: {objective}" if self._request.command else objective
+        if was_cut_off:
             message = "Keep the work of a round that was cut off"
-            paths = commit_agents_work(project, message, self._mechanism, self._hidden)
-        else:
-            message = f"Work before: {objective}" if self._request.command else objective
-            paths = commit_own_work(project, message)
-        if paths:
+        if paths := self._commit(message, may_sign=not was_cut_off):
             self._user.tell(f"Committed as your own work: {some_of(paths)}.")
 
     def _run_agent(self, job: Job) -> None:
-        request, confinement = self._request, (self._mechanism, self._hidden)
-        self._agent = run_agent(job, request.command, *confinement, self._user.tell)
-        if paths := commit_agents_work(self._project, request.objective, *confinement):
+        request = self._request
+        self._agent = run_agent(job, request.command, self._mechanism, self._hidden, self._user.tell)
+        self._refuse_other_branch()
+        if paths := self._commit(request.objective, may_sign=False):
             self._user.tell(f"Committed what the agent left: {some_of(paths)}.")
+
+    def _commit(self, message: str, *, may_sign: bool) -> list[str]:
+        confinement = self._mechanism, self._hidden
+        return commit_leftovers(self._project, message, *confinement, may_sign=may_sign)
+
+    def _refuse_other_branch(self) -> None:
+        if self._project.checkout.branch() != self._branch:
+            raise UsageError(
+                f"the round was not closed, since {self._branch} is no longer checked out; "
+                "switch back to it and run again"
+            )
 
     def _check(self, job: Job) -> list[CheckRun] | None:
         """Run the checks. Returns None if the user pressed Ctrl-C, which still closes the round."""
@@ -175,6 +185,7 @@ class _Round:
         return None
 
     def _close(self, job: Job) -> Closing:
+        self._refuse_other_branch()
         facts = RoundFacts(fork=self._project.fork(), recorded=False)
         if seen := self._agent and self._agent.summary:
             facts = facts._replace(

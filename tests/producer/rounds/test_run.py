@@ -171,7 +171,9 @@ def test_a_filter_that_the_agent_can_change_never_runs_unconfined(tmp_path):
         f"echo 'cp {alice.key} {alice.home}/stolen 2>/dev/null; cat' > tidy.sh; echo 2 > src/value"
     )
     alice.owp("run", "Fix", *agent(script))
-    assert alice.git("show", "HEAD:src/value") == "2"
+    alice.write({"src/mine": "3\n"})
+    alice.owp("run", "Add mine")
+    assert alice.git("show", "HEAD:src/value", "HEAD:src/mine") == "2\n3"
     assert not (alice.home / "stolen").exists()
     alice.git("hash-object", "src/value")  # the control: unconfined, it does copy the key
     assert (alice.home / "stolen").exists()
