@@ -24,7 +24,9 @@ _GIT += ["-c", "maintenance.auto=false", "-c", "gc.auto=0", "-c", "log.showSigna
 _PASSED_ON = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_")
 _USUAL_TARGETS = ("main", "master")
 _UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}
-_MADE_ANEW = re.compile(r"branch: (Created from|Reset to) ")
+# Entries of a branch's reflog. Git does not translate them.
+_MADE_ANEW = r"^\S+@\{(\d+)\} (\w+) branch: (?:Created from|Reset to) "
+_RENAMED = r"^\S+ \w+ Branch: renamed refs/heads/(\S+) to "
 
 
 class Target(NamedTuple):
@@ -138,13 +140,16 @@ class UserCheckout:
 
     def creation(self, branch: str) -> Creation | None:
         """How a branch was last made, or None if its reflog no longer says."""
+        found = re.search(_MADE_ANEW, self._reflog(branch), re.MULTILINE)
+        return Creation(int(found[1]), found[2]) if found else None
+
+    def former_names(self, branch: str) -> list[str]:
+        """The names that a branch was renamed from, the latest first."""
+        return re.findall(_RENAMED, self._reflog(branch), re.MULTILINE)
+
+    def _reflog(self, branch: str) -> str:
         options = ("--walk-reflogs", "--date=unix", "--format=%gd %H %gs")
-        for row in self.git("log", *options, f"refs/heads/{branch}", "--").split("\n"):
-            selector, _, rest = row.partition(" ")
-            commit, _, action = rest.partition(" ")
-            if _MADE_ANEW.match(action):
-                return Creation(int(selector.rpartition("{")[2].rstrip("}")), commit)
-        return None
+        return self.git("log", *options, f"refs/heads/{branch}", "--")
 
     def user_email(self) -> str:
         """The address in the user's commits. Raises UsageError if git knows none."""

@@ -125,7 +125,7 @@ def run_command(
     print_lines(_summary(outcome))
     if outcome.was_interrupted:
         sys.exit(INTERRUPTED_EXIT)
-    if not (outcome.checks_passed and outcome.kept_to_roots):
+    if not (outcome.checks_passed and outcome.kept_to_roots and outcome.is_committed):
         sys.exit(DENIED_EXIT)
 
 
@@ -218,11 +218,16 @@ def _summary(outcome: Outcome) -> Iterator[str]:
         yield "Interrupted before the checks ended. Next: `owp-bundle run` again to go on."
     elif not outcome.kept_to_roots:
         yield "Next: undo that change and `owp-bundle run` again, or run again to keep it."
+    elif not outcome.is_committed:
+        yield "Problem: the files differ from the commit, or changed while the checks ran."
+        yield "Next: make them equal to the commit, and `owp-bundle run` again."
     elif not outcome.checks_passed:
         yield "Next: `owp-bundle run` again, with the agent or after your own fix."
     elif any(one.kind is Kind.REJECTED for one in problems):
         yield "Next: change the work, or ask the reviewer to look again."
     elif problems:
         yield "The gate will refuse this job. To start a new one, run again on a new branch."
+    elif not whole:
+        yield "Nothing has changed yet. Next: `owp-bundle run` again."
     else:
         yield f"Next: `owp-bundle push`, then a reviewer runs `owp-bundle review {outcome.branch}`."

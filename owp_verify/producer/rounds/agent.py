@@ -3,8 +3,8 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from bundle_format.errors import UsageError
 from bundle_format.signatures.signing import Signer
@@ -15,7 +15,8 @@ from owp_verify.producer.live.adapters import adapter_for
 lazy from owp_verify.producer.live.recorder import Recorder, Summary
 
 
-class AgentRun(NamedTuple):
+@dataclass(frozen=True)
+class AgentRun:
     """How the agent's command ended, and what the recorder saw."""
 
     exit_code: int

@@ -53,6 +53,10 @@ class BranchStore(NamedTuple):
         """Return the bundle of the latest round that was closed in this clone, if there is one."""
         return self.bundle_file if self.bundle_file.exists() else None
 
+    def latest_bundle(self) -> Path | None:
+        """As `closed_bundle`, but with any later rounds that were cut off."""
+        return self.cut_off_file if self.cut_off_file.exists() else self.closed_bundle()
+
     def has_open_round(self) -> bool:
         """Whether a round after that one is running, or was cut off."""
         return is_job(self.ledger) or self.cut_off_file.exists()
@@ -80,6 +84,13 @@ class BranchStore(NamedTuple):
         for file in filter(Path.exists, (self.cut_off_file, self.bundle_file)):
             (kept := self.folder / "replaced").mkdir(exist_ok=True)
             file.replace(kept / f"{sha256(file.read_bytes()).hexdigest()[:16]}.owp.tar")
+
+    def take_over(self, former: BranchStore) -> None:
+        """Move another store's job into this one, which is empty."""
+        with former.locked():
+            former.store_ledger()
+            for file in filter(Path.exists, (former.cut_off_file, former.bundle_file)):
+                file.replace(self.folder / file.name)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

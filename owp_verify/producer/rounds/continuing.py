@@ -19,8 +19,8 @@ from owp_verify.producer.rounds.project import Project
 from owp_verify.profiles.open.added_records import with_records
 from owp_verify.replay.context import Context
 from owp_verify.repository.evidence_branch import Evidence
+from owp_verify.repository.job_loading import FoundJob
 from owp_verify.repository.jobs import Jobs
-from owp_verify.repository.stored_records import StoredRecord
 from owp_verify.sources import open_bundle
 from owp_verify.trust.keys import Trust
 from owp_verify.verdict import Claim
@@ -76,50 +76,88 @@ def find_earlier(
     The bundle is written to the folder `scratch`. None means that the branch starts a new job.
     """
     jobs = Jobs(project.clone, Evidence(project.clone), project.trust)
-    local = _local_job(project, store, jobs, tell)
-    found = jobs.latest_on_branch(store.branch, project.target.tip)
-    pushed = found and JobSoFar.read(found.content, project.trust)
-    if pushed and not pushed.can_be_followed:
-        tell(f"The pushed job on {store.branch} is not continued, since it {_UNTRUSTED}.")
-        pushed = None
-    if local and pushed and pushed.orders[-1] in local.orders:
-        job = local
-    elif pushed and _belongs_to_branch(pushed, project, store.branch, is_local=False):
-        if local and local.orders[-1] not in pushed.orders:
-            tell(
-                "The evidence branch has other rounds for this branch than this clone. This run "
-                "follows those, and what your unpushed rounds changed counts as your own work."
-            )
-            store.set_aside()
-        job = pushed
-    elif local:
-        job = local
-    else:
+    job = _local_job(project, store, jobs, tell)
+    if found := jobs.latest_on_branch(store.branch, None):
+        job = _local_or_pushed(job, found, project, store, jobs, tell)
+    if job is None:
         return None
     return job, _with_decisions(job, jobs, Path(scratch, "earlier.owp.tar"))
+
+
+def follow_rename(project: Project, store: BranchStore) -> None:
+    """Move a job to this store from that of a name which its branch had before `git branch -m`."""
+    if store.latest_bundle():
+        return
+    checkout = project.checkout
+    for name in checkout.former_names(store.branch):
+        former = BranchStore.of(checkout.top, name)
+        if former.folder.exists() and not checkout.resolve(f"refs/heads/{name}"):
+            store.take_over(former)
+            return
 
 
 def _local_job(
     project: Project, store: BranchStore, jobs: Jobs, tell: Callable[[str], object]
 ) -> JobSoFar | None:
-    """The job in the store, unless it is over. One that is over is set aside."""
-    closed_file = store.closed_bundle()
-    latest_file = store.cut_off_file if store.cut_off_file.exists() else closed_file
-    if latest_file is None:
+    """The job in the store, unless it is over."""
+    if (latest := store.latest_bundle()) is None:
         return None
-    job = JobSoFar.read(latest_file.read_bytes(), project.trust)
-    closed = jobs.load(closed_file.read_bytes(), "", None) if closed_file else None
+    job, closed_file = JobSoFar.read(latest.read_bytes(), project.trust), store.closed_bundle()
     if not job.can_be_followed:
         reason = _UNTRUSTED
-    elif closed and closed.change.differences and jobs.has_landed(closed, project.target.tip):
+    elif (
+        closed_file
+        and job.context.open_rounds[0].terms.order.fork.commit != project.target.tip
+        and _has_landed(jobs.load(closed_file.read_bytes(), "", None), project, jobs)
+    ):
         reason = f"has landed on {project.target.name}"
     elif not _belongs_to_branch(job, project, store.branch, is_local=True):
         reason = "was for other work"
     else:
         return job
+    _end_job(store, reason, tell)
+    return None
+
+
+def _local_or_pushed(
+    local: JobSoFar | None,
+    found: FoundJob,
+    project: Project,
+    store: BranchStore,
+    jobs: Jobs,
+    tell: Callable[[str], object],
+) -> JobSoFar | None:
+    """Choose between the two. Pushed rounds come first, since others may have decided on them."""
+    if local and found.context.rounds[-1].work_order in local.orders:
+        return local
+    is_same_job = local is not None and local.orders[0] == found.context.rounds[0].work_order
+    if _has_landed(found, project, jobs):
+        if is_same_job:
+            _end_job(store, f"has landed on {project.target.name}", tell)
+        return None if is_same_job else local
+    pushed = JobSoFar.read(found.content, project.trust)
+    if not pushed.can_be_followed:
+        tell(f"The pushed job on {store.branch} is not continued, since it {_UNTRUSTED}.")
+        return local
+    if not (is_same_job or _belongs_to_branch(pushed, project, store.branch, is_local=False)):
+        return local
+    if local and local.orders[-1] not in pushed.orders:
+        tell(
+            "The evidence branch has other rounds for this branch than this clone. This run "
+            "follows those, and what your unpushed rounds changed counts as your own work."
+        )
+        store.set_aside()
+    return pushed
+
+
+def _has_landed(job: FoundJob | None, project: Project, jobs: Jobs) -> bool:
+    """Any commit contains an empty change, so a job that has changed nothing yet goes on."""
+    return bool(job and job.change.differences and jobs.has_landed(job, project.target.tip))
+
+
+def _end_job(store: BranchStore, reason: str, tell: Callable[[str], object]) -> None:
     tell(f"This is a new job, since the earlier one on {store.branch} {reason}.")
     store.set_aside()
-    return None
 
 
 def _belongs_to_branch(job: JobSoFar, project: Project, branch: str, *, is_local: bool) -> bool:
@@ -159,19 +197,13 @@ def _with_decisions(job: JobSoFar, jobs: Jobs, output: Path) -> Path:
     records = [
         one.record
         for change in sorted(changes)
-        for one in _records_about(change, jobs)
+        for one in jobs.records_about(change)
         if one.record.work_order_digest in orders and not isinstance(one.record, CheckResult)
     ]
+    if not records:
+        output.write_bytes(job.content)
+        return output
     with open_bundle(io.BytesIO(job.content), DEFAULT_LIMITS) as bundle:
         # This copy is not published, and the scan must not take a part out of it.
         write_bundle(with_records(bundle, records), output, allow_secrets=["*"])
     return output
-
-
-def _records_about(change: str, jobs: Jobs) -> list[StoredRecord]:
-    """The evidence branch's records about one change, which come with any bundle of it."""
-    folder = jobs.evidence.folders.get(change)
-    for stored in folder.bundles if folder and (folder.records or folder.objections) else ():
-        if found := jobs.load(jobs.clone.blob(stored.blob) or b"", stored.blob, change):
-            return found.records
-    return []

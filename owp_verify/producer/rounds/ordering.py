@@ -15,6 +15,7 @@ from owp_verify.producer.orders import CheckDraft, OrderDraft, PartyDraft
 from owp_verify.producer.rounds.project import Project
 from owp_verify.repository.team_trust import DEFAULT_TRUST
 
+OBJECTIVE = "objective"  # what --allow-secret calls it
 _ROUND_SECONDS = 7 * 24 * 3600
 
 
@@ -64,6 +65,15 @@ def draft_round(project: Project, request: Request, keys: RoundKeys) -> OrderDra
         for role, signer in keys._asdict().items()
     ]
     commands = "\n".join(word for command in project.policy.checks for word in command)
+    # The team has reviewed the checks, and its repository shows them already.
+    allowed = [] if mask_text(commands) == commands else ["checks"]
+    if OBJECTIVE in request.allow_secrets:
+        allowed.append(OBJECTIVE)
+    elif mask_text(request.objective) != request.objective:
+        raise UsageError(
+            "the objective holds what looks like a credential, and every bundle would carry it; "
+            f"after a false alarm, pass --allow-secret {OBJECTIVE}"
+        )
     return OrderDraft(
         objective=request.objective,
         workspace=str(project.checkout.top),
@@ -78,8 +88,7 @@ def draft_round(project: Project, request: Request, keys: RoundKeys) -> OrderDra
             CheckDraft("tests" if number == 1 else f"tests-{number}", list(command))
             for number, command in enumerate(project.policy.checks, 1)
         ],
-        # The team has reviewed these commands, and its repository shows them already.
-        allow_secrets=[] if mask_text(commands) == commands else ["checks"],
+        allow_secrets=allowed,
     )
 
 

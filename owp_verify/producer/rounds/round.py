@@ -19,8 +19,14 @@ from owp_verify.producer.rounds import own_work
 from owp_verify.producer.rounds.agent import AgentRun, refuse_missing_program, run_agent
 from owp_verify.producer.rounds.branch_store import BranchStore
 from owp_verify.producer.rounds.committing import commit_leftovers
-from owp_verify.producer.rounds.continuing import JobSoFar, find_earlier
-from owp_verify.producer.rounds.ordering import Request, RoundKeys, draft_round, maintainer_key
+from owp_verify.producer.rounds.continuing import JobSoFar, find_earlier, follow_rename
+from owp_verify.producer.rounds.ordering import (
+    OBJECTIVE,
+    Request,
+    RoundKeys,
+    draft_round,
+    maintainer_key,
+)
 from owp_verify.producer.rounds.project import Project, open_project
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, each_check
 from owp_verify.producer.steps.close import Closing, RoundFacts, close_job
@@ -52,6 +58,7 @@ class Outcome(NamedTuple):
     agent: AgentRun | None
     was_interrupted: bool  # by Ctrl-C, so that some checks did not run
     checks_passed: bool
+    is_committed: bool  # the candidate is what was checked, and what the branch's commit has
     closing: Closing
     report: Report  # of the whole job, under the team's trust file
 
@@ -100,17 +107,15 @@ class _Round:
                 closing = self._close(job)
             store.store_ledger()
             context = JobSoFar.read(store.bundle_file.read_bytes(), project.trust).context
+        trees = {run.result.tree for run in runs or () if run.result}
+        trees.add(project.checkout.git("rev-parse", "HEAD^{tree}"))
         return Outcome(
             branch=self._branch,
             target=project.target.name,
             agent=self._agent,
             was_interrupted=runs is None,
-            # Someone may have changed a file while the checks ran.
-            checks_passed=all(
-                run.result and run.result.tree == closing.candidate.tree and run.is_as_required
-                for run in runs or ()
-            )
-            and runs is not None,
+            checks_passed=runs is not None and all(run.is_as_required for run in runs),
+            is_committed=trees == {closing.candidate.tree},
             closing=closing,
             report=build_report(context, self._branch, tuple(Claim)),
         )
@@ -122,8 +127,10 @@ class _Round:
             earlier = bundle = None
             if is_new_branch:
                 self._store.set_aside()  # from a deleted branch of this name
-            elif found := find_earlier(project, self._store, scratch, self._user.tell):
-                earlier, bundle = found
+            else:
+                follow_rename(project, self._store)
+                if found := find_earlier(project, self._store, scratch, self._user.tell):
+                    earlier, bundle = found
             if commits := own_work.commits_by_others(project, earlier):
                 self._user.confirm_adoption(commits)
             if is_new_branch:
@@ -155,7 +162,9 @@ class _Round:
 
     def _run_agent(self, job: Job) -> None:
         request = self._request
-        self._agent = run_agent(job, request.command, self._mechanism, self._hidden, self._user.tell)
+        self._agent = run_agent(
+            job, request.command, self._mechanism, self._hidden, self._user.tell
+        )
         self._refuse_other_branch()
         if paths := self._commit(request.objective, may_sign=False):
             self._user.tell(f"Committed what the agent left: {some_of(paths)}.")
@@ -194,7 +203,7 @@ class _Round:
                 model=", ".join(seen.models) or None,
                 session=", ".join(seen.sessions) or None,
             )
-        allowed = self._request.allow_secrets
+        allowed = [part for part in self._request.allow_secrets if part != OBJECTIVE]
         commit = self._project.checkout.git("cat-file", "commit", "HEAD")
         is_clean = mask_text(commit) == commit
         if not is_clean:

@@ -46,6 +46,23 @@ def test_ctrl_c_closes_the_round_without_its_checks(tmp_path):
     assert report.rounds[0].changed_paths == ["src/left", "src/value"]
 
 
+def test_ctrl_c_ends_a_check_and_still_closes_the_round(tmp_path):
+    alice = Team(tmp_path, checks=["true", "sleep 600"]).alice
+    with running(alice, "Fix", *agent("echo 2 > src/value; echo ready")) as process:
+        assert "The check `true` passed.\n" in process.stdout
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
+    assert [one.passed for one in report_of(alice).checks] == [True, None]
+
+
+def test_nothing_is_committed_to_a_branch_that_was_checked_out_meanwhile(tmp_path):
+    alice = Team(tmp_path).alice
+    with running(alice, "Fix", *agent("echo 2 > src/value; echo ready; read line")) as process:
+        alice.git("switch", "-q", "main")
+        assert "fix is no longer checked out" in process.communicate("\n")[0]
+    assert alice.git("status", "--short", "--branch") == "## main...origin/main\n M src/value"
+
+
 def test_worktrees_run_at_once_and_one_branch_runs_once(tmp_path):
     alice = Team(tmp_path, files=FILES).alice
     other, same = tmp_path / "other", tmp_path / "same"

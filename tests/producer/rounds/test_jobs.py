@@ -39,6 +39,24 @@ def test_a_rewritten_branch_keeps_its_job_and_one_that_is_made_again_does_not(te
     assert "Made the branch fix-2." in alice.owp("run", "Fix").stdout
 
 
+def test_a_renamed_branch_keeps_its_job(team):
+    team.alice.git("branch", "-m", "alice/parser")
+    team.alice.owp("run", "Rename")
+    assert objectives(team.alice) == ["Fix", "Rename"]
+
+
+def test_a_job_that_a_colleague_finished_and_landed_is_not_continued(team):
+    alice, bob = team.alice, team.bob
+    alice.owp("push")
+    bob.git("switch", "-q", "fix")
+    bob.owp("run", "Finish", *agent("echo 3 > src/value"))
+    bob.owp("push")
+    bob.git("push", "-q", "origin", "fix:main")
+    alice.git("pull", "-q")
+    assert "has landed on main" in alice.owp("run", "More", *agent(": > src/more")).stdout
+    assert objectives(alice) == ["More"]
+
+
 @pytest.mark.parametrize("how", ["--squash", "--no-ff"])
 def test_a_branch_whose_job_has_landed_starts_a_new_one(team, how):
     alice = team.alice

@@ -1,5 +1,8 @@
 """One round: what `run` orders, commits, checks and says."""
 
+import base64
+import random
+
 import pytest
 
 from tests.producer.rounds.jobs import agent, codes, report_of, store_of
@@ -154,6 +157,19 @@ def test_the_working_trees_trust_file_counts_until_the_target_has_one(tmp_path):
     alice.owp("run", "Set up")
     alice.git("remote", "remove", "origin")
     assert "Closed round 2 on set-up" in alice.owp("run", "Go on", *agent(": > src/a")).stdout
+
+
+def test_a_credential_stays_out_of_the_bundle_and_stops_no_round(alice):
+    token = "ghp_" + base64.b32encode(random.Random(1).randbytes(25)).decode()[:36]
+    assert "--allow-secret objective" in alice.owp("run", f"Use {token}", code=2).stderr
+    script = f"echo 'token = {token}' > src/conf; git add -A; git commit -qm 'Use {token}'"
+    done = alice.owp("run", "Configure", *agent(script))
+    assert "candidate/src/conf" in done.stdout and "commit's message" in done.stdout
+    assert token.encode() not in store_of(alice).closed_bundle().read_bytes()
+    allowed = ["--allow-secret", "objective", "--allow-secret", "candidate/src/conf"]
+    alice.owp("run", f"Keep {token}", *allowed)
+    alice.owp("run", "Go on", *allowed)
+    assert codes(report_of(alice)) == ["not-accepted"]
 
 
 def test_an_unconfined_round_is_signed_as_one(alice):
