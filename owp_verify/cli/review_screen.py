@@ -7,6 +7,7 @@ reviewer must see every character that they accept.
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 
 lazy from rich.console import Console
 lazy from rich.text import Text
@@ -25,16 +26,17 @@ from owp_verify.reports.escaping import escape, visible
 LABEL_WIDTH = 13
 _WHOLE_TEXT = 1 << 20
 _MOST_LISTED = 30
+_LINES_AT_ONCE = 500
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 _ALARM = "bold red"
 
 
 def show_proposal(team: TeamClone, proposal: Proposal, key_id: str) -> None:
     """Print a job for the holder of a key to decide on."""
-    job, order = proposal.job, proposal.seen.report.work_order
-    assert order
+    job, (first, *later) = proposal.job, proposal.seen.report.rounds
     _heading(f"{proposal.branch} at {proposal.head[:12]}, for {team.target.name}")
-    print_rows([("Objective", order.objective)], LABEL_WIDTH)
+    objectives = [(f"Round {one.number}", one.objective) for one in later]
+    print_rows([("Objective", first.objective), *objectives], LABEL_WIDTH)
     _heading("The whole change")
     read = team.blob_reader(job)
     not_shown = _show_diff(job.change.differences, read)
@@ -140,4 +142,6 @@ def _draw(lines: Iterable[tuple[str, str]]) -> None:
         sys.stdout.writelines(plain)
         return
     styled = (Text("\t".join(map(visible, line.split("\t"))), style) for line, style in lines)
-    Console().print(Text("\n").join(styled), soft_wrap=True)
+    console = Console()
+    for some in batched(styled, _LINES_AT_ONCE, strict=False):
+        console.print(Text("\n").join(some), soft_wrap=True)

@@ -157,13 +157,14 @@ def test_withdrawing_after_the_branch_has_moved_on_or_landed(team):
 
 def test_ci_verifies_the_candidate_and_the_merge(team):
     ci = team.add_person("ci")
-    key = ci.key.rename(ci.clone.parent / "signing")
-    checks = ["! grep -rq broken src", f"! cat {key}"]
+    key = ci.key.rename(ci.clone / "signing")  # ignored files are offered to a check
+    ci.write({".git/info/exclude": "signing\n"})
+    checks = ["! grep -rq broken src", f"! grep -qs PRIVATE signing {key}"]
     trust = team.trust_file(checks, retest=True) + 'roles = ["verifier"]\n'
     on_main(team.lead, files={TRUST_FILE: trust})
     team.author.git("fetch", "--quiet")
     team.author.git("switch", "--quiet", "--no-track", "--create", "second", "origin/main")
-    team.author.owp("run", "Second", *edit(2, "fixed"), code=None)  # it can read CI's key here
+    team.author.owp("run", "Second", *edit(2, "fixed"), code=None)  # it may read CI's key here
     team.author.owp("push")
     team.reviewer.owp("review", "second", "--yes")
     assert "--as-verifier" in gate(team, "second", code=3)
