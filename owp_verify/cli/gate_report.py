@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from copy import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,11 +130,19 @@ def _run_under_policy(
     clone.refuse_incomplete()
     requirements = read_requirements(**request.options | {"trust": None})
     requirements = structs.replace(requirements, trust=trust)
+    change = request.change
+
+    def trust_of(parent: str) -> Trust | None:
+        """The trust file of the commit that a change lands on, unless the caller chose another."""
+        if clone.commit(change.trusted) != clone.commit(change.target):
+            return trust
+        return _trust_with_policy(clone, request._replace(change=replace(change, trusted=parent)))
+
     changes = team_gate.gate(
         clone,
-        request.change.target,
-        request.change.head,
-        trust=trust,
+        change.target,
+        change.head,
+        trust_of=trust_of,
         target_name=request.target_name,
         bundle=_named_bundle(clone, request.bundle, requirements),
         required=requirements.required,
@@ -170,7 +179,7 @@ def _may_be_version_1(bundle: str, changes: list[JudgedChange]) -> bool:
     """Whether no job covers the change, and it comes with a bundle that may be an older one."""
     paths = (path for change in changes for path in change.paths)
     has_bundle = bundle != gate.DEFAULT_BUNDLE or any(p.startswith(f"{bundle}/") for p in paths)
-    return has_bundle and not any(change.ordered_by for change in changes)
+    return has_bundle and not any(one.ordered_by or one.exit_code == 4 for one in changes)
 
 
 def _with_details(

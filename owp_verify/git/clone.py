@@ -183,21 +183,15 @@ class Clone(Repository):
         listing = self._ours("log", *walk, *rows, *tips, "--", *pathspecs)
         return _regular_files(_CHANGED_FILE, listing)
 
-    def merge_text(
-        self, base: bytes, ours: bytes, theirs: bytes, *, theirs_wins: bool = False
-    ) -> bytes | None:
-        """Merge three texts with git's default options. None for a conflict or a binary file.
-
-        With `theirs_wins`, each conflict is resolved by taking their side.
-        """
+    def merge_text(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+        """Merge three texts with git's default options. None for a conflict or a binary file."""
         if any(b"\0" in text[:8000] for text in (base, ours, theirs)):
             return None
         paths = [self._git_dir / f"merge-{side}" for side in ("ours", "base", "theirs")]
         for path, text in zip(paths, (ours, base, theirs), strict=True):
             path.write_bytes(text)
         isolated = {"PATH": os.environ.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
-        options = ["--stdout", "--theirs"] if theirs_wins else ["--stdout"]
-        command = ["git", f"--git-dir={self._git_dir}", "merge-file", *options, *map(str, paths)]
+        command = ["git", f"--git-dir={self._git_dir}", "merge-file", "--stdout", *map(str, paths)]
         done = subprocess.run(command, env=isolated, capture_output=True, check=False)
         return None if done.returncode else done.stdout
 

@@ -18,7 +18,7 @@ from owp_verify.repository.judging import (
     exception_report,
 )
 from owp_verify.repository.landing import Step
-from owp_verify.repository.team_trust import DEFAULT_TRUST
+from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at
 from owp_verify.trust.keys import Trust
 from owp_verify.verdict import Finding, Verdict, worst
 lazy from owp_verify.concurrency.cluster import connect
@@ -60,7 +60,10 @@ class Audit:
         # A team that commits its bundles needs no evidence branch.
         if not self.tips and BUNDLE_FOLDER not in clone.trees.listing(clone.describe(last).tree):
             raise UsageError(f"this clone has no branch {BRANCH}; get it with `{FETCH_COMMAND}`")
-        self._setup = Setup(str(clone.root), self.tips, trust_path, pinned, target, at, limits)
+        leavers = _leavers_at(clone, last, trust_path)
+        self._setup = Setup(
+            str(clone.root), self.tips, trust_path, pinned, target, at, limits, leavers
+        )
         self._clone, self._jobs, self._scheduler = clone, jobs, scheduler
 
     def __iter__(self) -> Iterator[JudgedChange]:
@@ -106,6 +109,15 @@ class Audit:
 
     def _batch(self, start: int, end: int) -> Batch:
         return Batch(start, end - start, self.commits[start : end + LONGEST_SERIES])
+
+
+def _leavers_at(clone: Clone, commit: str, path: str) -> dict[str, str]:
+    """Who has left by a commit. They could otherwise accept a change of their time afterwards."""
+    try:
+        trust = trust_at(clone, commit, path)
+    except UsageError:  # the change that broke the file is reported
+        return {}
+    return dict(trust.leavers) if trust else {}
 
 
 def _put_in_doubt(change: JudgedChange, since: str) -> None:

@@ -24,6 +24,7 @@ from owp_verify.repository.judging import (
 from owp_verify.repository.landing import Step
 from owp_verify.repository.team_trust import limited_to, read_trust_at
 from owp_verify.trust.keys import Trust
+from owp_verify.verdict import Verdict
 lazy from owp_verify.repository.committed_bundles import judge_by_file
 
 # The index of the branch that was audited last. Building it for each batch would be quadratic.
@@ -40,6 +41,7 @@ class Setup(NamedTuple):
     target: str | None
     at: str | None
     limits: Limits
+    leavers: dict[str, str]  # those of the trust file at the end of the range
 
 
 class Batch(NamedTuple):
@@ -106,7 +108,7 @@ class _ParentsJudge:
     def _judged(self, step: Step, line: Sequence[Commit]) -> JudgedChange:
         clone, trust = self._clone, self._trust
         change = self._judge.judge_from(step.parent, line) if self._judge else None
-        if change and change.exit_code == 0:
+        if change and change.verdict != Verdict.UNKNOWN.name:
             return change
         paths = changed_paths(clone, step)
         added = added_bundles(clone.trees.differences(step.old_tree, step.new_tree))
@@ -131,7 +133,7 @@ class _ParentsJudge:
             return
         self._trust = trust.as_of(setup.at) if trust and setup.at else trust
         if self._trust and self._trust.policy:
-            jobs = Jobs(self._clone, self._evidence, self._trust, setup.limits)
+            jobs = Jobs(self._clone, self._evidence, self._trust, setup.limits, setup.leavers)
             self._judge = Judge(jobs, setup.target)
 
     def _trust_at(self, commit: str) -> Trust | None:

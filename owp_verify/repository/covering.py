@@ -5,13 +5,14 @@ from the caller's `Contents`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple, Protocol
 
 from bundle_format.errors import FormatError
 from bundle_format.git_objects import EXECUTABLE_MODE, FILE_MODE, format_of, object_id
 from bundle_format.git_trees import Difference, Entry, InvalidTree, Trees
 from owp_verify.replay.candidate import GitChange
+from owp_verify.repository.line_distance import lies_between
 
 _TEXT_MODES = (FILE_MODE, EXECUTABLE_MODE)
 
@@ -22,10 +23,8 @@ class Contents(Protocol):
     def read(self, git_id: str) -> bytes | None:
         """A blob's content, or None if it is not at hand."""
 
-    def merge(
-        self, base: bytes, ours: bytes, theirs: bytes, *, theirs_wins: bool = False
-    ) -> bytes | None:
-        """The three-way merge of some texts. None for a conflict, unless their side wins it."""
+    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+        """The three-way merge of some texts, or None for a conflict or a binary file."""
 
 
 def proven_steps(change: GitChange, start: int = 0) -> list[list[Difference]]:
@@ -42,6 +41,7 @@ class Covering(NamedTuple):
     trees: Trees
     contents: Contents
     is_exempt: Callable[[str], bool]
+    if_missing: bool = False  # what to assume of a file whose content is not at hand
 
     def step(self, old_tree: str, new_tree: str) -> list[Difference]:
         """What differs between two of the repository's trees, and needs evidence."""
@@ -63,11 +63,28 @@ class Covering(NamedTuple):
         """Whether a tree already has a change, so that applying it would alter nothing."""
         return self.gives(change, tree, tree)
 
-    def any_contains(self, trees: Iterable[str], change: Sequence[Difference]) -> bool:
-        """Whether one of these trees contains a change. Most agree on its paths, and count once."""
+    def was_applied(self, trees: Iterable[str], change: Sequence[Difference], steps: int) -> bool:
+        """Whether a line of trees took a change in, in at most so many steps.
+
+        A tree need not contain a change that was merged into it: among repeated lines, merging it
+        again can conflict.
+        """
         change, entry_at = self._needing_evidence(change), self.trees.entry_at
-        distinct = {tuple(entry_at(tree, one.path) for one in change): tree for tree in trees}
-        return any(self.contains(tree, change) for tree in distinct.values())
+        line = self._distinct(trees, change)
+        return any(
+            all(
+                self._gives_entry(one, entry_at(old, one.path), entry_at(new, one.path))
+                for one in change
+            )
+            for position, old in enumerate(line)
+            for new in line[position : position + steps + 1]
+        )
+
+    def _distinct(self, trees: Iterable[str], change: Sequence[Difference]) -> list[str]:
+        """The trees that differ from the one before them at a change's paths. Most do not."""
+        paths = [one.path for one in self._needing_evidence(change)]
+        runs = groupby(trees, lambda tree: [self.trees.entry_at(tree, path) for path in paths])
+        return [next(run) for _, run in runs]
 
     def covered_part(
         self, change: GitChange, old_tree: str, new_tree: str
@@ -115,11 +132,12 @@ class Covering(NamedTuple):
                 yield position, rest
 
     def _shows(self, whole: Sequence[Difference], rest: Sequence[Difference]) -> bool:
-        """Whether the rest of a change edits only places that the whole change edits too.
+        """Whether every edit in the rest of a change is also an edit of the whole change.
 
         Reviewers accept the whole change. Without this rule, a job could copy a fix from the
         target in one commit and undo it in the next: they would see neither, and the undoing
-        would land.
+        would land. A stacked job that rewrites the lines of the job below looks just the same, and
+        so takes a new round.
         """
         at_fork = {one.path: one.old for one in whole}
         return all(
@@ -128,17 +146,16 @@ class Covering(NamedTuple):
         )
 
     def _shows_entry(self, fork: Entry | None, step: Entry | None, final: Entry | None) -> bool:
-        if not (fork and step and final):  # a file that is added or removed is shown whole
+        if not (fork and final):  # a file that is added or removed is shown whole
             return True
-        if fork.mode == final.mode != step.mode:
+        if step is None or fork.mode == final.mode != step.mode:
             return False
         if step.id in (fork.id, final.id):
             return True
         old, between, new = (self.contents.read(entry.id) for entry in (fork, step, final))
-        if old is None or between is None or new is None or old == new:
-            return False
-        is_text = final.mode in _TEXT_MODES and b"\0" not in new[:8000]
-        return not is_text or self.contents.merge(old, between, new, theirs_wins=True) == new
+        if old is None or between is None or new is None:
+            return self.if_missing
+        return self.contents.merge(old, between, new) == new or lies_between(old, between, new)
 
     def _needing_evidence(self, differences: Sequence[Difference]) -> list[Difference]:
         return [one for one in differences if not self.is_exempt(one.path)]
@@ -162,7 +179,7 @@ class Covering(NamedTuple):
         texts = [self.contents.read(git_id) for git_id in (base, ours, theirs, result)]
         old, current, new, wanted = texts
         if old is None or current is None or new is None or wanted is None:
-            return False
+            return self.if_missing
         # Most files fail this test, which spares them a merge: a line that only the job has must
         # be in the result, and the result has no line of its own.
         old_lines, current_lines, new_lines, wanted_lines = (

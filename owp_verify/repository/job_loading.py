@@ -1,7 +1,7 @@
 """Verifying a job's bundle together with the records that the evidence branch adds. SPEC 15.2."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -79,20 +79,28 @@ class JobContents(NamedTuple):
             return None
         return content
 
-    def merge(
-        self, base: bytes, ours: bytes, theirs: bytes, *, theirs_wins: bool = False
-    ) -> bytes | None:
-        """The three-way merge of some texts. None for a conflict, unless their side wins it."""
-        return self.clone.merge_text(base, ours, theirs, theirs_wins=theirs_wins)
+    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+        """The three-way merge of some texts, or None for a conflict or a binary file."""
+        return self.clone.merge_text(base, ours, theirs)
 
 
 class JobLoader:
-    """Verifies jobs under one trust file, which has a policy."""
+    """Verifies jobs under one trust file, which has a policy.
 
-    def __init__(self, clone: Clone, evidence: Evidence, trust: Trust, limits: Limits) -> None:
-        assert trust.policy
+    `later_leavers` are the leavers of a later trust file. What they signed after they left cannot
+    count for work, but their objections stand, since they had not left when this file held.
+    """
+
+    def __init__(
+        self,
+        clone: Clone,
+        evidence: Evidence,
+        trust: Trust,
+        limits: Limits,
+        later_leavers: Mapping[str, str],
+    ) -> None:
         self.clone, self.evidence = clone, evidence
-        self._trust, self._people, self._limits = trust, trust.policy.people, limits
+        self._trust, self._limits, self._later_leavers = trust, limits, later_leavers
         self._requirements = read_requirements(limits=limits, jobs=1)
         self._with_every_leaver = trust.with_leavers(trust.leavers)
 
@@ -102,7 +110,11 @@ class JobLoader:
 
     def load_stored(self, stored: StoredBundle, final_tree: str | None = None) -> FoundJob | None:
         """As `load`, for a bundle on the branch."""
-        return self.load(self.content_of(stored), stored.blob, stored.change_id, final_tree)
+        job = self.load(self.content_of(stored), stored.blob, stored.change_id, final_tree)
+        if job is None or job.objections:
+            return job
+        late = (key for key in _signers_in_bundle(job) if self._left_later_before(key, job.blob))
+        return None if any(late) else job
 
     def load(
         self, content: bytes, blob: str, change_id: str | None, final_tree: str | None = None
@@ -124,7 +136,7 @@ class JobLoader:
         return job if job and job.change.id == change_id else None
 
     def records_about(self, change_id: str) -> list[StoredRecord]:
-        """The records that listed people signed. A leaver's count only from before they left."""
+        """The records that listed keys signed. A leaver's count only from before they left."""
         folder = self.evidence.folder(change_id)
         found = [
             (blob, one)
@@ -135,8 +147,9 @@ class JobLoader:
             one.record.digest: one
             for blob, one in (*found, *self.evidence.unnamed_results)
             if one.change_id in (None, change_id)
-            and one.record.signer_key_id in self._people
+            and one.record.signer_key_id in self._trust.entries_by_id
             and self._is_from_before_leaving(one.record.signer_key_id, blob)
+            and (one.is_objection or not self._left_later_before(one.record.signer_key_id, blob))
         }
         return [kept[digest] for digest in sorted(kept)]
 
@@ -161,6 +174,11 @@ class JobLoader:
         left_at = self._trust.leavers.get(key_id)
         return left_at is None or blob in self.evidence.blobs_at(left_at)
 
+    def _left_later_before(self, key_id: str, blob: str) -> bool:
+        """Whether a later trust file says that a key's holder had left before a file was added."""
+        left_at = self._later_leavers.get(key_id)
+        return left_at is not None and blob not in self.evidence.blobs_at(left_at)
+
     def _still_counts(self, key_id: str, job: FoundJob) -> bool:
         """Whether all that a leaver's key signed in a job is from before they left.
 
@@ -168,16 +186,23 @@ class JobLoader:
         """
         if any(record.signer_key_id == key_id for record in job.objections):
             return False
-        # Added records were dated by their own files, and earlier rounds by the order after them.
-        context, added = job.context, {one.record.digest for one in job.records}
-        own = (*context.acceptor_records, *context.own_results)
-        in_receipts = context.open_rounds[-1].state.runs.values()
-        signers_in_bundle = {
-            context.rounds[-1].ordered_by,
-            *(record.signer_key_id for record in own if record.digest not in added),
-            *(run.verifier for runs in in_receipts for run in runs.values()),
-        }
-        return key_id not in signers_in_bundle or self._is_from_before_leaving(key_id, job.blob)
+        is_in_bundle = key_id in _signers_in_bundle(job)
+        return not is_in_bundle or self._is_from_before_leaving(key_id, job.blob)
+
+
+def _signers_in_bundle(job: FoundJob) -> set[str]:
+    """The keys whose signatures only the bundle's own file can date.
+
+    Added records are dated by their own files, and earlier rounds by the order after them.
+    """
+    context, added = job.context, {one.record.digest for one in job.records}
+    own = (*context.acceptor_records, *context.own_results)
+    in_receipts = context.open_rounds[-1].state.runs.values()
+    return {
+        context.rounds[-1].ordered_by,
+        *(record.signer_key_id for record in own if record.digest not in added),
+        *(run.verifier for runs in in_receipts for run in runs.values()),
+    }
 
 
 def _open(content: bytes, records: Sequence[StoredRecord], limits: Limits) -> Bundle:

@@ -1,7 +1,8 @@
 """Finding the job behind a branch or a commit, and the objections to its change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from heapq import nlargest
+from itertools import chain
 
 from bundle_format.git_trees import Difference
 from bundle_format.limits import DEFAULT_LIMITS, Limits
@@ -22,11 +23,16 @@ class Jobs:
     """The jobs of one repository, as one trust file sees them. That file has a policy."""
 
     def __init__(
-        self, clone: Clone, evidence: Evidence, trust: Trust, limits: Limits = DEFAULT_LIMITS
+        self,
+        clone: Clone,
+        evidence: Evidence,
+        trust: Trust,
+        limits: Limits = DEFAULT_LIMITS,
+        later_leavers: Mapping[str, str] = frozendict(),
     ) -> None:
         assert trust.policy
         self.clone, self.evidence, self.policy = clone, evidence, trust.policy
-        self._loader = JobLoader(clone, evidence, trust, limits)
+        self._loader = JobLoader(clone, evidence, trust, limits, later_leavers)
         self.load, self.records_about = self._loader.load, self._loader.records_about
 
     def covering(self, job: FoundJob | None = None, exempt: Sequence[str] = ()) -> Covering:
@@ -46,14 +52,38 @@ class Jobs:
     def objections_to(
         self, old_tree: str, new_tree: str, exempt: Sequence[str] = ()
     ) -> list[Objection]:
-        """The standing rejections and withdrawals of any job whose change covers a step."""
+        """The standing rejections and withdrawals of any job whose change may cover a step."""
+        return list(chain(*self.sorted_objections(old_tree, new_tree, exempt)))
+
+    def sorted_objections(
+        self, old_tree: str, new_tree: str, exempt: Sequence[str] = ()
+    ) -> tuple[list[Objection], list[Objection]]:
+        """The objections to a step, and those whose job lacks the files that would tell.
+
+        Otherwise someone could lift an objection by leaving a file out of its job.
+        """
         step = self.covering(None, exempt).step(old_tree, new_tree)
-        found: dict[str, Objection] = {}
-        for job in JobSearch(self._loader, step).objected():
-            covering = self.covering(job, exempt)
-            if job.objections and covering.covered_part(job.change, old_tree, new_tree):
-                found |= {record.digest: record for record in job.objections}
-        return list(found.values())
+        while True:
+            found: dict[str, Objection] = {}
+            possible: dict[str, Objection] = {}
+            ruled_out = set[str]()
+            for job in JobSearch(self._loader, step).objected():
+                if not (records := {record.digest: record for record in job.objections}):
+                    continue
+                covering = self.covering(job, exempt)
+                if covering.covered_part(job.change, old_tree, new_tree):
+                    found |= records
+                elif covering._replace(if_missing=True).covered_part(
+                    job.change, old_tree, new_tree
+                ):
+                    possible |= records
+                else:
+                    ruled_out.update(records)
+            undecided = [
+                possible[one] for one in sorted(possible.keys() - found.keys() - ruled_out)
+            ]
+            if not (undecided and self.evidence.read_history()):
+                return list(found.values()), undecided
 
     def objections(self, target: str, head: str) -> list[Objection]:
         """The standing rejections and withdrawals that stop what a branch adds to its target."""
@@ -99,9 +129,10 @@ class Jobs:
         return history is not None and history[:1] == [job.change.fork.tree]
 
     def has_landed(self, job: FoundJob, target: str) -> bool:
-        """Whether some commit of the target since the job's fork contains the job's change."""
+        """Whether the target took the job's change in, at some time since the job's fork."""
         trees = self.clone.trees_since(job.change.fork.commit or "", target) or []
-        return self.covering(job).any_contains(trees[1:], job.change.differences)
+        change, steps = job.change.differences, len(job.change.steps)
+        return len(trees) > 1 and self.covering(job).was_applied(trees, change, steps)
 
     def _stored(self) -> list[StoredBundle]:
         return [one for folder in self.evidence.folders.values() for one in folder.bundles]

@@ -137,6 +137,14 @@ class Judge:
 
     def _uncovered(self, step: Step, needed: list[Difference], untrusted: Report | None) -> Report:
         paths = printable(some_of([one.path for one in needed]))
+        added = [path for path, _ in added_bundles(needed)]
+        # A bundle of version 1 is judged by other rules, but cannot pass over an objection.
+        if (added or self._named_bundle) and (
+            objections := self._jobs.sorted_objections(step.old_tree, step.new_tree, added)[0]
+        ):
+            who = self._jobs.policy.person(objections[0].signer_key_id)
+            problem = f"{who} objected to this change in another job: {objections[0].reason}"
+            return exception_report(step, "rejected", problem, self._required)
         if untrusted:
             cause = next(f for f in untrusted.findings if Claim.INTACT in f.claims)
             problem = f"the only job that covers it does not count ({cause.where}: {cause.message})"

@@ -83,7 +83,8 @@ class Landing(NamedTuple):
         if trees is None:
             tip = decision.target_tip[:12]
             return f"was made at the commit {tip}, which does not come before this change"
-        if self.jobs.covering(self.job, self.exempt).any_contains(trees, self.part):
+        covering = self.jobs.covering(self.job, self.exempt)
+        if covering.was_applied(trees, self.part, len(self.job.change.steps)):
             return "is spent, since this change has landed before"
         return None
 
@@ -98,12 +99,19 @@ class Landing(NamedTuple):
             if isinstance(record, open_v2.Decision) and record.decision == "accepted"
             for digest in record.supersedes
         }
-        for record in self.jobs.objections_to(step.old_tree, step.new_tree, self.exempt):
+        certain, undecided = self.jobs.sorted_objections(step.old_tree, step.new_tree, self.exempt)
+        for record in (*certain, *undecided):
             who = person(record.signer_key_id)
             is_judged_already = record.digest in standing or (
                 record.digest in known and record.change == job.change.id
             )
-            if not is_judged_already and (who, record.digest) not in superseded:
+            if is_judged_already or (who, record.digest) in superseded:
+                continue
+            if record in undecided:
+                problem = f"{who} objected to a job that may be this change, but lacks the files"
+                advice = f"{who} can settle that by accepting this one"
+                job.context.findings.add("not-accepted", "decision", f"{problem}; {advice}")
+            else:
                 code = "withdrawn" if isinstance(record, open_v2.Withdrawal) else "rejected"
                 problem = f"{who} objected to this change in another job, at {record.decided_at}"
                 flag = job.context.findings.flag_for("decision", record.signer_key_id)

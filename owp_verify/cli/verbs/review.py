@@ -129,9 +129,7 @@ def _decide(
     if not accept:
         print_lines(['Its author goes on with: owp-bundle run "OBJECTIVE"'])
         return
-    changes = gate(
-        team.clone, team.target.tip, proposal.head, trust=team.trust, target_name=team.target.name
-    )
+    changes = gate(team.clone, team.target.tip, proposal.head, target_name=team.target.name)
     lacks = [f"The gate still fails: {f.message}" for change in changes for f in change.findings]
     print_lines(lacks if any(change.exit_code for change in changes) else ["The gate now passes."])
 

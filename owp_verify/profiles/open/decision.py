@@ -17,12 +17,13 @@ from owp_verify.verdict import Claim, DecisionSummary
 def check(bundle: Bundle, context: Context, rounds: Sequence[ReplayedRound]) -> None:
     """Establish `accepted` if enough people accepted the last round, and report who objects."""
     last = rounds[-1]
-    decisions, withdrawals, has_every_decision = _read(bundle, context, rounds)
+    decisions, withdrawals, lapsed, has_every_decision = _read(bundle, context, rounds)
     accepted_by, may_accept = set[str](), _acceptors(context, [last]) - workers_of(rounds)
     for decision in decisions:
         if decision.decision == "accepted":
             stands = _is_about_the_end(context, decision, last)
             stands = stands and decision.signer_key_id in may_accept
+            stands = stands and not any(_takes_back(context, one, decision) for one in lapsed)
             if stands:
                 accepted_by.add(person_of(context, decision.signer_key_id))
             _summarise(context, decision, "accepted", stands=stands)
@@ -84,8 +85,10 @@ def _acceptors(context: Context, rounds: Sequence[ReplayedRound]) -> frozenset[s
 
 def _read(
     bundle: Bundle, context: Context, rounds: Sequence[ReplayedRound]
-) -> tuple[list[Decision], list[Withdrawal], bool]:
-    """The decisions and withdrawals that count, and whether every listed decision was read."""
+) -> tuple[list[Decision], list[Withdrawal], list[Decision | Withdrawal], bool]:
+    """The decisions and withdrawals that count, those that do not, and whether every listed
+    decision was read."""
+    uncounted: list[Decision | Withdrawal] = []
     terms, signers = rounds[-1].terms, _acceptors(context, rounds)
     version = terms.version
     if version is V1:
@@ -100,11 +103,29 @@ def _read(
             bundle, context, "withdrawal", version.withdrawal
         )
         withdrawals, also_ignored = own_records.counted(taken_back, signers)
+        uncounted = [*ignored, *also_ignored]
         own_records.note_ignored(context, [*ignored, *also_ignored], "decision(s) or withdrawal(s)")
         context.acceptor_records += [*decisions, *withdrawals]
     for record in list[Decision | Withdrawal](decisions) + list(withdrawals):
         own_records.count_signature(context, record, "acceptor", record.decided_at)
-    return decisions, withdrawals, has_all
+    return decisions, withdrawals, uncounted, has_all
+
+
+def _takes_back(context: Context, record: Decision | Withdrawal, acceptance: Decision) -> bool:
+    """Whether a record by a key that no longer counts took its holder's acceptance back.
+
+    Otherwise revoking one of a person's keys would revive what they had accepted with another.
+    """
+    if person_of(context, record.signer_key_id) != person_of(context, acceptance.signer_key_id):
+        return False
+    if isinstance(record, Withdrawal):
+        return record.acceptance == acceptance.digest
+    return (
+        record.decision == "rejected"
+        and record.work_order_digest == acceptance.work_order_digest
+        and record.decided_at >= acceptance.decided_at
+        and is_standing_objection(context, record, [acceptance])
+    )
 
 
 def _is_about_the_end(context: Context, decision: Decision, last: ReplayedRound) -> bool:
