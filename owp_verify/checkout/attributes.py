@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-lazy from dulwich.attrs import Pattern
-lazy from dulwich.wildmatch import MalformedPattern
-
 from owp_verify.checkout.conversions import Conversion
+from owp_verify.checkout.patterns import Matcher, compile_pattern
 from owp_verify.checkout.settings import Settings
 
 ATTRIBUTES_FILE = ".gitattributes"
@@ -23,7 +21,7 @@ type _States = list[tuple[str, _Value]]
 
 
 class _Rule(NamedTuple):
-    pattern: Pattern
+    matches: Matcher
     states: _States
 
 
@@ -45,13 +43,13 @@ class Attributes:
         values: dict[str, _Value] = {}
         name = os.fsencode(path)
         for rule in (*self._local, *self._rules_in(path.rpartition("/")[0])):
-            if rule.pattern.match(name):
+            if rule.matches(name):
                 self._fill(values, rule.states)
         text = values.get("text")
         if text not in (True, False, "auto", "input"):
             text = values.get("crlf")  # its older name
         eol, encoding = values.get("eol"), values.get("working-tree-encoding")
-        has_eol = eol in ("lf", "crlf")
+        has_eol, driver = eol in ("lf", "crlf"), values.get("filter")
         if text not in (True, False, "auto", "input"):
             text = has_eol or (self._settings.normalizes and "auto")
         writes_crlf = eol == "crlf" if has_eol else text != "input" and self._settings.writes_crlf
@@ -60,7 +58,8 @@ class Attributes:
             guesses=text == "auto",
             writes_crlf=bool(text) and writes_crlf,
             ident=values.get("ident") is True,
-            lfs=values.get("filter") == "lfs",
+            lfs=driver == "lfs",
+            filter=driver.lower() if isinstance(driver, str) and driver != "lfs" else None,
             encoding=encoding if isinstance(encoding, str) and encoding else None,
         )
 
@@ -84,8 +83,7 @@ class Attributes:
         for pattern, states in _lines(content):
             matters = any(name in _CONVERTING or name in self._macros for name, _ in states)
             if matters and not pattern.startswith((_MACRO, b"!")):
-                with suppress(MalformedPattern):
-                    rules.append(_Rule(Pattern(pattern, os.fsencode(folder)), states))
+                rules.append(_Rule(compile_pattern(pattern, folder), states))
         return rules[::-1]
 
 

@@ -26,6 +26,7 @@ class Conversion(NamedTuple):
     ident: bool = False
     lfs: bool = False
     encoding: str | None = None
+    filter: str | None = None  # the name of any other filter, in lower case
 
     @property
     def changes_checkout(self) -> bool:

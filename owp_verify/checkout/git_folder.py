@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich.ignore import IgnoreFilter, IgnoreFilterManager
 from dulwich.repo import Repo
 
 from bundle_format.errors import UsageError
-from owp_verify.checkout.settings import LITTER, Settings, is_on, users_file
+from owp_verify.checkout.patterns import IgnoreRules
+from owp_verify.checkout.settings import Settings, is_on, outer_excludes
 from owp_verify.checkout.walker import every_path
 
 
@@ -36,23 +36,24 @@ def read_git_folder(root: str, tracked: Collection[str]) -> GitFolder:
             return os.fsdecode(stack.get(tuple(section), key))
         return None
 
-    files = (info / "exclude", users_file(root, config("core.excludesfile"), "ignore"))
-    filters = [IgnoreFilter(LITTER.splitlines())]
-    filters += [IgnoreFilter.from_path(file) for file in reversed(files) if file.is_file()]
+    def read(path: str) -> bytes:
+        file = Path(root, path)
+        return file.read_bytes() if file.is_file(follow_symlinks=False) else b""
+
     return GitFolder(
         Settings.read(root, info, config),
         is_on(config("core.sparsecheckout")),
-        _untracked(root, tracked, IgnoreFilterManager(root, filters, ignorecase=False)),
+        _untracked(root, tracked, IgnoreRules(read, outer_excludes(root, info, config))),
     )
 
 
-def _untracked(root: str, tracked: Collection[str], rules: IgnoreFilterManager) -> list[str]:
+def _untracked(root: str, tracked: Collection[str], rules: IgnoreRules) -> list[str]:
     with_files, unentered = {path.rpartition("/")[0] for path in tracked}, []
 
     def enters(folder: str) -> bool:
         if folder.rpartition("/")[2] == ".git" or folder in tracked:
             return False
-        if folder not in with_files and rules.is_ignored(f"{folder}/"):
+        if folder not in with_files and rules.is_ignored(folder, is_folder=True):
             return False
         is_nested = folder not in with_files and os.path.lexists(f"{root}/{folder}/.git")
         if is_nested or not os.access(f"{root}/{folder}", os.R_OK):

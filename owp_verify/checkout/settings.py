@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import Struct
 
 # Python, the Finder and Claude Code leave these unasked, and few repositories ignore them all.
-LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
+_LITTER = b"__pycache__/\n.DS_Store\n**/.claude/settings.local.json\n"
 
 type Config = Callable[[str], str | None]  # a setting's value, by its name in lower case
 
@@ -30,7 +30,7 @@ class Settings(Struct, frozen=True):
         autocrlf, eol = config("core.autocrlf"), (config("core.eol") or "native").lower()
         is_native_crlf = eol == "crlf" or (eol == "native" and os.name == "nt")
         files = (
-            users_file(root, config("core.attributesfile"), "attributes"),
+            _users_file(root, config("core.attributesfile"), "attributes"),
             info_folder / "attributes",
         )
         users, local = (file.read_bytes() if file.is_file() else b"" for file in files)
@@ -45,12 +45,18 @@ class Settings(Struct, frozen=True):
         )
 
 
+def outer_excludes(root: str, info_folder: Path, config: Config) -> bytes:
+    """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
+    files = (_users_file(root, config("core.excludesfile"), "ignore"), info_folder / "exclude")
+    return _LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
+
+
 def is_on(value: str | None, *, default: bool = False) -> bool:
     """Read a switch of git's configuration."""
     return default if value is None else value.lower() not in ("", "0", "false", "no", "off")
 
 
-def users_file(root: str, named: str | None, usual_name: str) -> Path:
+def _users_file(root: str, named: str | None, usual_name: str) -> Path:
     """The user's file of attributes or ignore rules: the one that is named, or the usual one."""
     if named:
         return Path(root, os.path.expanduser(named))

@@ -20,7 +20,7 @@ REGULAR_MODES = (FILE_MODE, EXECUTABLE_MODE)
 
 
 class StoredFiles:
-    """Converts what the walker found. `settings` is None for a plain folder, which converts nothing.
+    """Converts what the walker found. A plain folder has no `settings`, and converts nothing.
 
     The recorder converts as `git add` does. The verifier passes `exact`: a conversion then counts
     only if checking its result out gives the very file again, so that it can hide nothing.
@@ -64,6 +64,11 @@ class StoredFiles:
             return len(stored), iter([stored])
         return self.found[path].size, self.raw_chunks(path)
 
+    def filter_of(self, path: str) -> str | None:
+        """The filter that a file's attributes name, other than Git LFS."""
+        is_file = self.found[path].mode in REGULAR_MODES
+        return self._attributes.conversion(path).filter if is_file else None
+
     def raw_chunks(self, path: str) -> Iterator[bytes]:
         """Read a file's own bytes."""
         return read_chunks(self.root, path, self.found[path].mode, self.found[path].size)
@@ -94,10 +99,11 @@ class StoredFiles:
         content = b"".join(self.raw_chunks(path))
         blob_id = object_id("blob", conversion.stored(content), self._object_format)
         if staged and conversion.guesses and blob_id not in (staged.id, file.id):
-            old = self._staged_content(staged.id)
-            if b"\r\n" in old and not is_binary(old):  # git keeps CRLF in a file that had it
-                conversion = conversion._replace(is_text=False)
-                blob_id = object_id("blob", conversion.stored(content), self._object_format)
+            # Git keeps CRLF in a file whose staged content has it.
+            keeping, old = conversion._replace(is_text=False), self._staged_content(staged.id)
+            kept_id = object_id("blob", keeping.stored(content), self._object_format)
+            if kept_id == staged.id or (b"\r\n" in old and not is_binary(old)):
+                conversion, blob_id = keeping, kept_id
         if self._exact and conversion.checked_out(conversion.stored(content), blob_id) != content:
             return None
         if blob_id != file.id:

@@ -1,4 +1,4 @@
-"""The caller's own files, which a candidate is compared with. In a git checkout: the tracked ones."""
+"""The caller's own files, to compare a candidate with. In a git checkout: the tracked ones."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -48,7 +48,7 @@ class OwnFiles(Protocol):
     def git_trees(
         self, object_format: str, wanted: Mapping[str, str]
     ) -> Iterator[Mapping[str, Entry]]:
-        """Yield each way to read the files as a git tree. `wanted` has the ids that are expected."""
+        """Yield each way to read the files as a git tree. `wanted` has the expected ids."""
 
     def stored_file(self, path: str, entry: Entry, object_format: str) -> File | None:
         """The content behind an entry from `git_trees`, or None if it is not checked out."""

@@ -3,8 +3,11 @@
 import os
 import re
 import subprocess
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +20,7 @@ Listing = dict[str, Entry]  # by path
 
 NO_NAMES = frozenset(("", ".", "..", ".git"))
 _IDS_AT_ONCE = 60  # they fit into any pipe, so asking never waits for an answer to be read
+_LARGE_BYTES = 8 * CHUNK_BYTES
 _ROW_BYTES = 128  # about what a listed file takes in memory, besides its path
 
 
@@ -30,17 +34,21 @@ class Object(NamedTuple):
 class ObjectReader:
     """Talks to `git cat-file --batch`. Taking an object ends the reading of the one before."""
 
-    def __init__(self, batch: subprocess.Popen[bytes], object_format: str, root: Path) -> None:
+    def __init__(
+        self, batch: subprocess.Popen[bytes], object_format: str, root: Path, folder: Path
+    ) -> None:
         assert batch.stdin and batch.stdout
         self._questions, self._answers = batch.stdin.fileno(), batch.stdout
         self._object_format = object_format
-        self._root = root
+        self._root, self._folder = root, folder
         self._unread: Iterator[bytes] = iter(())
         self._bodies: dict[str, bytes] = {}  # two commits share most of their trees
         self.trees = Trees(self.tree_body)
 
     def find(self, object_id: str, kind: str = "blob", *, any_kind: bool = False) -> Object | None:
         """An object, or None if it is absent. With `any_kind`, so is one of another kind."""
+        if large := self._large_loose_blob(object_id, kind):
+            return large
         self._ask([object_id])
         return self._answer(object_id, kind, any_kind=any_kind)
 
@@ -50,9 +58,13 @@ class ObjectReader:
         Raises UsageError for one that the repository lacks.
         """
         for start in range(0, len(ids), _IDS_AT_ONCE):
-            self._ask(asked := ids[start : start + _IDS_AT_ONCE])
-            for object_id in asked:
-                if (found := self._answer(object_id, kind)) is None:
+            batch = [
+                (one, self._large_loose_blob(one, kind))
+                for one in ids[start : start + _IDS_AT_ONCE]
+            ]
+            self._ask([object_id for object_id, large in batch if not large])
+            for object_id, large in batch:
+                if (found := large or self._answer(object_id, kind)) is None:
                     problem = f"lacks the git object {object_id}; is it a partial clone?"
                     raise UsageError(f"{self._root} {problem}")
                 yield found
@@ -123,12 +135,47 @@ class ObjectReader:
         return Object(int(header[2]), iter(self._unread.__next__, None))
 
     def _chunks(self, object_id: str, kind: str, size: int) -> Iterator[bytes]:
+        def answered(left: int) -> Iterator[bytes]:
+            while left and (chunk := self._answers.read(min(left, CHUNK_BYTES))):
+                left -= len(chunk)
+                yield chunk
+            self._answers.read(1)
+
+        return self._checked(object_id, kind, size, answered(size))
+
+    def _large_loose_blob(self, object_id: str, kind: str) -> Object | None:
+        """Read a large blob that has a file of its own. Git would map all of it into memory."""
+        path = f"{self._folder}/{object_id[:2]}/{object_id[2:]}"
+        with suppress(OSError):
+            if kind == "blob" and os.path.getsize(path) > _LARGE_BYTES:
+                start = next(chunks := self._inflated(object_id, path), b"")
+                if header := re.match(rb"blob (\d{1,15})\0", start):
+                    size, content = int(header[1]), chain([start[header.end() :]], chunks)
+                    return Object(size, self._checked(object_id, kind, size, content))
+        return None
+
+    def _inflated(self, object_id: str, path: str) -> Iterator[bytes]:
+        inflater = zlib.decompressobj()
+        with open(path, "rb") as file:
+            while not inflater.eof:
+                packed = inflater.unconsumed_tail or file.read(CHUNK_BYTES)
+                try:
+                    chunk = inflater.decompress(packed, CHUNK_BYTES)
+                except zlib.error:
+                    raise self._damaged(object_id) from None
+                if not (packed or chunk):
+                    return
+                yield chunk
+
+    def _checked(
+        self, object_id: str, kind: str, size: int, chunks: Iterator[bytes]
+    ) -> Iterator[bytes]:
         hasher = object_hasher(kind, size, self._object_format)
-        while size and (chunk := self._answers.read(min(size, CHUNK_BYTES))):
-            size -= len(chunk)
+        for chunk in chunks:
+            if (size := size - len(chunk)) < 0:
+                raise self._damaged(object_id)
             hasher.update(chunk)
             yield chunk
-        self._answers.read(1)
         if hasher.hexdigest() != object_id:
             raise self._damaged(object_id)
 

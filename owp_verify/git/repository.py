@@ -6,20 +6,24 @@ and the CI gate both read git this way.
 """
 
 import os
+import re
+import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bundle_format.errors import UsageError, shortened
-from owp_verify.checkout.settings import LITTER, users_file
+from owp_verify.checkout.settings import outer_excludes
 from owp_verify.checkout.walker import Staged
 from owp_verify.git.object_reader import NO_NAMES, ObjectReader
 
 _WAIT_SECONDS = 300  # a pipe in the place of a file would hold git up for ever
 _HARMLESS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
+_LITTLE_MEMORY = ("-c", "core.packedGitWindowSize=16m", "-c", "core.packedGitLimit=64m")
+_STAGED_STAT = re.compile(r"([^\0]*)\0.*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+)\t.*\n")
 _ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 # Git only warns of these, and would leave the folder's files out, or take a tag for the branch.
 _GRAVE_WARNINGS = {
@@ -55,7 +59,7 @@ class Repository:
     def objects(self) -> ObjectReader:
         """The reader of its objects."""
         batch = subprocess.Popen(
-            self._command(self._git_dir, "cat-file", "--batch"),
+            self._command(self._git_dir, *_LITTLE_MEMORY, "cat-file", "--batch"),
             env=_environment() | _ISOLATED,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -63,7 +67,7 @@ class Repository:
         )
         self._stack.enter_context(batch)
         self._stack.callback(batch.kill)
-        return ObjectReader(batch, self.object_format, self.root)
+        return ObjectReader(batch, self.object_format, self.root, self._object_folder)
 
     # History
 
@@ -112,9 +116,7 @@ class Repository:
 
     def local_excludes(self) -> bytes:
         """The ignore rules that stand outside the tree: ours, the user's, the repository's."""
-        users = users_file(str(self.root), self.config.get("core.excludesfile"), "ignore")
-        files = (users, self.info_folder / "exclude")
-        return LITTER + b"".join(file.read_bytes() + b"\n" for file in files if file.is_file())
+        return outer_excludes(str(self.root), self.info_folder, self.config.get)
 
     def tracked_and_untracked(self, excludes: bytes) -> tuple[dict[str, Staged], list[str]]:
         """The paths that `git add -A` would look at. A nested repository ends in a slash."""
@@ -141,6 +143,37 @@ class Repository:
                 paths.append(path)
         return [path.removesuffix("/") for path in paths]
 
+    def unchanged_since_staged(self, paths: Collection[str]) -> set[str]:
+        """Those of `paths` that still have the size and time that git's index noted for them."""
+        unchanged = set()
+        for row in _STAGED_STAT.finditer(os.fsdecode(self._theirs("ls-files", "--debug", "-z"))):
+            if row[1] in paths:
+                status, nanoseconds = os.lstat(self.root / row[1]), int(row[3])
+                seconds, rest = divmod(status.st_mtime_ns, 10**9)
+                is_same = (seconds, status.st_size % 2**32) == (int(row[2]), int(row[4]))
+                if is_same and nanoseconds in (0, rest):
+                    unchanged.add(row[1])
+        return unchanged
+
+    def copy_history(self, tree: Path) -> None:
+        """Give another working tree a `.git` with copies of the objects, refs and index.
+
+        The configuration, which can hold a token, and the hooks are not copied.
+        """
+        self._create(folder := tree / ".git", tree)
+        shutil.copytree(self._object_folder, folder / "objects", dirs_exist_ok=True)
+        if (shallow := self._object_folder.with_name("shallow")).is_file():
+            shutil.copy(shallow, folder)
+        refs = self._theirs("for-each-ref", "--format=%(objectname) %(refname)")
+        (folder / "packed-refs").write_bytes(refs)
+        branch = self._theirs("symbolic-ref", "--quiet", "HEAD", no=1)
+        (folder / "HEAD").write_bytes(
+            b"ref: " + branch if branch else self._theirs("rev-parse", "HEAD")
+        )
+        command = self._command(folder, "update-index", "-z", "--index-info", tree=tree)
+        staged = self._theirs("ls-files", "--stage", "-z")
+        run_git(command, _environment() | _ISOLATED, self.root, given=staged)
+
     def lfs_object(self, sha256: str) -> Path:
         """Where Git LFS keeps the content with this digest, if it has fetched it."""
         return self._object_folder.with_name("lfs") / "objects" / sha256[:2] / sha256[2:4] / sha256
@@ -154,10 +187,13 @@ class Repository:
     @cached_property
     def _git_dir(self) -> Path:
         folder = Path(self._stack.enter_context(TemporaryDirectory(prefix="owp-git-")))
-        made = ("init", "--quiet", "--template=", f"--object-format={self.object_format}")
-        run_git(self._command(folder, *made), _environment() | _ISOLATED, self.root)
+        self._create(folder, self.root)
         (folder / "objects/info/alternates").write_bytes(os.fsencode(self._object_folder) + b"\n")
         return folder
+
+    def _create(self, git_dir: Path, tree: Path) -> None:
+        made = ("init", "--quiet", "--template=", f"--object-format={self.object_format}")
+        run_git(self._command(git_dir, *made, tree=tree), _environment() | _ISOLATED, self.root)
 
     def _theirs(self, *arguments: str, no: int | None = None) -> bytes:
         return run_git(

@@ -1,5 +1,6 @@
 """--candidate reads the files that real git says are tracked."""
 
+import random
 import subprocess
 
 import pytest
@@ -8,6 +9,8 @@ from bundle_format.errors import UsageError
 from bundle_format.git_objects import object_id, tree_id
 from fixtures.builder.case import write_files
 from fixtures.builder.open_job import CANDIDATE, OpenJob
+from owp_verify.checkout.attributes import Attributes
+from owp_verify.checkout.settings import Settings
 from owp_verify.checkout.working_tree import read_checkout
 
 FILES = {"a": b"1", "deep/" + "x" * 200 + "/né.py": b"2", "deep/z": b"3", "abcdefgh/ij": b""}
@@ -96,3 +99,25 @@ def test_large_checkout_is_read_beside_the_bundle(tmp_path, run_verify):
     assert "src/app.py (content)" in run_verify(*arguments, cwd=tmp_path).stdout
     (tmp_path / "repo/.git/index").write_bytes(bytes(1 << 20))
     assert run_verify(*arguments, cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_files_passed_over_are_those_that_git_calls_untracked(tmp_path, seed):
+    chance, names = random.Random(seed), ["a", "b.log", "c d", "é"]
+    patterns = ["a/", "/a", "*.log", "!b.log", "!a", "a/**/é", "c?d", "**/a/b.log", "[b-c]*", "["]
+    paths = {"/".join(chance.choices(names, k=depth)) for depth in (3, 3, 3) * 10}
+    rules = {
+        f"{folder}.gitignore": "\n".join(chance.sample(patterns, 3)).encode()
+        for folder in ("", "a/", "é/a/")
+    }
+    write_files(checkout(tmp_path / "repo") / "more", dict.fromkeys(paths, b"") | rules)
+    git(tmp_path / "repo", "add", "--force", f"more/{min(paths)}")
+    listed = git(tmp_path / "repo", "ls-files", "-z", "--others", "--exclude-standard").decode()
+    assert read_checkout(str(tmp_path / "repo")).passed_over == sorted(listed.split("\0")[:-1])
+
+
+def test_no_pattern_takes_exponential_time(tmp_path):
+    pattern, name = b"*a" * 20 + b"*b", "a" * 100
+    write_files(checkout(tmp_path), {".gitignore": pattern, name: b""})
+    assert name in read_checkout(str(tmp_path)).passed_over
+    assert not Attributes(lambda path: pattern + b" text", Settings()).conversion(name).is_text

@@ -15,6 +15,7 @@ from fixtures.builder import repository, shapes
 from fixtures.builder.job import Job
 from fixtures.builder.open_job import BASE, CANDIDATE, OpenJob, tree_manifest
 from fixtures.builder.signing import Key, sha
+from tests.support import recording as real
 from tests.support.doc_commands import ROOT, blocks, run_page
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -326,6 +327,7 @@ def test_the_attributes_of_the_change_do_not_settle_a_conflict(forge, gate):
     [
         (["a", "a"], 1, "invalid or repeated"),
         ([".."], 1, "invalid or repeated"),
+        ([".git"], 1, "invalid name"),
         (["a/b"], 1, "malformed"),
         ([letter * 5000 for letter in "ab"], 40, "past the limit"),
     ],
@@ -363,6 +365,43 @@ def test_an_old_bundle_on_an_older_fork_restores_nothing(forge, gate):
     forge.commit(WORK, forge.commit(WORK | keys, added), ref="refs/heads/main")
     status, summary = status_and_summary(gate, forge.commit(files, forge.base))
     assert status == 4 and "also touches more-keys," in summary
+
+
+def test_the_old_base_plus_the_change_cannot_undo_a_later_fix(forge, gate, tmp_path):
+    fixed = forge.commit(MAIN | {"fix": b"1"}, forge.base, ref="refs/heads/main")
+    head = forge.commit(WORK, fixed)  # the old base plus the change, on top of the fix
+    tree = tree_manifest(MAIN)
+    job = OpenJob(base={"tree": sha(tree), "commit": forge.base})
+    job.base_tree = tree
+    job.start().deliver(WORK).finish()
+    (bundle := tmp_path / "job.owp.tar").write_bytes(job.bundle())
+    status, summary = status_and_summary(gate, head, bundle)
+    assert status == 4 and "also touches fix," in summary
+
+
+def test_a_bundle_of_version_2_covers_its_own_change_only(tmp_path, run_bundle):
+    def gate(bundle, head):
+        options = ["--head", head, "--target", "refs/heads/main", "--trust", made.trust]
+        done = run_bundle("gate", bundle, *options, cwd=repo)
+        return done.returncode, " ".join(done.stdout.split())
+
+    made = real.new_job(tmp_path)
+    repo, old_base = made.repo, real.git(made.repo, "rev-parse", "HEAD")
+    fix = real.commit(repo, {"docs/fix.md": "A later fix"})
+    real.git(repo, "switch", "-c", "work")
+    (repo / "docs/fix.md").unlink()
+    undoing = real.commit(repo, {"src/app.py": "2"})  # the old base plus the change, on the fix
+    bundle = made.finish()
+    assert made.verify(bundle, commit=undoing).verdict == "VERIFIED"
+    status, summary = gate(bundle, undoing)
+    assert status == 4 and "also touches docs/fix.md," in summary
+
+    honest = real.git(repo, "commit-tree", "HEAD^{tree}", "-p", old_base, "-m", "Change")
+    assert gate(bundle, honest)[0] == 0
+    real.git(repo, "reset", "--hard", honest)
+    status, summary = gate(bundle, real.commit(repo, {"src/app.py": "3", "docs/more": ""}))
+    assert status == 4 and "src/app.py (content)" in summary and "docs/more (only in" in summary
+    assert real.git(repo, "rev-parse", "main") == fix
 
 
 def test_every_merge_base_counts(forge, gate):

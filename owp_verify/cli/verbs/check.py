@@ -46,7 +46,7 @@ def check_command(
         Option("--as", metavar="VERIFIER", description="Default: those whose keys are in KEYS."),
     ] = None,
     in_place: Annotated[
-        bool, Option("--in-place", description="Give it all ignored files, not just dependencies.")
+        bool, Option("--in-place", description="Give it .git and all ignored files too.")
     ] = False,
     unconfined: Annotated[
         bool,

@@ -143,7 +143,7 @@ def start_command(
         str | None,
         Argument(
             metavar="WORK_ORDER",
-            description="The TOML file that `order` wrote, or the file that --sign-only wrote.",
+            description="What `order` or --sign-only wrote.",
         ),
     ] = None,
     job: OptionalJobFolder = None,

@@ -31,6 +31,7 @@ lazy from owp_verify.producer.confinement import Mechanism, Sandbox, choose_mech
 lazy from owp_verify.producer.confinement.sandbox import scratch_folder
 
 DEFAULT_TIMEOUT = 1800
+KEYS_SETTING = "key-folder"  # where it was at the start; used only to hide it from checks
 _CHANGED = "it changed the candidate; have git ignore what it writes"
 
 
@@ -55,7 +56,7 @@ class CheckOptions(NamedTuple):
     """Which checks to run, and how."""
 
     names: Sequence[str] = ()  # of the checks to run; by default, all
-    in_place: bool = False  # with every ignored file; if also unconfined, in the workspace itself
+    in_place: bool = False  # with `.git` and all ignored files; if unconfined, in the workspace
     timeout: float = DEFAULT_TIMEOUT  # seconds, for each run
     keys: PathName | None = None  # the key folder, which the check must not read or be led to
     output_bytes: int = OUTPUT_BYTES  # how much of each run's output is kept
@@ -82,7 +83,10 @@ def each_check(job: Job, verifiers: Sequence[Signer], options: CheckOptions) -> 
     if job.state.closing:
         raise UsageError("the job is closed, so no check can be recorded")
     _require_verifiers(job.terms, verifiers)
-    options = options._replace(hidden=[*options.hidden, job.folder])
+    hidden: list[PathName] = [*options.hidden, job.folder]
+    if keys := job.store.setting(KEYS_SETTING):
+        hidden += [path for path in key_places(os.fsdecode(keys)) if path.exists()]
+    options = options._replace(hidden=hidden)
     with open_change(job) as change:
         failures = [
             _Failure(run.check, run.verifier, failure.finished_at, failure.digest)
@@ -250,6 +254,8 @@ class _Runner:
         with scratch_folder(root) as scratch:
             (folder := scratch / "candidate" / root.name).mkdir(parents=True)
             export(self._change, folder, check.control if control else None)
+            if self._options.in_place and (git := self._change.workspace.git):
+                git.copy_history(folder)
             with confine_check(
                 self._mechanism,
                 root,
@@ -259,6 +265,3 @@ class _Runner:
                 environment=environment,
             ) as sandbox:
                 yield sandbox
-
-
-signed_runs = check_tree  # until remote_checks calls that

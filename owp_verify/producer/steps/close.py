@@ -175,7 +175,7 @@ def _left_over(change: Change) -> list[str]:
 
 
 def _refuse_secret_names(names: Collection[str], allowed: Collection[str], part: str) -> None:
-    """Refuse a name that holds a credential. The job cannot verify without `part`, which shows it."""
+    """Refuse a name with a credential, since `part` shows it and cannot be withheld."""
     listed = "\n".join(names)
     if FalseAlarms(allowed, [MANIFEST_NAME, part]).whole or credentials.mask_text(listed) == listed:
         return

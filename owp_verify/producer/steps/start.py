@@ -27,6 +27,7 @@ from owp_verify.producer.orders.mistakes import mistake
 from owp_verify.producer.orders.signed import SignedOrder
 from owp_verify.producer.orders.terms import unsigned_order
 from owp_verify.producer.packing import allowances
+from owp_verify.producer.steps.checks import KEYS_SETTING
 from owp_verify.producer.workspace.change import UNNAMED_BASE_SETTING, refuse_odd_names
 from owp_verify.producer.workspace.kept import keep_blob
 from owp_verify.producer.workspace.snapshots import Workspace, open_workspace
@@ -72,7 +73,7 @@ def start_job(
         manager = _signer(keys, unsigned, "manager") if grants else None
         sidecar = _signer(keys, unsigned, "sidecar")
         signed = start.sign(draft, unsigned, _signer(keys, unsigned, "maintainer"))
-        return start.create(signed, manager, sidecar)
+        return start.create(signed, manager, sidecar, keys)
 
 
 def start_round(
@@ -132,7 +133,7 @@ def start_signed(
         _refuse_keys_near(keys, workspace, folder)
         start.adopt(order)
         manager = _signer(keys, order, "manager") if grants else None
-        return start.create(signed, manager, _signer(keys, order, "sidecar"))
+        return start.create(signed, manager, _signer(keys, order, "sidecar"), keys)
 
 
 def relocate_job(job: Job, workspace: PathName, keys: PathName) -> None:
@@ -196,7 +197,13 @@ class _Start:
             raise UsageError(f"{self._workspace.root} lacks the {base} that {self._source} names")
         self._require_fork(order)
 
-    def create(self, signed: SignedOrder, manager: Signer | None, sidecar: Signer) -> Job:
+    def create(
+        self,
+        signed: SignedOrder,
+        manager: Signer | None,
+        sidecar: Signer,
+        keys: PathName | None = None,
+    ) -> Job:
         """Make the job's folder and ledger, and return the open job."""
         folder, workspace, options = self._folder, self._workspace, self._options
         assert folder
@@ -217,6 +224,8 @@ class _Start:
             with job, job.batch():
                 remember_location(job.store, folder, workspace.root)
                 self._keep_base(job)
+                if keys:
+                    job.store.set(KEYS_SETTING, os.fsencode(os.path.realpath(keys)))
                 if workspace.git and not signed.is_base_named:
                     job.store.set(UNNAMED_BASE_SETTING, b"yes")
                 _allow_false_alarms(job, signed.allow_secrets)

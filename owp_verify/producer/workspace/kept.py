@@ -20,14 +20,16 @@ class _Saved(Struct):
     settings: Settings | None = None
     trees: dict[str, bytes] = {}
     contents: dict[str, Content] = {}
+    filters: list[str] = []
 
 
 class Kept:
-    """Git's settings as they were, so that no later one hides a file, and objects that git lacks."""
+    """Objects that git lacks, and its settings as they were, so that no later one hides a file."""
 
     def __init__(self) -> None:
         self.excludes: bytes | None = None  # the ignore rules from outside the tree
         self.settings: Settings | None = None
+        self.filters: list[str] = []  # that are configured to change what git stores
         self.trees: dict[str, bytes] = {}
         self.contents: dict[str, Content] = {}
         self.blobs: dict[str, Member] = {}  # by git id; in a job of version 1, by path
@@ -39,7 +41,7 @@ class Kept:
         with job.snapshot():
             raw = job.store.setting(_SETTING)
             saved = msgpack.decode(raw, type=_Saved) if raw else _Saved()
-            kept.settings, kept.trees, kept.contents = structs.astuple(saved)
+            kept.settings, kept.trees, kept.contents, kept.filters = structs.astuple(saved)
             kept.excludes = job.store.setting(EXCLUDES_SETTING)
             kept.blobs = {part.name: part for part in job.store.parts(_ROLE)}
         return kept
@@ -48,7 +50,8 @@ class Kept:
         """Store everything but the blobs in a job."""
         if self.excludes is not None:
             job.store.set(EXCLUDES_SETTING, self.excludes)
-        job.store.set(_SETTING, msgpack.encode(_Saved(self.settings, self.trees, self.contents)))
+        saved = _Saved(self.settings, self.trees, self.contents, self.filters)
+        job.store.set(_SETTING, msgpack.encode(saved))
 
 
 def keep_blob(job: JobFolder, git_id: str, chunks: Iterable[bytes]) -> None:

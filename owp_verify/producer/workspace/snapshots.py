@@ -1,5 +1,6 @@
 """A workspace's trees: its commits, and its files as `git add -A` would store them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
@@ -23,7 +24,9 @@ from owp_verify.checkout.stored_files import StoredFiles
 from owp_verify.checkout.walker import Found, Staged
 from owp_verify.git.repository import Repository, is_repository, open_repository
 from owp_verify.producer.workspace.kept import Kept
+from owp_verify.replay.candidate import some_of
 
+_FILTER = re.compile(r"filter\.(?!lfs\.)(.+)\.(?:clean|process)")
 _PLAIN_FORMAT = "sha256"
 
 
@@ -62,6 +65,7 @@ class Workspace:
             kept.excludes = git.local_excludes()
         if git and kept.settings is None:
             kept.settings = Settings.read(self.root, git.info_folder, git.config.get)
+            kept.filters = [found[1] for name in git.config if (found := _FILTER.fullmatch(name))]
         self.trees = Trees(self.tree_body)
         self.untracked: list[str] = []  # as of the latest reading of the files
         self.job_prefix: str | None = None
@@ -86,7 +90,10 @@ class Workspace:
             staged_content=self._staged_content,
         )
         self._on_disk = {path: stored.entry(path) for path in found}
-        files, absent = dict(self._on_disk), walker.sparse_absences(self.root, self._staged)
+        filtered = self._filtered(stored) if self.kept.filters else {}
+        for path in filtered:
+            del self._on_disk[path]
+        files, absent = self._on_disk | filtered, walker.sparse_absences(self.root, self._staged)
         if absent and git and is_on(git.config.get("core.sparsecheckout")):
             files |= {path: Entry(*self._staged[path][:2]) for path in absent}
         tree = self.tree_with(files)
@@ -184,6 +191,25 @@ class Workspace:
             hasher.update(chunk)
             size += len(chunk)
         return Content(hasher.hexdigest(), size)
+
+    def _filtered(self, stored: StoredFiles) -> dict[str, Entry]:
+        """The staged entries of files that git passes through a filter program, such as git-crypt.
+
+        We run no such program. Taking the file's own bytes would put what it hides in the bundle.
+        """
+        assert self.git
+        staged = {path: Entry(one.mode, one.id) for path, one in self._staged.items()}
+        paths = {
+            path
+            for path, entry in self._on_disk.items()
+            if entry != staged.get(path) and stored.filter_of(path) in self.kept.filters
+        }
+        if paths and (stale := sorted(paths - self.git.unchanged_since_staged(paths))):
+            raise UsageError(
+                f"git stores {some_of(stale)} through a filter, which only git may run; "
+                "`git add` it, then try again"
+            )
+        return {path: staged[path] for path in paths}
 
     def _staged_content(self, blob_id: str) -> bytes:
         found = self.git.objects.find(blob_id) if self.git else None

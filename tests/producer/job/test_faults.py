@@ -128,7 +128,7 @@ def test_a_start_that_runs_out_of_room_leaves_no_job(tmp_path, run_bundle):
     def limit():  # the ledger and its log each fit, but not the two in one file
         resource.setrlimit(resource.RLIMIT_FSIZE, (450_000, 450_000))
 
-    files = {f"docs/{number}": "" for number in range(1500)} | {"src/large": bytes(300_000)}
+    files = {f"docs/{number}": "" for number in range(3000)} | {"src/large": bytes(300_000)}
     write(tmp_path / "repo", files)
     made = Recording(tmp_path / "repo", tmp_path / "keys", tmp_path / "job")
     make_keys(made.keys)

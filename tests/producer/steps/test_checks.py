@@ -3,16 +3,19 @@ import json
 import shlex
 import sys
 import time
+import venv
 
 import pytest
 
 from owp_verify import UsageError
+from owp_verify.producer.confinement import choose_mechanism
 from owp_verify.producer.orders import CheckDraft, ControlDraft
 from owp_verify.producer.orders.draft import ReplacementDraft
-from owp_verify.producer.recording import CheckOptions, run_checks
+from owp_verify.producer.recording import CheckOptions, check_tree, run_checks
 from tests.support.recording import FILES, commit, git, new_job, new_repository, write
 
 FIXED = "grep -q 2 src/app.py"
+IN_WORKSPACE = {"in_place": True, "unconfined": True}
 REVERT = ControlDraft(revert=["src"])
 
 
@@ -81,8 +84,9 @@ def test_only_in_place_sees_ignored_files(tmp_path):
 
 def test_a_check_in_place_may_not_change_the_tree(tmp_path):
     made = new_job(tmp_path, checks=["echo 2 > src/app.py"])
-    assert exit_codes(made) == [0] and git(made.repo, "status", "--short") == ""
-    assert exit_codes(made, in_place=True) == [None]
+    assert exit_codes(made) == exit_codes(made, in_place=True) == [0]
+    assert git(made.repo, "status", "--short") == ""
+    assert exit_codes(made, **IN_WORKSPACE) == [None]
 
 
 def test_the_output_is_evidence_and_the_environment_has_no_keys(tmp_path, run_bundle):
@@ -100,7 +104,7 @@ def test_a_timeout_ends_the_whole_process_group(tmp_path):
     lock = tmp_path / "lock"
     hold = f"import fcntl,time; fcntl.flock(f:=open({str(lock)!r},'w'),2); time.sleep(600)"
     made = new_job(tmp_path, checks=[f"{shlex.join([sys.executable, '-Sc', hold])} & wait"])
-    assert exit_codes(made, timeout=3) == [124]
+    assert exit_codes(made, timeout=3, unconfined=True) == [124]
     with lock.open() as file:
         for _ in range(100):
             try:
@@ -168,7 +172,7 @@ def test_no_copy_is_made_inside_the_workspace(tmp_path, run_bundle):
 
 def test_no_check_runs_on_what_an_earlier_one_left_in_place(tmp_path):
     made = new_job(tmp_path, checks=["echo 2 > src/app.py", f"{FIXED} && git checkout src"])
-    assert exit_codes(made, in_place=True) == [None]
+    assert exit_codes(made, **IN_WORKSPACE) == [None]
 
 
 def test_in_place_tests_no_uncommitted_file_of_a_submodule(tmp_path):
@@ -176,7 +180,73 @@ def test_in_place_tests_no_uncommitted_file_of_a_submodule(tmp_path):
     library = new_repository(made.repo / "src/lib")
     write(library, {"src/app.py": "2"})
     with pytest.raises(UsageError, match="submodule src/lib"):
-        runs_of(made, in_place=True)
+        runs_of(made, **IN_WORKSPACE)
     assert exit_codes(made) == [1]
     commit(library)
-    assert exit_codes(made, in_place=True) == [0]
+    assert exit_codes(made, **IN_WORKSPACE) == [0]
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def mechanism(request, monkeypatch):
+    monkeypatch.setenv("OWP_CONFINEMENT", request.param)
+    try:
+        return str(choose_mechanism())
+    except UsageError as unavailable:
+        pytest.skip(str(unavailable))
+
+
+def test_a_check_reads_neither_keys_nor_ledger_unless_unconfined(tmp_path, mechanism):
+    reading = f"cat {tmp_path}/keys/acceptor.key || cat {tmp_path}/job/*"
+    made = new_job(tmp_path, checks=[f"{{ {reading}; }} > /dev/null"])
+    [confined], [unconfined] = runs_of(made), runs_of(made, unconfined=True)
+    assert (confined.result.exit_code, confined.result.confinement) == (1, mechanism)
+    assert (unconfined.result.exit_code, unconfined.result.confinement) == (0, None)
+
+
+def test_dependencies_take_part_and_the_candidate_is_what_is_tested(tmp_path, mechanism):
+    command = ".venv/bin/python -c 'import app; assert app.VALUE == 2' && node_modules/.bin/tool"
+    check = CheckDraft("tests", f"{command} && ! test -e .env", control=REVERT)
+    made = new_job(tmp_path, FILES | {".gitignore": "node_modules\n.env\n"}, checks=[check])
+    venv.create(made.repo / ".venv", symlinks=True, scm_ignore_files=["git"])
+    [packages] = made.repo.glob(".venv/lib/*/site-packages")
+    write(packages, {"editable.pth": f"{made.repo}/src\n"})
+    write(
+        made.repo, {"node_modules/.bin/tool": "#!/bin/sh\n", ".env": "", "src/app.py": "VALUE = 2"}
+    )
+    (made.repo / "node_modules/.bin/tool").chmod(0o755)
+    assert exit_codes(made) == [0, 1]
+    assert made.verify().checks[0].used_ignored_files
+
+
+def test_in_place_has_the_history_but_not_the_configuration(tmp_path, mechanism):
+    command = 'git describe --tags && test -z "$(git status -s)" && ! git config my.token'
+    made = new_job(tmp_path, checks=[command])
+    git(made.repo, "tag", "v1")
+    git(made.repo, "config", "my.token", "private")
+    [run] = runs_of(made, in_place=True)
+    assert (run.output, run.result.exit_code) == (b"v1\n", 0)
+
+
+def test_a_log_does_not_show_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    [run] = runs_of(new_job(tmp_path, checks=[f"echo {tmp_path}/.cache/x"]))
+    assert (run.output, run.result.used_ignored_files) == (b"/~/.cache/x\n", False)
+
+
+def test_a_pass_outlasts_the_same_verifiers_failure(tmp_path, monkeypatch):
+    made = new_job(tmp_path, checks=['test -n "$MY_LUCK"'])
+    time.sleep(1 - time.time() % 1)  # so that both runs would end in one second
+    [failed] = runs_of(made, unconfined=True)
+    monkeypatch.setenv("MY_LUCK", "yes")
+    [passed] = runs_of(made, unconfined=True)
+    assert passed.result.finished_at > failed.result.finished_at
+    assert passed.result.supersedes == [failed.result.digest]
+
+
+def test_any_tree_is_checked_without_the_job(tmp_path):
+    made = new_job(tmp_path, checks=[CheckDraft("tests", FIXED, control=REVERT)])
+    tree = git(made.repo, "rev-parse", commit(made.repo, {"src/app.py": "2"}) + "^{tree}")
+    commit(made.repo, {"src/app.py": "3"})
+    with made.open() as job:
+        runs = check_tree(job.order, made.repo, made.signer("verifier"), CheckOptions(), tree=tree)
+    assert [(run.result.tree, run.result.exit_code) for run in runs] == [(tree, 0), (tree, 1)]

@@ -135,7 +135,7 @@ def test_an_object_that_was_swapped_does_not_pass_for_the_base(tmp_path, path):
     old.unlink()
     shutil.copy(new, old)
     with pytest.raises(UsageError, match="is damaged"):
-        new_job(tmp_path, base="HEAD~1")
+        new_job(tmp_path, base="HEAD~1").finish(anyway=True)
 
 
 def test_a_replaced_commit_is_not_named(tmp_path):
