@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from bundle_format.git_trees import Difference, Trees
+from bundle_format.git_trees import Difference, Trees, empty_tree
 from bundle_format.values import to_time
 from owp_verify.git.repository import Repository, run_git
 
@@ -170,6 +170,16 @@ class Clone(Repository):
         """The path and id of each regular file in a commit, or in some of its folders."""
         listing = self._ours("ls-tree", "-r", "-z", "--full-tree", commit, "--", *folders)
         return _regular_files(_LISTED_FILE, listing)
+
+    def files_outside(self, commit: str, folder: str) -> Iterator[tuple[str, str]]:
+        """The path and id of each regular file in a commit, but for those in one folder."""
+        sides = (empty_tree(self.object_format), commit)
+        listing = self._ours("diff-tree", "-r", "-z", *sides, "--", f":(exclude){folder}")
+        return _regular_files(_CHANGED_FILE, listing)
+
+    def has_more_commits(self, tips: Sequence[str], count: int) -> bool:
+        """Whether the history behind `tips` has more than so many commits."""
+        return bool(self._ours("rev-list", f"--skip={count}", "--max-count=1", *tips, "--"))
 
     def files_ever(
         self, tips: Sequence[str], *pathspecs: str, most_commits: int = -1

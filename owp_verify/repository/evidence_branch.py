@@ -27,7 +27,7 @@ FETCH_COMMAND = f"git fetch origin {BRANCH}:{REFS[1]}"
 _CHANGES, _OBJECTIONS = "changes", "objections"
 _SKETCH_BITS = 64
 _ANY_PATHS = (1 << _SKETCH_BITS) - 1
-_RECENT_COMMITS = 2000
+_RECENT_COMMITS = 1000
 _TAR_START, _JSON_START = b"manifest.json", b"{"
 _NAME = re.compile(
     rf"(?:{_CHANGES}|({_OBJECTIONS}))/[0-9a-f]{{2}}/([0-9a-f]{{64}})-([0-9a-f]{{16}})/"
@@ -86,16 +86,16 @@ def _folder_name(change: GitChange) -> str:
 class Evidence:
     """An index of the branch's files, by the change that they are about.
 
-    A long branch is slow to list, so this reads no more than it is asked for. It starts with all
-    that the branch ever had outside `changes/`, which includes every objection. That is enough to
-    pass a change safely. Before failing one, call `read_history` and look again.
+    The history of a long branch is slow to read. Unless `with_history` is set, the index of one
+    has every objection that the branch ever had, all that recent commits added, and the files at
+    the tips. That is enough to pass a change. Before failing one, call `read_history`.
     """
 
     def __init__(
         self, clone: Clone, tips: dict[str, str] | None = None, *, with_history: bool = False
     ) -> None:
         self.tips = clone.refs(*REFS) if tips is None else tips
-        self.has_history = with_history or not self.tips
+        self.has_history = not self.tips
         self.unnamed_bundles: list[StoredBundle] = []
         self.unnamed_results: list[tuple[str, StoredRecord]] = []  # each with its blob
         self.fingerprints: dict[StoredBundle, Fingerprint] = {}  # filled in by searches
@@ -104,12 +104,18 @@ class Evidence:
         self._objected: dict[str, int] = {}  # each change that has an objection, with its sketch
         self._unnamed_blobs: set[str] = set()
         self._listed: set[str] = set()  # the folders that were listed at the tips
+        self._recent_blobs: set[str] = set()
         self._blobs_by_commit: dict[str, frozenset[str]] = {}
         self._bundles_by_bit: dict[int, list[StoredBundle]] = {}
         self._objected_by_bit: dict[int, list[tuple[str, int]]] = {}
-        if self._commits:
-            outside = () if with_history else (f":(exclude){_CHANGES}",)
-            self._index(clone.files_ever(self._commits, *outside))
+        if (
+            self.tips
+            and not with_history
+            and clone.has_more_commits(self._commits, _RECENT_COMMITS)
+        ):
+            self._index_without_history()
+        else:
+            self.read_history()
 
     def reading_from(self, clone: Clone) -> Self:
         """The same index and caches, for the same repository when it has been opened again."""
@@ -134,12 +140,8 @@ class Evidence:
         `back_to` is the blob of a job that lacks only records. If a recent commit added it, then
         older commits are not read, since records follow their job.
         """
-        if self.has_history:
+        if self.has_history or back_to in self._recent_blobs:
             return False
-        if back_to:
-            recent = list(self._clone.files_ever(self._commits, most_commits=_RECENT_COMMITS))
-            if any(blob == back_to for _, blob in recent):
-                return self._index(recent)
         self.has_history = True
         return self._index(self._clone.files_ever(self._commits))
 
@@ -175,6 +177,14 @@ class Evidence:
             files = self._clone.files_ever([commit]) if self._clone.tree_of(commit) else ()
             self._blobs_by_commit[commit] = frozenset(sys.intern(blob) for _, blob in files)
         return self._blobs_by_commit[commit]
+
+    def _index_without_history(self) -> None:
+        clone = self._clone
+        recent = list(clone.files_ever(self._commits, most_commits=_RECENT_COMMITS))
+        self._recent_blobs = {blob for _, blob in recent}
+        self._index(chain(recent, clone.files_ever(self._commits, _OBJECTIONS)))
+        for commit in self._commits:
+            self._index(clone.files_outside(commit, _CHANGES))
 
     def _list(self, folder: str) -> None:
         if not self.has_history and self._listed.isdisjoint((folder, _CHANGES)):

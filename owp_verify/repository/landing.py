@@ -82,7 +82,7 @@ class Landing(NamedTuple):
         trees = self.jobs.clone.trees_since(decision.target_tip, self.step.parent)
         if trees is None:
             tip = decision.target_tip[:12]
-            return f"was made at the commit {tip}, which does not come before this change"
+            return f"was made after the change landed, or for another history (at {tip})"
         covering = self.jobs.covering(self.job, self.exempt)
         if covering.was_applied(trees, self.part, len(self.job.change.steps)):
             return "is spent, since this change has landed before"

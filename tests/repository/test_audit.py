@@ -38,6 +38,13 @@ def team(tmp_path):
     return MadeUpTeam(tmp_path)
 
 
+@pytest.fixture(params=["short branch", "long branch"])
+def either_length(request, monkeypatch):
+    """The gate reads a long evidence branch in another way, so let three commits be long."""
+    if request.param == "long branch":
+        monkeypatch.setattr(evidence_branch, "_RECENT_COMMITS", 2)
+
+
 @pytest.fixture
 def audit(run_bundle):
     def audit(folder, *options, code, commits="start..main"):
@@ -153,13 +160,13 @@ def test_an_acceptance_counts_before_landing_and_only_once(team):
     team.squash(job)
     changes = team.audit()
     assert [change.verdict for change in changes] == [U, V, V, U, V, V]
-    assert "does not come before" in changes[0].findings[-1].message
+    assert "after the change landed" in changes[0].findings[-1].message
     assert "is spent" in changes[3].findings[-1].message
     assert changes[0].accepted_by == changes[3].accepted_by == []
 
 
 @pytest.mark.parametrize("path", [None, "by-hand.json"])
-def test_a_withdrawal_counts_after_landing_and_after_its_file_is_deleted(team, path):
+def test_a_withdrawal_counts_after_landing_and_after_its_file_is_deleted(team, either_length, path):
     job = team.job({"src/b": "b\n"})
     acceptance, before = team.accept(job), set(team.stored)
     team.withdraw(job, acceptance, path=path)
@@ -170,7 +177,7 @@ def test_a_withdrawal_counts_after_landing_and_after_its_file_is_deleted(team, p
     assert (change.verdict, codes(change), change.accepted_by) == (R, {"withdrawn"}, [])
 
 
-def test_an_objection_outlives_its_job(team):
+def test_an_objection_outlives_its_job(team, either_length):
     """The second job names bob's key as its Developer, so it cannot count his rejection itself."""
     team.reject(first := team.job({"src/b": "b\n"}))
     team.store({first.path: None})
@@ -178,7 +185,7 @@ def test_an_objection_outlives_its_job(team):
     assert team.gate(second.head) == R
 
 
-def test_the_name_of_a_part_cannot_keep_a_withdrawal_out(team):
+def test_the_name_of_a_part_cannot_keep_a_withdrawal_out(team, either_length):
     job = team.job({"src/b": "b\n"})
     acceptance = team.accept(job)
     withdrawal = team.withdraw(job, acceptance)
@@ -190,9 +197,7 @@ def test_the_name_of_a_part_cannot_keep_a_withdrawal_out(team):
     assert team.gate(job.head) == R
 
 
-@pytest.mark.parametrize("recent_commits", [2, 2000])
-def test_junk_strangers_and_deletions_change_no_verdict(team, monkeypatch, recent_commits):
-    monkeypatch.setattr(evidence_branch, "_RECENT_COMMITS", recent_commits)
+def test_junk_strangers_and_deletions_change_no_verdict(team, either_length):
     job, own = team.job({"src/b": "b\n"}), team.job({"src/c": "c\n"}, by="mallory")
     team.accept(job)
     team.store(dict.fromkeys(team.stored.keys() - {job.path, own.path}))

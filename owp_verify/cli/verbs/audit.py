@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from enum import StrEnum
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
 
@@ -110,7 +111,7 @@ def audit_command(
             stack, commits, trust, trust_path, at, jobs, scheduler, parse_limits(limit), target
         )
         if sample and seed is not None:
-            summary.sample = f"This is a sample of at most {sample} changes, with the seed {seed}."
+            summary.sample = f"This is a sample of at most {sample}, with the seed {seed}."
             rows = sample_of(rows, sample, seed)
         elif not output and sys.stdout.isatty():
             rows = list(rows)  # the lines wait for the progress bar to leave the terminal
@@ -160,6 +161,8 @@ def start_audit(
     summary = Summary(
         clone.commit(start) if start else None, last.id, last.tree, commits, audit.tips
     )
+
+    summary.pinned, summary.target = trust and sha256(Path(trust).read_bytes()).hexdigest(), target
 
     def rows() -> Iterator[Row]:
         with progress("Auditing", len(audit.commits)) as show:

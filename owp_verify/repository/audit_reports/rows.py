@@ -11,7 +11,7 @@ from owp_verify.credentials import mask_text
 from owp_verify.credentials.masking import masked_command, masked_finding
 from owp_verify.replay.policy import command_text
 from owp_verify.repository.judging import EXEMPT, JudgedChange
-from owp_verify.verdict import Finding, Report, Verdict
+from owp_verify.verdict import Finding, Report, Verdict, worst
 
 PASSING = (Verdict.VERIFIED.name, EXEMPT)
 _MOST_PATHS = 100
@@ -58,6 +58,8 @@ class Summary(Struct):
     end_tree: str
     name: str  # the range as the caller wrote it
     evidence_tips: dict[str, str]
+    pinned: str | None = None  # the SHA-256 of the auditor's own trust file
+    target: str | None = None  # the branch that acceptances had to name
     sample: str | None = None  # how the shown rows were chosen
     verdicts: Counter[str] = field(default_factory=Counter)
     commits: int = 0
@@ -75,10 +77,15 @@ class Summary(Struct):
         return sum(count for verdict, count in self.verdicts.items() if verdict not in PASSING)
 
     @property
+    def verdict(self) -> str:
+        """The worst verdict, or EXEMPT if no change needed evidence."""
+        verdicts = [Verdict(verdict) for verdict in self.verdicts if verdict != EXEMPT]
+        return worst(verdicts).name if verdicts else EXEMPT
+
+    @property
     def exit_code(self) -> int:
         """That of the worst change. An exempt one, or none at all, gives 0."""
-        codes = (Verdict(verdict).exit_code for verdict in self.verdicts if verdict != EXEMPT)
-        return max(codes, default=0)
+        return 0 if self.verdict == EXEMPT else Verdict(self.verdict).exit_code
 
     @property
     def headline(self) -> str:
@@ -87,19 +94,27 @@ class Summary(Struct):
         if not total:
             return "The range has no commits."
         return (
-            f"Of {total:,} change(s) in {self.commits:,} commit(s), {verified:,} were authorized, "
-            f"tested and accepted, {self.verdicts[EXEMPT]:,} needed no evidence, and "
-            f"{self.exceptions:,} are exceptions."
+            f"{counted(total, 'change')} in {counted(self.commits, 'commit')}: {verified:,} "
+            f"authorized, tested and accepted, {self.verdicts[EXEMPT]:,} exempt, and "
+            f"{counted(self.exceptions, 'exception')}."
         )
 
     @property
     def limits(self) -> list[str]:
         """What a reader must know besides."""
         tips = ", ".join(f"{ref} at {tip}" for ref, tip in self.evidence_tips.items())
-        return [
-            *filter(None, [self.sample]),
-            f"The evidence is {tips}. A clone cannot show whether a force push removed some.",
+        limits = [
+            self.sample,
+            self.pinned and f"The auditor's own trust file, of SHA-256 {self.pinned}, applied.",
+            self.target and f"Only acceptances for the branch {self.target} counted.",
+            tips and f"The evidence is {tips}. A clone cannot show if a force push removed some.",
         ]
+        return list(filter(None, limits))
+
+
+def counted(number: int, noun: str) -> str:
+    """A number and its noun, as in "1 file" and "1,200 files"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def row_of(change: JudgedChange) -> Row:
@@ -150,6 +165,7 @@ def _notes(report: Report) -> list[str]:
     rounds = report.rounds
     overridden = sorted({finding.code for one in rounds for finding in one.overridden})
     failed = sum(check.failed_attempts for check in report.checks)
+    denied = sum(one.denied for one in rounds)
     notes = {
         f"a later order overrode {', '.join(overridden)}": overridden,
         "some work was not recorded": any(
@@ -157,10 +173,8 @@ def _notes(report: Report) -> list[str]:
         ),
         "ran unconfined": not rounds
         or any(not (one.confinement and one.checks_confined) for one in rounds),
-        f"{sum(one.denied for one in rounds)} call(s) were denied": any(
-            one.denied for one in rounds
-        ),
-        f"a check failed {failed} time(s) on the same tree": failed,
+        f"{counted(denied, 'call')} denied": denied,
+        f"a check failed {counted(failed, 'time')} on the same tree": failed,
         "rejected or withdrawn earlier": any(
             one.decision != "accepted" and not one.stands for one in report.decisions
         ),

@@ -42,17 +42,14 @@ def render(rows: Iterable[Row], summary: Summary) -> Iterator[str]:
         for row in rows
         if row.is_exception
     ]
-    verdict = {
-        0: "VERIFIED" if summary.verdicts["VERIFIED"] else "EXEMPT",
-        3: "UNKNOWN",
-        4: "REFUTED",
-    }
     predicate = {
         "verifier": f"urn:owp-verify:verifier:{__version__}",
-        "verdict": verdict[summary.exit_code],
+        "verdict": summary.verdict,
         "from": summary.start,
         "to": summary.end,
         "evidence": summary.evidence_tips,
+        "pinnedTrust": summary.pinned and {"sha256": summary.pinned},
+        "target": summary.target,
         "commits": str(summary.commits),
         "changes": {name: str(count) for name, count in summary.verdicts.items()},
         "exceptions": exceptions,
