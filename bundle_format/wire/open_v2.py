@@ -15,6 +15,7 @@ from bundle_format.wire import open_receipts as shared
 from bundle_format.wire.open_order import GitId, Items, Label, Name, TreeRef, domain
 
 PROFILE = "owp-open/2"
+NO_AGENT = "no-agent"  # signed as the confinement of a round that started no command
 
 _BASE64URL = (
     f"^(?:[A-Za-z0-9_-]{{4}})*(?:[A-Za-z0-9_-][AQgw]|[A-Za-z0-9_-]{{2}}[AEIMQUYcgkosw048])?{END}"

@@ -70,11 +70,17 @@ def _result(finding: Finding, report: Report) -> dict[str, object]:
         "message": {"text": _message(". ".join([said, *map(": ".join, lines.items())]))},
         "locations": [
             {
-                "physicalLocation": {"artifactLocation": {"uri": _uri(report.input)}},
+                "physicalLocation": {
+                    "artifactLocation": {"uri": _uri(report.input)},
+                    "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1},
+                },
                 "logicalLocations": [{"name": escape(finding.where)}],
             }
         ],
-        "partialFingerprints": {"owpFinding/v1": sha256(identity.encode()).hexdigest()},
+        # GitHub's code scanning needs a region, and reads only the second of these fingerprints.
+        "partialFingerprints": dict.fromkeys(
+            ("owpFinding/v1", "primaryLocationLineHash"), sha256(identity.encode()).hexdigest()
+        ),
         "properties": {
             "kind": finding.kind,
             "claims": finding.claims,

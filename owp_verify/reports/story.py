@@ -11,6 +11,7 @@ from itertools import pairwise
 from string.templatelib import Template
 from typing import NamedTuple
 
+from bundle_format.wire.open_v2 import NO_AGENT
 from owp_verify.credentials.masking import clipped, masked_command
 from owp_verify.replay.candidate import some_of
 from owp_verify.reports.wording import counted, listed, name_of, short_name
@@ -114,7 +115,8 @@ def cautions(report: Report) -> Iterator[Template]:
         yield t'Check "{name}" passed only after {failures} on the same tree.'
     if candidate and (untracked := candidate.passed_over):
         names = _paths(untracked, _MOST_LISTED)
-        yield t"Not compared: {_count(len(untracked), 'untracked file')} in your folder: {names}"
+        files = _count(len(untracked), "untracked or absent file")
+        yield t"Not compared: {files} in your folder: {names}"
 
 
 def keys(report: Report) -> Iterator[Line]:
@@ -217,6 +219,8 @@ def _rounds(report: Report, longest_text: int) -> Iterator[Line]:
 
 def _agent(one: Round) -> Template:
     """A round's client, model and session, and whether it was confined and recorded."""
+    if one.confinement == NO_AGENT:
+        return t"no agent ran"
     words = t"{clipped(one.client, 100)}" if one.client else t"client not stated"
     if one.model:
         words += t", model {clipped(one.model, 100)}"
@@ -267,7 +271,9 @@ def _shared_keys(parties: Sequence[Party]) -> list[list[Party]]:
     """For each key that holds more than one role, the parties that have it."""
     by_key: dict[str, list[Party]] = {}
     for party in parties:
-        by_key.setdefault(party.key_id, []).append(party)
+        # A team's order names everyone as an Acceptor, its own Maintainer too.
+        if party.role != "acceptor" or party.signed:
+            by_key.setdefault(party.key_id, []).append(party)
     return [holders for holders in by_key.values() if len({party.role for party in holders}) > 1]
 
 

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, Protocol
 
 from bundle_format.errors import UsageError
+from bundle_format.wire.open_v2 import NO_AGENT
 from owp_verify.credentials import mask_text
 from owp_verify.git.user_checkout import Authored, UserCheckout
 from owp_verify.pipeline import build_report
@@ -33,8 +34,6 @@ from owp_verify.producer.steps.close import Closing, RoundFacts, close_job
 from owp_verify.producer.steps.start import RoundOptions, start_round
 from owp_verify.replay.candidate import some_of
 from owp_verify.verdict import Claim, Report
-
-NO_AGENT = "no-agent"  # signed as the confinement of a round that started no command
 
 
 class User(Protocol):
