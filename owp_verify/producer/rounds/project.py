@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from bundle_format.errors import UsageError
-from owp_verify.git.clone import Clone
+from owp_verify.git.clone import Clone, open_clone
 from owp_verify.git.user_checkout import REMOTE, Target, UserCheckout
 from owp_verify.replay.policy import Policy
 from owp_verify.repository.evidence_branch import BRANCH as EVIDENCE_BRANCH
@@ -34,8 +34,7 @@ class Project(NamedTuple):
         """The commit at which the checked-out work leaves the target."""
         if fork := self.checkout.merge_base(self.target.tip, "HEAD"):
             return fork
-        advice = "; run `git fetch --unshallow`" if self.clone.is_shallow() else ""
-        raise UsageError(f"this branch shares no history with {self.target.name}{advice}")
+        raise UsageError(f"this branch shares no history with {self.target.name}")
 
     def trust_file(self, scratch: str) -> Path:
         """The trust file on disk. The target's is written to `scratch`, with its key files."""
@@ -77,8 +76,7 @@ def open_project(checkout: UserCheckout) -> Iterator[Project]:
     The working tree's trust file counts only until the target has one.
     """
     target = checkout.target()
-    with ExitStack() as stack:
-        clone = Clone(checkout.top, stack)
+    with open_clone(checkout.top) as clone:
         on_target = trust_at(clone, target.tip)
         trust = on_target or _trust_in_working_tree(checkout.top, target)
         if trust.policy is None:

@@ -141,6 +141,8 @@ def test_a_mistake_is_named_before_anything_changes(tmp_path):
     ]:
         assert message in alice.owp("run", *arguments, code=2).stderr
     assert "not inside a git repository" in alice.owp("run", "Fix", cwd=alice.home, code=2).stderr
+    alice.git("clone", "-q", "--depth=1", team.origin.as_uri(), shallow := tmp_path / "shallow")
+    assert "git fetch --unshallow" in alice.owp("run", "Fix", cwd=shallow, code=2).stderr
     assert alice.git("status", "--short", "--branch") == "## main...origin/main\n M src/value"
 
     assert "no SSH key that the trust file lists" in stranger.owp("run", "Fix", code=2).stderr
