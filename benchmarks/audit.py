@@ -61,7 +61,7 @@ def measure_gate(repo, folder):
     """The last change as a pull request: with its acceptance, and before that was added."""
     git("clone", "-q", "--mirror", repo, folder / "gate.git")
     with chdir(folder / "gate.git"):
-        git("branch", "change", "main")
+        git("branch", "--no-track", "change", "main")
         git("update-ref", "refs/heads/main", "main~1")
         for state, exit_code in (("accepted", 0), ("not yet accepted", 3)):
             gate = (OWP, "gate", "--target", "main", "--head", "change")

@@ -87,8 +87,8 @@ class Evidence:
     """An index of the branch's files, by the change that they are about.
 
     The history of a long branch is slow to read. Unless `with_history` is set, the index of one
-    has every objection that the branch ever had, all that recent commits added, and the files at
-    the tips. That is enough to pass a change. Before failing one, call `read_history`.
+    has every objection that the branch ever had, all that recent commits added, and each folder
+    that is asked for. That is enough to pass a change. Before failing one, call `read_history`.
     """
 
     def __init__(
@@ -114,8 +114,8 @@ class Evidence:
             and clone.has_more_commits(self._commits, _RECENT_COMMITS)
         ):
             self._index_without_history()
-        else:
-            self.read_history()
+        elif self.tips:
+            self._index_everything()
 
     def reading_from(self, clone: Clone) -> Self:
         """The same index and caches, for the same repository when it has been opened again."""
@@ -135,23 +135,22 @@ class Evidence:
         return self._folders.get(change_id) or Folder({}, {}, {})
 
     def read_history(self, back_to: str | None = None) -> bool:
-        """Add the files that were deleted from the branch. Returns whether to look again.
+        """Add older files: first those at the tips, then deleted ones. False if there are no more.
 
-        `back_to` is the blob of a job that lacks only records. If a recent commit added it, then
-        older commits are not read, since records follow their job.
+        `back_to` is the blob of a job that covers the step in question. If a recent commit added
+        it, then nothing older is read: that job is the one to accept, and its records follow it.
         """
         if self.has_history or back_to in self._recent_blobs:
             return False
-        self.has_history = True
-        return self._index(self._clone.files_ever(self._commits))
+        return self._list(_CHANGES) or self._index_everything()
 
     def matching(self, paths: Iterable[str], near: str) -> Iterator[StoredBundle]:
-        """The bundles whose names admit all of these paths.
+        """The indexed bundles whose names admit all of these paths.
 
         Work is usually ordered shortly before it lands. So those from before the time `near` come
         first, newest first, and then the later ones.
         """
-        wanted, folders = sketch_of(paths), self.folders
+        wanted, folders = sketch_of(paths), self._folders
         bit = wanted & -wanted
         if bit not in self._bundles_by_bit:
             every = (one for folder in folders.values() for one in folder.bundles)
@@ -178,6 +177,10 @@ class Evidence:
             self._blobs_by_commit[commit] = frozenset(sys.intern(blob) for _, blob in files)
         return self._blobs_by_commit[commit]
 
+    def _index_everything(self) -> bool:
+        self.has_history = True
+        return self._index(self._clone.files_ever(self._commits))
+
     def _index_without_history(self) -> None:
         clone = self._clone
         recent = list(clone.files_ever(self._commits, most_commits=_RECENT_COMMITS))
@@ -186,11 +189,12 @@ class Evidence:
         for commit in self._commits:
             self._index(clone.files_outside(commit, _CHANGES))
 
-    def _list(self, folder: str) -> None:
-        if not self.has_history and self._listed.isdisjoint((folder, _CHANGES)):
-            self._listed.add(folder)
-            for commit in self._commits:
-                self._index(self._clone.files_at(commit, folder))
+    def _list(self, folder: str) -> bool:
+        if self.has_history or not self._listed.isdisjoint((folder, _CHANGES)):
+            return False
+        self._listed.add(folder)
+        listings = (self._clone.files_at(commit, folder) for commit in self._commits)
+        return self._index(chain.from_iterable(listings))
 
     def _index(self, files: Iterable[tuple[str, str]]) -> bool:
         """Add files, given by their paths and blobs. Returns whether any was new."""

@@ -13,7 +13,7 @@ LATEST = "9"  # sorts after every time
 
 
 class JobSearch:
-    """A search for one step. It may yield jobs that do not cover the step, but misses none."""
+    """A search for one step. It may yield jobs that do not cover it, and misses no indexed one."""
 
     def __init__(self, loader: JobLoader, step: Sequence[Difference]) -> None:
         self._loader, self._evidence, self._step = loader, loader.evidence, step
@@ -35,7 +35,7 @@ class JobSearch:
         """The jobs that may cover the step, and whose change has an objection."""
         objected = self._evidence.objected(self._paths)
         for one in objected:
-            if not (self._evidence.has_history or self._has_objected_jobs(one)):
+            while not (self._evidence.has_history or self._has_objected_jobs(one)):
                 self._evidence.read_history()
             yield from self._fitting(list(self._evidence.folder(one).bundles))
         if objected:

@@ -74,10 +74,12 @@ class Judge:
         evidence = self._jobs.evidence
         had_history = evidence.has_history
         report, blob = self._best(step, needed)
-        # A file that was deleted from the branch still counts, so look there before failing.
-        is_open = report.verdict is not Verdict.VERIFIED and not had_history
-        if is_open and (evidence.has_history or evidence.read_history(blob)):
-            report, _ = self._best(step, needed)
+        # Old and deleted files of the branch still count, so look there before failing.
+        while report.verdict is not Verdict.VERIFIED and not had_history:
+            if not (evidence.has_history or evidence.read_history(blob)):
+                break
+            had_history = evidence.has_history
+            report, blob = self._best(step, needed)
         return judged_change(step, paths, report, self._jobs.policy)
 
     def judge_from(self, parent: str, line: Sequence[Commit]) -> JudgedChange:

@@ -69,13 +69,14 @@ def test_a_job_covers_what_git_makes_of_it_and_nothing_near_that(tmp_path, comma
     assert merges >= 10 and conflicts >= 2
 
 
-def test_a_restacked_job_may_rewrite_the_lines_of_the_job_below(tmp_path):
+@pytest.mark.parametrize(("line", "verdict"), [("draft", "VERIFIED"), ("final", "UNKNOWN")])
+def test_a_restacked_job_may_add_to_the_job_below_but_take_nothing_back(tmp_path, line, verdict):
     team = MadeUpTeam(tmp_path)
     lower = {"src/a": numbered(_5="draft"), "src/new": "1\n"}
-    upper = {"src/a": numbered(_5="final", _25="more"), "src/new": "2\n"}
+    upper = {"src/a": numbered(_5=line, _6="more"), "src/new": "2\n"}
     team.accept(team.job(lower, upper))
     team.land(lower)
-    assert team.gate(team.commit(upper, team.tip)) == "VERIFIED"
+    assert team.gate(team.commit(upper, team.tip)) == verdict
 
 
 @pytest.mark.parametrize("path", ["src/a", "src/b"])
