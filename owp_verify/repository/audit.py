@@ -93,7 +93,7 @@ class Audit:
                 executor, number = stack.enter_context(connect(self._scheduler))
                 judged = Workers.of_executor(judge, executor, number).map(batches)
             elif self._jobs > 1 and count > size:
-                index_of(self._clone, self.tips)  # before forking, so that the workers share it
+                index_of(self._clone, self._setup)  # before forking, so that the workers share it
                 pool = stack.enter_context(process_pool(self._jobs))
                 judged = Workers.of_executor(judge, pool, self._jobs).map(batches)
             else:

@@ -28,7 +28,7 @@ from owp_verify.verdict import Verdict
 lazy from owp_verify.repository.committed_bundles import judge_by_file
 
 # The index of the branch that was audited last. Building it for each batch would be quadratic.
-_last_index: dict[Hashable, Evidence] = {}
+_last_index: dict[str, Evidence] = {}
 
 
 class Setup(NamedTuple):
@@ -72,12 +72,13 @@ def judge_batch(setup: Setup, batch: Batch) -> dict[int, Result]:
     return results
 
 
-def index_of(clone: Clone, tips: dict[str, str]) -> Evidence:
+def index_of(clone: Clone, setup: Setup) -> Evidence:
     """The index of every file that the evidence branch ever had, built once in each process."""
-    key = (clone.git_dir, *tips.items())
+    # It also remembers which files are no jobs, and that depends on the limits and the leavers.
+    key = repr((setup.folder, setup.tips, setup.limits, setup.leavers))
     if (evidence := _last_index.get(key)) is None:
         _last_index.clear()
-        evidence = _last_index[key] = Evidence(clone, tips, with_history=True)
+        evidence = _last_index[key] = Evidence(clone, setup.tips, with_history=True)
     return evidence.reading_from(clone)
 
 
@@ -86,7 +87,7 @@ class _ParentsJudge:
 
     def __init__(self, clone: Clone, setup: Setup) -> None:
         self._clone, self._setup = clone, setup
-        self._evidence = index_of(clone, setup.tips)
+        self._evidence = index_of(clone, setup)
         self._files: list[str] = []  # the trust file and its key files
         self._version: Hashable = None
         self._trust: Trust | None = None

@@ -62,7 +62,9 @@ class JobSearch:
             if fingerprint and not fingerprint.admits(self._fingerprint):
                 continue
             if (job := self._loader.load_stored(stored, final_tree)) is None:
-                known[stored] = fingerprints.NO_JOB
+                # Under another trust file, an objection can make a leaver's late job count.
+                if not (stored.change_id and self._evidence.folder(stored.change_id).objections):
+                    known[stored] = fingerprints.NO_JOB
                 continue
             yield job
             if fingerprint is None:  # the caller went on, so this job may well come up again

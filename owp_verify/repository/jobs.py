@@ -14,8 +14,6 @@ from owp_verify.repository.job_search import LATEST, JobSearch
 from owp_verify.repository.stored_records import Objection
 from owp_verify.trust.keys import Trust
 
-__all__ = ["FoundJob", "Jobs", "Objection"]
-
 _SEARCHED_FOR_A_BRANCH = 2048  # the newest bundles
 
 

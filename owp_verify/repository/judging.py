@@ -17,7 +17,8 @@ from owp_verify.replay.candidate import some_of
 from owp_verify.replay.context import Context
 from owp_verify.replay.policy import Policy
 from owp_verify.repository.evidence_branch import BRANCH, FETCH_COMMAND
-from owp_verify.repository.jobs import FoundJob, Jobs
+from owp_verify.repository.job_loading import FoundJob
+from owp_verify.repository.jobs import Jobs
 from owp_verify.repository.landing import Landing, Step
 from owp_verify.sources import BUNDLE_SUFFIXES
 from owp_verify.verdict import Claim, Finding, Report, Verdict

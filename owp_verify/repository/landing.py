@@ -8,7 +8,8 @@ from bundle_format.git_trees import Difference
 from bundle_format.wire import open_v2
 from owp_verify.git.clone import Commit
 from owp_verify.replay.context import report_wrong_ids
-from owp_verify.repository.jobs import FoundJob, Jobs
+from owp_verify.repository.job_loading import FoundJob
+from owp_verify.repository.jobs import Jobs
 from owp_verify.verdict import Candidate, DecisionSummary
 
 

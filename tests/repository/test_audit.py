@@ -213,7 +213,7 @@ def test_junk_strangers_and_deletions_change_no_verdict(team, either_length):
     assert team.verdicts() == [V, U]
 
 
-def test_an_auditor_can_pin_keys_a_policy_and_the_branch(team, rows, save):
+def test_an_auditor_can_pin_keys_a_policy_and_the_branch(team, audit, rows, save):
     team.land({"src/b": "b\n"})
     team.land({"src/c": "c\n"}, acceptor="carol")
     team.accept(other := team.job({"src/d": "d\n"}), target="release")
@@ -224,6 +224,10 @@ def test_an_auditor_can_pin_keys_a_policy_and_the_branch(team, rows, save):
     policy = save(trust_file(["alice", "carol"]), "policy.toml")
     whole = rows(team.repo, "--trust", policy, commits="main", code=3)
     assert column(whole, "verdict") == [U, U, V, U]
+    statement = json.loads(audit(team.repo, "--trust", keys, "--format=in-toto", code=3).stdout)
+    digest = sha256(people_tables(["alice", "bob"]).encode()).hexdigest()
+    assert statement["predicate"]["pinnedTrust"] == {"sha256": digest}
+    assert "would overwrite" in audit(team.repo, "--trust", keys, "-o", keys, code=2).stderr
 
 
 @pytest.mark.parametrize("policy", ["", '[policy]\nchecks = ["other"]\nunconfined = true\n'])

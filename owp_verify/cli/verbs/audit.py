@@ -13,7 +13,9 @@ from typer import Argument, Option
 
 from bundle_format.errors import UsageError
 from bundle_format.limits import DEFAULT_LIMITS, Limits
+from bundle_format.signatures.public_keys import files_in
 from owp_verify.cli.file_options import LimitSettings, check_output, parse_limits
+from owp_verify.cli.inputs import protect
 from owp_verify.cli.program import print_message
 from owp_verify.cli.progress import progress
 from owp_verify.git.clone import open_clone
@@ -21,7 +23,8 @@ from owp_verify.repository.audit import Audit
 from owp_verify.repository.audit_reports import lines
 from owp_verify.repository.audit_reports.rows import Row, Summary, row_of, sample_of
 from owp_verify.repository.team_trust import DEFAULT_TRUST
-from owp_verify.trust.trust_file import parse_present, read_trust_file
+from owp_verify.trust.keys import Trust
+from owp_verify.trust.trust_file import parse_present, parse_trust_file
 lazy from owp_verify.producer.job.files import new_file
 lazy from owp_verify.repository.audit_reports import page, statement
 
@@ -105,6 +108,7 @@ def audit_command(
     if sample and form is AuditFormat.IN_TOTO:
         raise UsageError("an in-toto Statement is about the whole range; leave out --sample")
     if output:
+        protect([], {"trust": trust}, [output])
         check_output(output, force=True)
     with ExitStack() as stack:
         rows, summary = start_audit(
@@ -145,12 +149,13 @@ def start_audit(
     if start.endswith(".") or (dots and not start):
         raise UsageError("give the range as FROM..TO, such as v1.4..v1.5")
     clone, end = stack.enter_context(open_clone()), end or "HEAD"
+    pinned, digest = _read_pinned(trust) if trust else (None, None)
     audit = Audit(
         clone,
         start or None,
         end,
         trust_path=trust_path,
-        pinned=read_trust_file(trust) if trust else None,
+        pinned=pinned,
         target=target,
         at=parse_present(at, "--at"),
         limits=limits,
@@ -162,7 +167,7 @@ def start_audit(
         clone.commit(start) if start else None, last.id, last.tree, commits, audit.tips
     )
 
-    summary.pinned, summary.target = trust and sha256(Path(trust).read_bytes()).hexdigest(), target
+    summary.pinned, summary.target = digest, target
 
     def rows() -> Iterator[Row]:
         with progress("Auditing", len(audit.commits)) as show:
@@ -172,6 +177,12 @@ def start_audit(
                 yield row
 
     return rows(), summary
+
+
+def _read_pinned(path: str) -> tuple[Trust, str]:
+    """The auditor's trust file and its SHA-256. It is read once, since it may be a pipe."""
+    content = Path(path).read_bytes()
+    return parse_trust_file(content, path, files_in(Path(path).parent)), sha256(content).hexdigest()
 
 
 def _renderer(form: AuditFormat) -> Callable[[Iterable[Row], Summary], Iterator[str]]:

@@ -12,7 +12,7 @@ from owp_verify.producer.team.pushing import Push, plan_push, push_branch
 from owp_verify.producer.team.team_clone import TeamClone, publish
 from owp_verify.reports.wording import counted
 from owp_verify.repository.evidence_branch import BRANCH
-from owp_verify.repository.jobs import FoundJob
+from owp_verify.repository.job_loading import FoundJob
 from owp_verify.verdict import Kind
 
 

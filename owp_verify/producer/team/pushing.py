@@ -15,7 +15,7 @@ from owp_verify.producer.rounds.branch_store import BranchStore
 from owp_verify.producer.team.team_clone import TeamClone
 from owp_verify.replay.candidate import some_of
 from owp_verify.repository.evidence_branch import BRANCH
-from owp_verify.repository.jobs import FoundJob
+from owp_verify.repository.job_loading import FoundJob
 from owp_verify.sources import open_bundle
 
 _RUN = '`owp-bundle run "OBJECTIVE"`'

@@ -14,7 +14,8 @@ from owp_verify.producer.steps.reviewing import Review, review_under
 from owp_verify.producer.team.team_clone import TeamClone, publish
 from owp_verify.replay.candidate import some_of
 from owp_verify.repository.evidence_branch import record_path
-from owp_verify.repository.jobs import FoundJob, Objection
+from owp_verify.repository.job_loading import FoundJob
+from owp_verify.repository.stored_records import Objection
 
 
 class Proposal(NamedTuple):

@@ -17,7 +17,8 @@ from owp_verify.git.user_checkout import Target, UserCheckout
 from owp_verify.options import Requirements, read_requirements
 from owp_verify.profiles.open.added_records import with_records
 from owp_verify.repository.evidence_branch import BRANCH, Evidence, bundle_path
-from owp_verify.repository.jobs import FoundJob, Jobs
+from owp_verify.repository.job_loading import FoundJob
+from owp_verify.repository.jobs import Jobs
 from owp_verify.repository.team_trust import DEFAULT_TRUST, trust_at
 
 
