@@ -65,7 +65,7 @@ def test_notes_on_keys_dates_and_untracked_files(save, key):
     shown = " ".join(text.render(report).split())
     assert "One key held several roles: maintainer and manager." in shown
     assert "The order came after the work" in shown and "dated 2026-03-01 01:00:00 UTC" in shown
-    assert "2 untracked files in your folder: conftest.py, notes.txt" in shown
+    assert "2 untracked or absent files in your folder: conftest.py, notes.txt" in shown
 
 
 def test_credentials_in_commands_and_reasons_are_masked(render, save, key):
