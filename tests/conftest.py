@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ pytest.register_assert_rewrite("tests.support.owp_history_tables")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "forks: needs a process with one thread, which may fork")
+    # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_pyfunc_call(pyfuncitem):
