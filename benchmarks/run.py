@@ -14,6 +14,9 @@ BENCHMARKS = [
     "html_report",
     "recording",
     "hook",
+    "live_clients",
+    "run_overhead",
+    "audit",
     "importing",
     "secret_scan",
 ]

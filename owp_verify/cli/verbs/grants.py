@@ -1,18 +1,22 @@
 """`owp-bundle delegate`, `revoke` and `approve`: change what an agent may do."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from bundle_format.errors import UsageError
+from bundle_format.signatures.signing import Signer
 from bundle_format.wire.open_order import ROOT_GRANT
 from owp_verify.cli.job_access import holder_of, open_job, signer_for
 from owp_verify.cli.job_options import (
     CallArguments,
     JobFolder,
     KeyFolder,
+    OptionalJobFolder,
     ReceiptNumber,
     Yes,
     amounts,
@@ -21,8 +25,11 @@ from owp_verify.cli.job_options import (
     print_answer,
 )
 from owp_verify.cli.program import print_message
+from owp_verify.producer.job import Job
 from owp_verify.producer.orders.terms import absent_roots, tidy_root
 from owp_verify.trust.trust_file import parse_time
+lazy from owp_verify.producer.live.approvals import RunningRecorder
+lazy from owp_verify.producer.rounds.approving import running_round
 
 
 def delegate_command(
@@ -115,8 +122,11 @@ def revoke_command(
 def approve_command(
     *,
     call: ReceiptNumber,
-    job: JobFolder,
-    keys: KeyFolder,
+    job: OptionalJobFolder = None,
+    keys: Annotated[
+        str | None,
+        Option("--keys", metavar="KEYS", envvar="OWP_KEYS", description="With --job: its keys."),
+    ] = None,
     arguments: CallArguments = None,
     minutes: Annotated[
         int, Option(min=1, max=10**6, description="How long the approval is valid.")
@@ -125,13 +135,19 @@ def approve_command(
 ) -> None:
     """As the Maintainer, let a call that was denied as unapproved go ahead once.
 
-    Unless the work order records content, the job has only a digest of the call's arguments;
-    --arguments checks that they are what you were told.
+    Without --job, the call is one of the `owp-bundle run` on this branch. Otherwise the job may
+    have only a digest of its arguments, and --arguments checks that they are what you were told.
     """
-    with open_job(job, keys) as opened:
+    with _job_to_approve(job, keys) as (opened, load_maintainer):
         denied = opened.call_awaiting_approval(call)
-        request = denied.request
-        shown = opened.known_arguments(denied, call_arguments(arguments))
+        request, given = denied.request, call_arguments(arguments)
+        # Only a round's recorder has its Sidecar's key. A job with a key folder needs no recorder.
+        recorder = None if job else RunningRecorder.of(opened.folder)
+        if recorder and given is None:
+            given = recorder.arguments(call)
+        if job is None and recorder is None:
+            raise UsageError("the agent of this round has ended, so no call waits for approval")
+        shown = opened.known_arguments(denied, given)
         print_message(
             f"{request.actor} asks to call {request.tool} under the grant {request.grant}"
         )
@@ -139,4 +155,20 @@ def approve_command(
         print_message(f"  writes     {', '.join(request.writes) or 'nothing declared'}")
         print_message(f"  arguments  {shown or 'not recorded; pass --arguments to check them'}")
         confirm("Approve one such call?", yes)
-        print_answer(opened.approve(signer_for(opened, keys, "maintainer"), call, minutes * 60))
+        approval = opened.sign_approval(load_maintainer(), call, minutes * 60)
+        print_answer(recorder.submit(approval) if recorder else opened.record_approval(approval))
+
+
+@contextmanager
+def _job_to_approve(
+    job: str | None, keys: str | None
+) -> Iterator[tuple[Job, Callable[[], Signer]]]:
+    """Give the job, and a function that loads its Maintainer's key."""
+    if job is None:
+        with running_round(Path.cwd()) as found:
+            yield found
+    elif keys is None:
+        raise UsageError("--job needs --keys")
+    else:
+        with open_job(job, keys) as opened:
+            yield opened, lambda: signer_for(opened, keys, "maintainer")

@@ -219,8 +219,7 @@ def _summary(outcome: Outcome) -> Iterator[str]:
     elif not outcome.kept_to_roots:
         yield "Next: undo that change and `owp-bundle run` again, or run again to keep it."
     elif not outcome.is_committed:
-        yield "Problem: the files differ from the commit, or changed while the checks ran."
-        yield "Next: make them equal to the commit, and `owp-bundle run` again."
+        yield "The branch was committed to while the checks ran. Next: `owp-bundle run` again."
     elif not outcome.checks_passed:
         yield "Next: `owp-bundle run` again, with the agent or after your own fix."
     elif any(one.kind is Kind.REJECTED for one in problems):

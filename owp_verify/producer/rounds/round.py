@@ -32,6 +32,7 @@ from owp_verify.producer.rounds.project import Project, open_project
 from owp_verify.producer.steps.checks import CheckOptions, CheckRun, each_check
 from owp_verify.producer.steps.close import Closing, RoundFacts, close_job
 from owp_verify.producer.steps.start import RoundOptions, start_round
+from owp_verify.producer.workspace.change import COMMITTED_SETTING
 from owp_verify.replay.candidate import some_of
 from owp_verify.verdict import Claim, Report
 
@@ -100,6 +101,8 @@ class _Round:
         with store.locked():
             store.store_ledger()
             with self._start() as job:
+                with job.batch():
+                    job.store.set(COMMITTED_SETTING, b"yes")
                 if self._request.command:
                     self._run_agent(job)
                 runs = self._check(job)

@@ -19,6 +19,7 @@ from owp_verify.profiles.open.trees import BASE
 lazy from owp_verify.producer.workspace.manifest_change import ManifestChange
 
 UNNAMED_BASE_SETTING = "unnamed-base"  # in a git repository, the base is the files at the start
+COMMITTED_SETTING = "committed-candidate"  # the candidate is HEAD, whatever the files are
 
 
 class Change:
@@ -97,7 +98,10 @@ def change_of(job: JobFolder, workspace: Workspace, fork: TreeRef | None = None)
             manifest = b"".join(base.chunks())
         return ManifestChange(workspace, manifest)
     fork = fork or (closing and closing.fork) or order.fork
-    change = change_since(workspace, fork.tree)
+    head = workspace.committed("HEAD") if job.store.setting(COMMITTED_SETTING) else None
+    change = change_since(workspace, fork.tree, head.tree if head else None)
+    if head and (found := workspace.head_with(head.tree)):
+        change.candidate = Snapshot(change.candidate.files, TreeRef(head.tree, found[0]), found[1])
     trees = (order.fork.tree, order.base.tree, fork.tree, change.candidate.ref.tree)
     change.own_paths = derive_change(workspace.trees, *trees).own_paths
     return change

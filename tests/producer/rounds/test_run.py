@@ -181,6 +181,14 @@ def test_an_unconfined_round_is_signed_as_one(alice):
     assert "policy-unmet" in codes(report) and report.rounds[0].confinement is None
 
 
+def test_the_candidate_is_the_commit_whatever_the_files_hold(tmp_path):
+    alice = Team(tmp_path, files=FILES | {".gitattributes": "*.ipynb filter=strip\n"}).alice
+    alice.git("config", "filter.strip.clean", "sed /broken/d")
+    alice.owp("run", "Add a notebook", *agent("printf 'cell\\nbroken\\n' > src/a.ipynb"))
+    assert report_of(alice).candidate.commit == alice.git("rev-parse", "HEAD")
+    alice.owp("push")
+
+
 def test_a_filter_that_the_agent_can_change_never_runs_unconfined(tmp_path):
     files = FILES | {".gitattributes": "src/* filter=tidy\n", "tidy.sh": "cat\n"}
     alice = Team(tmp_path, files=files).alice
