@@ -3,7 +3,8 @@
     python benchmarks/audit.py [CHANGES [REPOSITORY]]
 
 CHANGES is 20,000 unless given. REPOSITORY is one that `generate.py --changes CHANGES` has made.
-Times are CPU times on one core, with those of the programs that a command starts.
+Times are CPU times on one core, with those of the programs that a command starts, except where a
+line says "all cores". Memory is that of the largest process.
 """
 
 import os
@@ -24,7 +25,7 @@ def git(*arguments):
     subprocess.run(["git", *map(str, arguments)], check=True)
 
 
-def seconds_to_check_a_signed_commit(folder):
+def signed_log_cost(folder):
     key, signers = folder / "key", folder / "signers"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     signers.write_text(f"benchmark@example.invalid {key.with_suffix('.pub').read_text()}")
@@ -39,12 +40,17 @@ def seconds_to_check_a_signed_commit(folder):
             git("commit", "-q", "-S", "--allow-empty", "-m", "Change")
         if subprocess.check_output(["git", "log", "-1", "--format=%G?"]) != b"G\n":
             raise SystemExit("git did not verify the signature")
-        return process_cost("git", "log", "--format=%G?").cpu_seconds / SIGNED_COMMITS
+        return process_cost("git", "log", "--format=%G?")
 
 
 def audit_cost(repo, exit_code=0):
     with chdir(repo):
         return process_cost(OWP, "audit", "start..main", "--jobs", 1, exit_code=exit_code)
+
+
+def show_speed(work, ours, gits):
+    figure = f"{ours * 1000:.1f} ms against git's {gits * 1000:.1f} ms, {gits / ours:.1f}x"
+    show(f"audit, for each change, {work}", figure, "5x as fast", gits / ours >= 5)
 
 
 def generated(folder, changes, is_busy=False):
@@ -77,9 +83,11 @@ def main(changes="20000", repository=None):
         repo = Path(repository).resolve() if repository else generated(folder, changes)
         measure_gate(repo, folder)
         small, large = audit_cost(generated(folder, changes // 10)), audit_cost(repo)
-        ours, gits = large.cpu_seconds / changes, seconds_to_check_a_signed_commit(folder)
-        figure = f"{ours * 1000:.1f} ms against git's {gits * 1000:.1f} ms, {gits / ours:.1f}x"
-        show("audit, for each change", figure, "5x as fast", gits / ours >= 5)
+        log = signed_log_cost(folder)
+        show_speed("one core", large.cpu_seconds / changes, log.cpu_seconds / SIGNED_COMMITS)
+        with chdir(repo):
+            wall = process_cost(OWP, "audit", "start..main").seconds
+        show_speed("all cores", wall / changes, log.seconds / SIGNED_COMMITS)
         show_growth("audit, 10x the changes", small, large, 10)
         figure = f"{large.megabytes:.0f} MB"
         show(f"audit, {changes:,} changes", figure, "300 MB", large.megabytes <= 300)

@@ -19,6 +19,11 @@ from bundle_format.values import to_time
 from owp_verify.git.repository import Repository, run_git
 
 _GIT = ("git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "--no-pager")
+# With its defaults, git takes 300 MB to list the history of a long evidence branch.
+_MEMORY_LIMITS = (
+    *("-c", "core.packedGitLimit=96m", "-c", "core.packedGitWindowSize=8m"),
+    *("-c", "core.deltaBaseCacheLimit=32m"),
+)
 _CACHED_TREES = 512
 _CACHED_COMMITS = 4096
 _COMMITS_WALKED_HERE = 200  # past this, starting git is faster
@@ -88,6 +93,9 @@ class Clone(Repository):
             raise UsageError(
                 "this clone is partial, so it lacks some files; run `git clone` without --filter"
             )
+
+    def _command(self, git_dir: Path, *arguments: str, tree: Path | None = None) -> list[str]:
+        return super()._command(git_dir, *_MEMORY_LIMITS, *arguments, tree=tree)
 
     def is_partial(self) -> bool:
         """Whether the clone was made with a filter, and would fetch objects on demand."""
