@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -28,17 +29,23 @@ for number in range(int(sys.argv[1])):
 """
 
 
-def writers(made, count, calls, **options):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, "-c", WRITER, str(calls)]
-    started = [
-        subprocess.Popen(command, env=made.env, text=True, **pipes, **options) for _ in range(count)
-    ]
-    for process in started:
-        assert process.stdout.readline() == "ready\n"
-    for process in started:
-        process.stdin.close()
-    return started
+@pytest.fixture
+def writers():
+    def start(made, count, calls, **options):
+        options |= dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-c", WRITER, str(calls)]
+        started = [
+            stack.enter_context(subprocess.Popen(command, env=made.env, text=True, **options))
+            for _ in range(count)
+        ]
+        for process in started:
+            assert process.stdout.readline() == "ready\n"
+        for process in started:
+            process.stdin.close()
+        return started
+
+    with ExitStack() as stack:
+        yield start
 
 
 def acknowledged(processes):
@@ -54,10 +61,10 @@ def assert_nothing_lost(made, answers):
     assert made.verify().verdict == "VERIFIED"
 
 
-def test_parallel_writers_keep_one_chain_and_the_quota(tmp_path):
+def test_parallel_writers_keep_one_chain_and_the_quota(tmp_path, writers):
     made = new_job(tmp_path, quotas=[QuotaDraft("calls", 70)])
     ask = [BIN / "owp-bundle", "ask", "tool"]
-    commands = [subprocess.Popen(ask, env=made.env, stdout=subprocess.PIPE) for _ in range(3)]
+    commands = [subprocess.Popen(ask, env=made.env, stdout=subprocess.DEVNULL) for _ in range(3)]
     answers = acknowledged(started := writers(made, 4, 40))
     assert [process.wait() for process in started] == [0] * 4
     exits = [process.wait() for process in commands]
@@ -66,7 +73,7 @@ def test_parallel_writers_keep_one_chain_and_the_quota(tmp_path):
     assert_nothing_lost(made, answers)
 
 
-def test_killed_writers_lose_nothing(tmp_path):
+def test_killed_writers_lose_nothing(tmp_path, writers):
     made, chance, answers = new_job(tmp_path), random.Random(1), []
     for _ in range(4):
         for process in (started := writers(made, 3, 10**6)):
@@ -110,7 +117,7 @@ def test_each_step_can_be_killed_and_run_again(tmp_path, run_bundle):
     assert made.verify(tmp_path / "job.owp.tar", replay=True).verdict == "VERIFIED"
 
 
-def test_a_file_size_limit_loses_nothing(tmp_path, run_bundle):
+def test_a_file_size_limit_loses_nothing(tmp_path, writers, run_bundle):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
 
@@ -139,7 +146,7 @@ def test_a_start_that_runs_out_of_room_leaves_no_job(tmp_path, run_bundle):
     assert run_bundle("start", order, env=made.env).returncode == 0
 
 
-def test_a_full_disk_loses_nothing(tmp_path, run_bundle):
+def test_a_full_disk_loses_nothing(tmp_path, writers, run_bundle):
     (disk := tmp_path / "disk").mkdir()
     mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk]
     if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:

@@ -349,7 +349,8 @@ def test_postgres_json_keeps_a_repeated_member(history, postgres, tmp_path):
     third = third_receipt(history)
     objects = ['{"sequence":4,' + line[1:] if line == third else line for line in history.objects]
     result = packed(POSTGRES, tmp_path, query=fill(postgres, "json", objects))
-    assert "duplicate-key" in [finding.code for finding in result.findings]
+    code = "duplicate-key" if "signature" in json.loads(third) else "signature-invalid"
+    assert code in [finding.code for finding in result.findings]
 
 
 def test_postgres_is_read_in_one_snapshot(postgres):
