@@ -387,14 +387,15 @@ SAYING_NO = len("the Acceptor rejected the work: ")
 
 
 @pytest.mark.parametrize(
-    ("reason", "kept"),
+    ("reason", "ending"),
     [
-        ("x" * (4094 - SAYING_NO) + " y", 4096),
-        ("x" * (4094 - SAYING_NO) + " yz", 4094),
-        ("x" * 5000, 4096),
+        ("x" * (4094 - SAYING_NO) + " y", "xx y"),
+        ("some words " * 400, "words … (4,432 characters in all)"),
+        ("x" * 5000, "the work: … (5,032 characters in all)"),
     ],
-    ids=["fits", "cut at a blank", "no blank nearby"],
+    ids=["fits", "cut at a blank", "one long word"],
 )
-def test_a_long_message_is_cut(reason, kept):
+def test_a_long_message_is_cut_only_between_words(reason, ending):
     report = judge_open(started().check().close().decide("rejected", reason=reason))
-    assert len(report.findings[0].message) == kept
+    message = report.findings[0].message
+    assert message.endswith(ending) and len(message) <= 4096
