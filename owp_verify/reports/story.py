@@ -85,7 +85,7 @@ def overridden(report: Report) -> Iterator[Template]:
 def cautions(report: Report) -> Iterator[Template]:
     """Facts that do not change the verdict, but that a reader would not expect behind it."""
     order, history, candidate = report.work_order, report.history, report.candidate
-    for holders in _shared_keys(report.parties)[:_MOST_LISTED]:
+    for holders in _shared_keys(report)[:_MOST_LISTED]:
         roles = listed(list(dict.fromkeys(party.role for party in holders)))
         yield t"One key held several roles: {roles}."
     if order and history.began_at and history.began_at < order.issued_at:
@@ -267,12 +267,14 @@ def _result(check: CheckSummary) -> str:
     return f"{result} ({check.attempts:,} attempts, {check.failed_attempts:,} failed)"
 
 
-def _shared_keys(parties: Sequence[Party]) -> list[list[Party]]:
+def _shared_keys(report: Report) -> list[list[Party]]:
     """For each key that holds more than one role, the parties that have it."""
     by_key: dict[str, list[Party]] = {}
-    for party in parties:
-        # A team's order names everyone as an Acceptor, its own Maintainer too.
-        if party.role != "acceptor" or party.signed:
+    # A team's order names everyone as an Acceptor, its own Maintainer too. Only a decision counts.
+    is_a_team = sum(party.role == "acceptor" for party in report.parties) > 1
+    deciders = {decision.signer for decision in report.decisions}
+    for party in report.parties:
+        if party.role != "acceptor" or party.key_id in deciders or not is_a_team:
             by_key.setdefault(party.key_id, []).append(party)
     return [holders for holders in by_key.values() if len({party.role for party in holders}) > 1]
 

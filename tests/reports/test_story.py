@@ -1,5 +1,6 @@
 """Reports say who ordered, tested and accepted the work, and what a reader would not expect."""
 
+import copy
 import json
 import os
 import re
@@ -130,3 +131,12 @@ def test_a_pipe_loads_only_the_library_of_its_format(form, loads, save, key):
         assert json.dumps(json.loads(done.stdout), sort_keys=True) == json.dumps(
             json.loads(done.stdout)
         )
+
+
+def test_a_maintainer_among_the_acceptors_holds_that_role_only_by_deciding(save, key):
+    report = verify(save(OpenJob().accepted()), keys=[key])
+    acceptor = next(party for party in report.parties if party.role == "acceptor")
+    report.parties.append(copy.replace(acceptor, name="acceptor-2", key_id=key))
+    assert "several roles" not in text.render(report)
+    report.decisions[0].signer = key
+    assert "several roles: maintainer and acceptor" in text.render(report)
