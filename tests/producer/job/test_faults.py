@@ -86,10 +86,12 @@ def test_killed_writers_lose_nothing(tmp_path, writers):
 # Runs the command, and is killed in its nth statement that changes a ledger.
 KILLED = """
 import os, sqlite3, sys
-left, connect = int(sys.argv.pop(1)), sqlite3.connect
+left, changes, connect = int(sys.argv.pop(1)), False, sqlite3.connect
 def count(statement):
-    global left
-    left -= statement.startswith(("INSERT", "COMMIT"))
+    global left, changes
+    if statement.startswith("INSERT") or (statement.startswith("COMMIT") and changes):
+        left -= 1
+    changes = statement.startswith("INSERT") or (changes and not statement.startswith("COMMIT"))
     if not left:
         os.kill(os.getpid(), 9)
 def watched(*arguments, **options):
