@@ -26,6 +26,8 @@ from owp_verify.trust.trust_file import DAY_END, parse_time
 _NO_DIGEST = "0" * 64
 _NOT_SIGNED = ("workspace", "base", "allow_secrets")  # so no bundle carries their text
 
+_KEY_CHARACTERS = 43  # of an Ed25519 public key in base64url
+
 
 def unsigned_order(draft: OrderDraft, source: str = "the work order") -> WorkOrder:
     """Return the valid work order that a draft stands for, still without its trees and signature.
@@ -111,7 +113,9 @@ def _unfit_texts(
             yield ORDER_FORMAT.mistake(key, "is not UTF-8 text")
             return
         is_allowed = any(key_of(path[:end]) in allowed for end in range(1, len(path) + 1))
-        if not is_allowed and secrets.mask(raw) != raw:
+        # One Ed25519 key in 150,000 starts like a vendor's token, with `hf_` or `sk-`.
+        is_public_key = path[::2] == ("parties", "key") and len(raw) == _KEY_CHARACTERS
+        if not (is_allowed or is_public_key) and secrets.mask(raw) != raw:
             fix = (
                 "every bundle carries the work order, so pass secrets in the environment; after a "
                 f"false alarm, pass --allow-secret {shlex.quote(key)} to `order`, or list it in "

@@ -10,6 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from owp_verify import UsageError
+from owp_verify.producer.job.key_folder import adopt_key
 from owp_verify.producer.orders.mistakes import ORDER_FORMAT
 from owp_verify.producer.recording import (
     draft_order,
@@ -200,3 +201,11 @@ def test_a_false_alarm_can_stay_in_one_key(tmp_path, run_bundle):
     with start_job(tmp_path / "work-order.toml", made.job, made.keys):
         pass
     assert made.verify().verdict == "VERIFIED"
+
+
+def test_a_public_key_may_start_like_a_token(tmp_path):
+    key = "hf_GHrEXR3ZQw8yI8UQK6XreHPOqbfIWnx1Dfz3TLTo"
+    (tmp_path / "acceptor.pub").write_text(key)
+    adopt_key(tmp_path / "keys", "acceptor", tmp_path / "acceptor.pub")
+    with new_job(tmp_path).open() as job:
+        assert key in [party.public_key for party in job.order.parties]
