@@ -53,6 +53,10 @@ class Covering(NamedTuple):
         paths = {difference.path for difference in change}
         if any(difference.path not in paths for difference in self.step(old_tree, new_tree)):
             return False
+        return self._gives_paths(change, old_tree, new_tree)
+
+    def _gives_paths(self, change: Sequence[Difference], old_tree: str, new_tree: str) -> bool:
+        """As `gives`, but only at the change's own paths."""
         entry_at = self.trees.entry_at
         return all(
             self._gives_entry(one, entry_at(old_tree, one.path), entry_at(new_tree, one.path))
@@ -64,25 +68,22 @@ class Covering(NamedTuple):
         return self.gives(change, tree, tree)
 
     def was_applied(self, trees: Iterable[str], change: Sequence[Difference], steps: int) -> bool:
-        """Whether a line of trees took a change in, in at most so many steps.
+        """Whether a change was applied somewhere along `trees`, by at most `steps` commits.
 
         A tree need not contain a change that was merged into it: among repeated lines, merging it
         again can conflict.
         """
-        change, entry_at = self._needing_evidence(change), self.trees.entry_at
+        change = self._needing_evidence(change)
         line = self._distinct(trees, change)
         return any(
-            all(
-                self._gives_entry(one, entry_at(old, one.path), entry_at(new, one.path))
-                for one in change
-            )
+            self._gives_paths(change, old, new)
             for position, old in enumerate(line)
             for new in line[position : position + steps + 1]
         )
 
     def _distinct(self, trees: Iterable[str], change: Sequence[Difference]) -> list[str]:
         """The trees that differ from the one before them at a change's paths. Most do not."""
-        paths = [one.path for one in self._needing_evidence(change)]
+        paths = [one.path for one in change]
         runs = groupby(trees, lambda tree: [self.trees.entry_at(tree, path) for path in paths])
         return [next(run) for _, run in runs]
 
